@@ -1,0 +1,1 @@
+"""File in, report out: the one path that the command line, the API and workers share."""

@@ -1,0 +1,154 @@
+"""One grade's conversation with capture and replay. Each recording goes on to replay as it arrives."""
+
+import logging
+import queue
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from warpgrade.errors import SandboxError
+from warpgrade.grading.catalogue import CAPTURE_FAILURES, CAPTURE_NOTES
+from warpgrade.isolation.slot import Event, Job
+from warpgrade_sandbox.protocol import (
+    FROM_CAPTURE,
+    FROM_REPLAY,
+    Captured,
+    CaptureJob,
+    CaptureMessage,
+    Checked,
+    Ending,
+    Finish,
+    Kernel,
+    Noted,
+    ProblemBroken,
+    Recording,
+    Remark,
+    Replayed,
+    ReplayJob,
+    Returned,
+    Role,
+)
+
+log = logging.getLogger(__name__)
+
+_SUPERVISOR_GRACE_SECONDS = 60
+
+
+@dataclass
+class Outcome:
+    """What the two stages said. All from capture is a claim by the student's code."""
+
+    returned: Returned | None = None
+    notes: dict[str, Remark] = field(default_factory=dict)
+    claims: dict[str, Remark | None] = field(default_factory=dict)  # for each recorded case, its failure
+    captured: Captured | None = None
+    is_malformed: bool = False
+    capture_ending: Ending | None = None
+
+    checked: dict[str, Checked] = field(default_factory=dict)
+    replayed: Replayed | None = None
+    replay_ending: Ending | None = None  # only if it ended before its last message
+
+
+class Exchange:
+    def __init__(
+        self,
+        capture: Job,
+        replay: Job,
+        capture_job: CaptureJob,
+        replay_job: ReplayJob,
+        is_passing: Callable[[Outcome], bool],
+    ) -> None:
+        self._capture, self._replay = capture, replay
+        self._capture_job, self._replay_job = capture_job, replay_job
+        self._task = capture_job.task
+        self._is_passing = is_passing
+        self._events: queue.SimpleQueue[tuple[Role, Event]] = queue.SimpleQueue()
+        self._outcome = Outcome()
+        self._forwarded_any = self._finishing = False
+
+    def run(self) -> Outcome:
+        outcome, limits = self._outcome, self._task.limits
+        # Replay's own time starts to count when capture has ended.
+        longest = limits.capture_seconds + limits.replay_seconds
+        self._capture.start(
+            limits.capture_seconds, limits, lambda event: self._events.put(("capture", event))
+        )
+        self._capture.send(self._capture_job)
+        self._replay.start(longest, limits, lambda event: self._events.put(("replay", event)))
+        self._replay.send(self._replay_job)
+        while not (outcome.capture_ending and (outcome.replayed or outcome.replay_ending)):
+            try:
+                role, event = self._events.get(timeout=longest + _SUPERVISOR_GRACE_SECONDS)
+            except queue.Empty:
+                self._capture.abandon()
+                self._replay.abandon()
+                raise SandboxError("A sandbox stopped answering.") from None
+            if isinstance(event, SandboxError):
+                raise event
+            (self._from_capture if role == "capture" else self._from_replay)(event)
+            if outcome.capture_ending and len(outcome.checked) == len(outcome.claims) and not self._finishing:
+                self._finishing = True
+                self._replay.send(Finish(timed=self._is_passing(outcome)))
+        return outcome
+
+    def _from_capture(self, event: bytes | Ending) -> None:
+        outcome = self._outcome
+        if isinstance(event, Ending):
+            outcome.capture_ending = event
+            self._capture.stop()
+            self._replay.restart_clock(self._task.limits.replay_seconds, self._task.limits)
+        elif not (outcome.captured or outcome.is_malformed):
+            try:
+                outcome.is_malformed = not self._accept(FROM_CAPTURE.validate_json(event))
+            except ValidationError:
+                outcome.is_malformed = True
+            if outcome.captured or outcome.is_malformed:
+                self._capture.stop()
+
+    def _accept(self, message: CaptureMessage) -> bool:
+        outcome, waiting = self._outcome, self._task.cases[len(self._outcome.claims) :]
+        match message:
+            case Recording(failure=Remark(code=code)) | Captured(failure=Remark(code=code)) if (
+                code not in CAPTURE_FAILURES
+            ):
+                return False
+            case Kernel():
+                self._forward(message)
+            case Recording() if waiting and message.case == waiting[0].name:
+                outcome.claims[message.case] = message.failure
+                self._forward(message)
+            case Returned() if outcome.returned is None:
+                outcome.returned = message
+            case Noted(note=note) if note.code in CAPTURE_NOTES:
+                outcome.notes.setdefault(note.code, note)
+            case Captured():
+                outcome.captured = message
+            case _:
+                return False
+        return True
+
+    def _forward(self, message: Kernel | Recording) -> None:
+        self._forwarded_any = True
+        self._replay.send(message)
+
+    def _from_replay(self, event: bytes | Ending) -> None:
+        outcome = self._outcome
+        if isinstance(event, Ending):
+            if not self._forwarded_any and not outcome.replayed:
+                raise SandboxError(f"Replay ended with status {event.status} before its work: {event.output}")
+            if not outcome.replayed:
+                log.info("Replay ended with status %s, limit %s: %r", event.status, event.limit, event.output)
+                outcome.replay_ending = event
+                self._capture.stop()
+            return
+        match FROM_REPLAY.validate_json(event):
+            case ProblemBroken(detail=detail):
+                raise SandboxError(f"The problem's own code failed:\n{detail}")
+            case Checked() as checked:
+                outcome.checked[checked.case] = checked
+            case Replayed() as replayed:
+                outcome.replayed = replayed
+                if replayed.failed:
+                    outcome.checked[replayed.failed.case] = replayed.failed

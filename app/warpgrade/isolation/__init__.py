@@ -1,0 +1,1 @@
+"""Slots, as the service sees them: in containers, or as local processes."""

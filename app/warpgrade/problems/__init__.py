@@ -1,0 +1,1 @@
+"""Problem folders. Nothing here runs an author's Python."""

@@ -1,0 +1,155 @@
+"""The schema of problem.toml."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from warpgrade_sandbox import protocol
+from warpgrade_sandbox.protocol import Case, DType, Layout, Limits, Scalar
+
+Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=60)]
+Label = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)]
+# A number, a dimension's name, or a product such as "2*M*N".
+Extent = PositiveInt | Annotated[str, Field(pattern=r"^\w+( ?\* ?\w+)*$")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+def _factors(extent: int | str) -> list[str]:
+    return str(extent).replace(" ", "").split("*")
+
+
+def _evaluate(extents: Iterable[int | str], sizes: dict[str, int]) -> tuple[int, ...]:
+    return tuple(
+        math.prod(int(sizes.get(factor, factor)) for factor in _factors(extent)) for extent in extents
+    )
+
+
+class EntrySpec(_Table):
+    function: Literal["run", "solve"]
+    kernel: Identifier
+
+
+class TensorSpec(_Table):
+    shape: Annotated[list[Extent], Field(max_length=8)]
+    dtype: DType = "float32"
+    strides: list[Extent] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_stride_per_dimension(self) -> Self:
+        if self.strides is not None and len(self.strides) != len(self.shape):
+            raise ValueError("shape and strides differ in length")
+        return self
+
+    def layout(self, sizes: dict[str, int]) -> Layout:
+        shape = _evaluate(self.shape, sizes)
+        strides = _evaluate(self.strides, sizes) if self.strides else protocol.dense_strides(shape)
+        return Layout(dtype=self.dtype, shape=shape, strides=strides)
+
+
+class Tolerance(_Table):
+    rtol: PositiveFloat
+    atol: PositiveFloat
+
+
+class DrawSpec(_Table):
+    description: str
+    rtol: PositiveFloat | None = None
+    atol: PositiveFloat | None = None
+
+
+class GroupSpec(_Table):
+    weight: float = Field(1, ge=0)
+
+
+class CaseSpec(_Table):
+    name: Label
+    group: Label
+    shape: dict[Identifier, PositiveInt | tuple[PositiveInt, PositiveInt]]
+    scalars: dict[Identifier, Scalar] = {}
+    timed: bool | Literal["only"] = False
+    optional: bool = False
+
+
+class RuleSpec(_Table):
+    level: Literal["required", "advice"]
+    hint: str
+
+
+class ProblemSpec(_Table):
+    format: Literal[1]
+    title: str
+    entry: EntrySpec
+    inputs: Annotated[dict[Identifier, TensorSpec], Field(min_length=1)]
+    outputs: Annotated[dict[Identifier, TensorSpec], Field(min_length=1)]
+    scalars: dict[Identifier, Scalar] = {}
+    tolerance: Tolerance
+    draws: Annotated[dict[Label, DrawSpec], Field(min_length=1)]
+    groups: dict[Label, GroupSpec]
+    cases: Annotated[list[CaseSpec], Field(min_length=1)]
+    rules: dict[Label, RuleSpec] = {}
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if faults := list(self._faults()):
+            raise ValueError("; ".join(faults))
+        return self
+
+    def _faults(self) -> Iterable[str]:
+        example = self.cases[0]
+        if example.optional or example.timed == "only":
+            yield "the first case is the example, which cannot be optional or only timed"
+        names = Counter([*self.inputs, *self.outputs, *self.scalars, *example.shape])
+        yield from (f"the name {name!r} is used twice" for name, count in names.items() if count > 1)
+        cases = Counter(case.name for case in self.cases)
+        yield from (f"two cases are named {name!r}" for name, count in cases.items() if count > 1)
+        for name, tensor in (self.inputs | self.outputs).items():
+            for factor in (
+                f for extent in (*tensor.shape, *(tensor.strides or ())) for f in _factors(extent)
+            ):
+                if factor not in example.shape and not (factor.isdecimal() and int(factor)):
+                    yield f"the tensor {name!r} uses {factor!r}, which the cases do not give"
+        for case in self.cases:
+            if case.shape.keys() != example.shape.keys():
+                yield f"the case {case.name!r} has other dimensions than the example"
+            if any(isinstance(size, tuple) and size[0] > size[1] for size in case.shape.values()):
+                yield f"the case {case.name!r} has an empty range"
+            if case.group not in self.groups:
+                yield f"the case {case.name!r} is in the unknown group {case.group!r}"
+            yield from (
+                f"the case {case.name!r} sets the unknown scalar {s!r}"
+                for s in case.scalars.keys() - self.scalars
+            )
+
+    def case(self, spec: CaseSpec, seed: int) -> Case:
+        # Seeding with text hashes it, so a shape tells the student's code nothing of the inputs' seeds.
+        rng = random.Random(f"{seed}/{spec.name}")
+        ranges = {name: spec.shape[name] for name in self.cases[0].shape}
+        sizes = {name: size if isinstance(size, int) else rng.randint(*size) for name, size in ranges.items()}
+        return Case(
+            name=spec.name,
+            shape=sizes,
+            scalars=self.scalars | spec.scalars,
+            inputs={name: tensor.layout(sizes) for name, tensor in self.inputs.items()},
+            outputs={name: tensor.layout(sizes) for name, tensor in self.outputs.items()},
+            timed=bool(spec.timed),
+            optional=spec.optional,
+        )
+
+    def replay_draws(self) -> list[protocol.Draw]:
+        return [
+            protocol.Draw(
+                name=name,
+                description=draw.description,
+                rtol=draw.rtol or self.tolerance.rtol,
+                atol=draw.atol or self.tolerance.atol,
+            )
+            for name, draw in self.draws.items()
+        ]

@@ -1,0 +1,85 @@
+"""The report of one grade. Fields are only ever added, and readers must accept unknown ones."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, FiniteFloat, computed_field
+
+Mode = Literal["sample", "full"]
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+Text = Annotated[str, AfterValidator(lambda text: _UNSTORABLE.sub("\ufffd", text))]
+
+
+class Verdict(StrEnum):
+    """In order of rank: of two that apply, a report gives the earlier."""
+
+    INVALID_SUBMISSION = "invalid_submission"
+    OUT_OF_BOUNDS = "out_of_bounds"
+    COMPILE_ERROR = "compile_error"
+    RULE_VIOLATION = "rule_violation"
+    MEMORY_LIMIT = "memory_limit"
+    TIME_LIMIT = "time_limit"
+    RUNTIME_ERROR = "runtime_error"
+    WRONG_ANSWER = "wrong_answer"
+    GRADER_ERROR = "grader_error"
+    ACCEPTED = "accepted"
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Finding(_Model):
+    code: str
+    severity: Literal["error", "warning", "note"]
+    line: int | None = None
+    message: Text
+    hint: Text | None = None
+
+
+class CaseResult(_Model):
+    name: str
+    group: str
+    shape: dict[str, int]
+    passed: bool
+    skipped: bool = False
+    max_error: FiniteFloat | None = None
+    reference_error: FiniteFloat | None = None
+
+
+class KernelTiming(_Model):
+    shape: dict[str, int]
+    name: str
+    us: FiniteFloat
+    gbps: FiniteFloat
+
+
+class Timing(_Model):
+    device: str
+    simulated: bool
+    wall_ms: int
+    kernels: list[KernelTiming] = []
+
+
+class Report(_Model):
+    format: int = 1
+    problem: str
+    problem_version: str
+    mode: Mode
+    verdict: Verdict
+    summary: Text
+    run_result: Text | None = None
+    stdout: Text = ""
+    cases: list[CaseResult] = []
+    findings: list[Finding] = []
+    timing: Timing
+    seed: int
+    sandbox: str
+    versions: dict[str, str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.ACCEPTED

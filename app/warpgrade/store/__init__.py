@@ -1,0 +1,1 @@
+"""Users, problem versions, submissions, grades and events, in SQL."""

@@ -1,0 +1,83 @@
+"""Finds the names that the problem asks for in the student's file, and calls its entry function."""
+
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from warpgrade_sandbox import triton_compat
+from warpgrade_sandbox.capture.recorder import Recorder
+from warpgrade_sandbox.faults import Fault, printable
+from warpgrade_sandbox.protocol import Case, Layout, Returned, Task
+
+
+class Entry:
+    def __init__(self, module: ModuleType, task: Task) -> None:
+        self._task = task
+        self.kernel = _find_kernel(vars(module), task.kernel)
+        example = task.cases[0]
+        if task.entry == "run":
+            self._names = [*example.shape, *example.scalars]
+        else:
+            self._names = [*example.inputs, *example.outputs, *example.scalars]
+        wanted = f"{task.entry}({', '.join(self._names)})"
+        function = vars(module).get(task.entry)
+        if not callable(function):
+            raise Fault("missing-entry", f"The file has no top-level function `{wanted}`.")
+        self._function: Callable[..., object] = function
+        # By name where the student kept the names, so that their order is free.
+        self._by_name = _accepts(function, **dict.fromkeys(self._names))
+        if not self._by_name and not _accepts(function, *self._names):
+            line = getattr(getattr(function, "__code__", None), "co_firstlineno", None)
+            raise Fault(
+                "bad-signature", f"The grader calls `{wanted}`, and yours takes other arguments.", line
+            )
+
+    def call(self, case: Case, recorder: Recorder) -> object:
+        values: dict[str, Any] = {**case.shape, **case.scalars}
+        if self._task.entry == "solve":
+            for name, layout in (case.inputs | case.outputs).items():
+                values[name] = _new_tensor(layout, is_input=name in case.inputs)
+                recorder.name_argument(name, values[name])
+        if self._by_name:
+            return self._function(**{name: values[name] for name in self._names})
+        return self._function(*(values[name] for name in self._names))
+
+
+def _find_kernel(names: dict[str, object], wanted: str) -> object:
+    if kernel := triton_compat.jit_function(names.get(wanted)):
+        return kernel
+    if wanted in names:
+        raise Fault(
+            "missing-kernel", f"`{wanted}` is not a Triton kernel: it needs the @triton.jit decorator."
+        )
+    others = [f"`{name}`" for name, value in names.items() if triton_compat.jit_function(value)]
+    found = f"; found {', '.join(others[:5])}" if others else ""
+    raise Fault("missing-kernel", f"The file has no top-level kernel named `{wanted}`{found}.")
+
+
+def _accepts(function: Callable[..., object], *args: object, **kwargs: object) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _new_tensor(layout: Layout, is_input: bool) -> torch.Tensor:
+    """The values are stand-ins: the problem's own inputs exist only in replay."""
+    dtype = getattr(torch, layout.dtype)
+    tensor = torch.empty_strided(layout.shape, layout.strides, dtype=dtype, device="cuda")
+    if is_input:
+        tensor.normal_() if tensor.is_floating_point() else tensor.zero_()
+    return tensor
+
+
+def describe_result(result: object) -> Returned:
+    is_flag = isinstance(result, torch.Tensor) and result.dtype == torch.bool and result.numel() == 1
+    if is_flag or isinstance(result, np.bool_):
+        result = bool(result)
+    return Returned(text=printable(repr(result), 200), is_true=result is True)

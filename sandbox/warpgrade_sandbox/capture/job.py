@@ -1,0 +1,162 @@
+"""One capture: import the file, run the example, then call it at every other shape for the IR."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import CodeType
+
+from warpgrade_sandbox import cuda_driver, triton_compat
+from warpgrade_sandbox.capture import stand_ins, virtual_cuda
+from warpgrade_sandbox.capture.entry import Entry, describe_result
+from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
+from warpgrade_sandbox.capture.observer import LaunchObserver
+from warpgrade_sandbox.capture.placement import Placement, VirtualPlacement
+from warpgrade_sandbox.capture.recorder import Recorder
+from warpgrade_sandbox.channel import Channel
+from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
+from warpgrade_sandbox.protocol import Captured, CaptureJob, Card, Case, Kernel, Noted, Remark
+
+# Each shape gets the file afresh. Past this, forking after one import is cheaper than importing again.
+_SLOW_IMPORT_SECONDS = 0.05
+# Once the kernel has been launched without running, whatever the file does next rests on garbage.
+_EXPECTED_AFTER_A_LAUNCH = ("exception", "exited-early")
+
+
+def serve(channel: Channel, real_card: Card | None) -> None:
+    job = CaptureJob.model_validate_json(channel.receive())
+    channel.send(Captured(failure=_Capture(job, channel, real_card).run()))
+
+
+class _Capture:
+    def __init__(self, job: CaptureJob, channel: Channel, real_card: Card | None) -> None:
+        self._job, self._channel = job, channel
+        self._is_virtual = real_card is None
+        self._announced: set[str] = set()
+        self._noted: set[str] = set()
+        self._placement = VirtualPlacement(self._note) if self._is_virtual else Placement(self._note)
+        self._observer = LaunchObserver(job, self._placement)
+        triton_compat.install(job.task.card, self._observer)
+        stand_ins.install(self._note, self._note_timing)
+        if isinstance(self._placement, VirtualPlacement):
+            virtual_cuda.install(job.task.card, self._placement, self._note_timing)
+        else:
+            cuda_driver.limit_allocator(job.task.card, job.task.limits.gpu_memory_mib)
+
+    def run(self) -> Remark | None:
+        Path(SUBMISSION_FILE).write_text(self._job.source)
+        sys.argv = [SUBMISSION_FILE]
+        try:
+            code = compile_source(self._job.source, SUBMISSION_FILE)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            return describe_syntax_error(error)
+        with self._placement:
+            try:
+                self._run_cases(code)
+            except BaseException as error:
+                return describe_exception(error, "while the file was imported")
+        return None
+
+    def _run_cases(self, code: CodeType) -> None:
+        start = time.monotonic()
+        entry = self._import(code)
+        # A CUDA context does not survive a fork.
+        forks = self._is_virtual and time.monotonic() - start > _SLOW_IMPORT_SECONDS
+        for index, case in enumerate(self._job.task.cases):
+            if index and not forks:
+                entry = self._import(code)
+            attempt = self._attempt(entry, case, is_example=index == 0)
+            if not (_in_a_fork(attempt) if forks else attempt()):
+                return
+            if index == 0:
+                _discard_further_output()
+
+    def _import(self, code: CodeType) -> Entry:
+        self._observer.recorder, self._observer.executes = None, True
+        entry = Entry(execute_module(code), self._job.task)
+        if os.environ.get("TRITON_INTERPRET", "0") != "0":
+            self._note(
+                "interpreter-ignored", "TRITON_INTERPRET was ignored: the grader uses the real compiler."
+            )
+        return entry
+
+    def _attempt(self, entry: Entry, case: Case, is_example: bool) -> Callable[[], bool]:
+        def attempt() -> bool:
+            """Returns whether it is worth going on."""
+            task = self._job.task
+            recorder = Recorder(task.kernel, entry.kernel, self._announce)
+            self._observer.recorder, self._observer.executes = recorder, is_example
+            failure = None
+            try:
+                result = entry.call(case, recorder)
+                if is_example:
+                    self._channel.send(describe_result(result))
+            except BaseException as error:
+                failure = describe_exception(error, f"in {task.entry}() at {case.label}")
+                if not is_example and recorder.launches and failure.code in _EXPECTED_AFTER_A_LAUNCH:
+                    failure = None
+                elif not is_example and isinstance(error, Fault):
+                    failure = remark(failure.code, f"At {case.label}: {failure.message}", failure.line)
+            _flush_output()
+            self._channel.send(recorder.finish(case.name, failure))
+            return not (is_example and failure)
+
+        return attempt
+
+    def _announce(self, kernel: Kernel) -> None:
+        if kernel.id not in self._announced:
+            self._announced.add(kernel.id)
+            self._channel.send(kernel)
+
+    def _note(self, code: str, message: str) -> None:
+        if code not in self._noted:
+            self._noted.add(code)
+            self._channel.send(Noted(note=remark(code, message)))
+
+    def _note_timing(self) -> None:
+        self._note(
+            "benchmark-skipped", "The times that your file measures for itself are not true GPU times here."
+        )
+
+
+def _in_a_fork(attempt: Callable[[], bool]) -> bool:
+    _flush_output()
+    answer, answering = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.write(answering, bytes([attempt()]))
+        finally:
+            os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    os.set_blocking(answer, False)
+    try:
+        return os.read(answer, 1) == b"\1"
+    except BlockingIOError:  # it died, so die the same way
+        if status < 0:
+            with contextlib.suppress(OSError):
+                signal.signal(-status, signal.SIG_DFL)
+            os.kill(os.getpid(), -status)
+        os._exit(status)
+    finally:
+        os.close(answer)
+        os.close(answering)
+
+
+def _flush_output() -> None:
+    with contextlib.suppress(Exception):  # the file may have closed or replaced them
+        sys.stdout.flush()
+        sys.stderr.flush()
+    ctypes.CDLL(None).fflush(None)  # tl.device_print on a GPU goes through C's buffer
+
+
+def _discard_further_output() -> None:
+    """The report shows what the file printed on import and at the example, once."""
+    _flush_output()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)

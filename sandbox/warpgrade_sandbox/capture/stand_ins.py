@@ -1,0 +1,86 @@
+"""Skips what tutorials do besides the exercise: benchmarks, plots and other compilers."""
+
+import importlib.abc
+import importlib.util
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from warpgrade_sandbox import triton_compat
+
+Note = Callable[[str, str], None]
+
+
+def install(note: Note, on_timing: Callable[[], None]) -> None:
+    def do_bench(fn: Callable[[], object], *args: Any, **kwargs: Any) -> float | list[float]:
+        on_timing()
+        start = time.perf_counter()
+        fn()
+        milliseconds = 1000 * (time.perf_counter() - start)
+        quantiles = kwargs.get("quantiles") or (args[3] if len(args) > 3 else None) or ()
+        if len(quantiles) > 1 or kwargs.get("return_mode") == "all":
+            return [milliseconds] * max(1, len(quantiles))
+        return milliseconds
+
+    def skip_report(*args: object, **kwargs: object) -> None:
+        note(
+            "benchmark-skipped",
+            "Your file's perf_report benchmark was skipped: the grader does its own timing.",
+        )
+
+    def leave_uncompiled(function: Any = None, *args: object, **kwargs: object) -> Any:
+        return function or leave_uncompiled
+
+    triton_compat.replace_benchmarks(do_bench, skip_report)
+    vars(torch)["compile"] = vars(torch.jit)["script"] = leave_uncompiled
+    sys.meta_path.insert(0, _NoPlots(note))
+
+
+class _Anything:
+    """Accepts whatever plotting code does to it."""
+
+    def __call__(self, *args: object, **kwargs: object) -> "_Anything":
+        return self
+
+    __getitem__ = __enter__ = __add__ = __mul__ = __call__
+
+    def __getattr__(self, name: str) -> "_Anything":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __setitem__(self, key: object, value: object) -> None:
+        pass
+
+    def __exit__(self, *details: object) -> None:
+        pass
+
+    def __iter__(self) -> Iterator["_Anything"]:
+        yield self  # as in `line, = plt.plot(...)`
+
+
+def _subplots(
+    nrows: int = 1, ncols: int = 1, *, squeeze: bool = True, **kwargs: object
+) -> tuple[object, object]:
+    axes = np.empty((nrows, ncols), object)
+    axes.fill(_Anything())
+    return _Anything(), axes.squeeze()[()] if squeeze else axes
+
+
+class _NoPlots(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, note: Note) -> None:
+        self._note = note
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        is_plotting = name.partition(".")[0] in ("matplotlib", "pylab", "seaborn")
+        return importlib.util.spec_from_loader(name, self, is_package=True) if is_plotting else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._note("plot-skipped", "Your file's plots were skipped: the grader has no screen.")
+        vars(module).update(__getattr__=_Anything().__getattr__, subplots=_subplots)

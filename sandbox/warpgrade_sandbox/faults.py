@@ -1,0 +1,38 @@
+"""The exception that carries a finding."""
+
+from warpgrade_sandbox.protocol import MAX_MESSAGE_CHARS, Remark
+
+
+def printable(text: str, limit: int) -> str:
+    """Cuts text to length, and replaces the lone surrogates that JSON cannot carry."""
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    return text.encode(errors="replace").decode()
+
+
+def remark(code: str, message: str, line: int | None = None) -> Remark:
+    known_line = line if line is not None and 1 <= line <= 10_000_000 else None
+    return Remark(code=code, message=printable(message, MAX_MESSAGE_CHARS), line=known_line)
+
+
+class Fault(RuntimeError):
+    """Something wrong with the submission, in words that are fit for the student."""
+
+    def __init__(self, code: str, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.remark = remark(code, message, line)
+
+
+def malformed(reason: str) -> Fault:
+    return Fault("malformed-recording", f"The record of your file's launches is not valid: {reason}.")
+
+
+class Unfit(Fault):
+    """This config cannot run on this card. The autotuner passes over it."""
+
+
+def check_resources(what: str, needed: int, available: int, card: str) -> None:
+    if needed > available:
+        raise Unfit(
+            "out-of-resources", f"The kernel needs {needed:,} {what}, and the {card} has {available:,}."
+        )

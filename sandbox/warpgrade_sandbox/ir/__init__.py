@@ -1,0 +1,1 @@
+"""Triton IR: parsed, checked against the allow-list, analysed and printed again."""

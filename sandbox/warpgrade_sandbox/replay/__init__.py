@@ -1,0 +1,1 @@
+"""Launches recorded kernels on secret inputs. Never sees the student's Python."""

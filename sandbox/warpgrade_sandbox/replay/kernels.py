@@ -1,0 +1,97 @@
+"""The kernels of one submission: checked, and on a GPU compiled side by side as they arrive."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+from warpgrade_sandbox import triton_compat
+from warpgrade_sandbox.faults import Fault, Unfit, malformed
+from warpgrade_sandbox.program import Program, program_of
+from warpgrade_sandbox.protocol import MAX_KERNELS, Card, Config, Kernel, KernelOptions, Launch, Pointer
+from warpgrade_sandbox.triton_compat import Binary
+
+_MAX_COMPILERS = 8
+
+
+@dataclass(frozen=True)
+class CheckedKernel:
+    name: str
+    program: Program
+    binary: Future[Binary] | None
+
+
+class Kernels:
+    def __init__(self, card: Card, compiles: bool) -> None:
+        self._card = card
+        self._compilers = ThreadPoolExecutor(min(_MAX_COMPILERS, os.cpu_count() or 1)) if compiles else None
+        self._kernels: dict[str, CheckedKernel | Fault] = {}
+        self._verified: set[str] = set()
+        self._binaries: dict[tuple[str, KernelOptions], Future[Binary]] = {}
+
+    def add(self, kernel: Kernel) -> None:
+        if kernel.id in self._kernels or len(self._kernels) >= MAX_KERNELS:
+            return
+        try:
+            program = program_of(kernel.ir)
+            if program.clean_text not in self._verified:
+                triton_compat.verify_ir(program.clean_text, self._card)
+                self._verified.add(program.clean_text)
+        except Fault as fault:
+            self._kernels[kernel.id] = fault
+            return
+        key = (program.clean_text, kernel.options)
+        if self._compilers and key not in self._binaries:
+            self._binaries[key] = self._compilers.submit(triton_compat.compile_ir, *key, self._card)
+        self._kernels[kernel.id] = CheckedKernel(kernel.name, program, self._binaries.get(key))
+
+    def __getitem__(self, config: Config) -> CheckedKernel:
+        found = self._kernels.get(config.kernel)
+        if found is None and len(self._kernels) >= MAX_KERNELS:
+            raise Fault(
+                "recording-too-large", f"The file compiles more than {MAX_KERNELS} different kernels."
+            )
+        if found is None:
+            raise malformed("a launch names no kernel")
+        if isinstance(found, Fault):
+            raise found
+        return found
+
+    def check_types(self, config: Config) -> None:
+        types = self[config].program.types
+        if len(types) != len(config.arguments):
+            raise malformed("a launch does not match its kernel")
+        for type_, argument in zip(types, config.arguments, strict=True):
+            if type_.pointer != isinstance(argument, Pointer) or (
+                isinstance(argument, float) and not type_.is_float
+            ):
+                raise malformed("a launch does not match its kernel")
+
+    def check_specialisation(self, config: Config) -> None:
+        """The compiler uses wide, aligned accesses on the promise that an argument is a multiple of 16."""
+        module = self[config].program.module
+        promises = module.entry.properties.get("arg_attrs", [])
+        for name, promised, argument in zip(
+            module.parameters.names, promises, config.arguments, strict=False
+        ):
+            divisor = int(promised.get("tt.divisibility", 1))
+            value = argument.offset if isinstance(argument, Pointer) else argument
+            if divisor > 1 and value % divisor:
+                raise Fault(
+                    "misaligned-access",
+                    f"The kernel was compiled for a `{name}` that is a multiple of {divisor}, "
+                    "and then launched with one that is not.",
+                )
+
+    def fitting(self, launch: Launch) -> Launch:
+        """The launch without the configs that the card cannot run. Waits for the compiler."""
+        configs, refusal = [], None
+        for config in launch:
+            try:
+                if binary := self[config].binary:
+                    binary.result()
+                configs.append(config)
+            except Unfit as unfit:
+                refusal = unfit
+        if refusal and not configs:
+            raise refusal
+        return tuple(configs)

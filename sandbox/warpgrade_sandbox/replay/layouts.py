@@ -1,0 +1,41 @@
+"""Whether a view that the student passed can stand for one of the problem's tensors."""
+
+from warpgrade_sandbox.protocol import ITEM_BYTES, DType, Layout, dense_strides
+
+
+def is_float(dtype: DType) -> bool:
+    return "float" in dtype
+
+
+def can_hold(view: DType, wanted: DType) -> bool:
+    """Whether an input loses nothing in a buffer of this type."""
+    return view == wanted or (is_float(view) == is_float(wanted) and ITEM_BYTES[view] > ITEM_BYTES[wanted])
+
+
+def fit(view: Layout, shape: tuple[int, ...]) -> Layout | None:
+    """The view seen at `shape`: as it is, unflattened, or its first corner."""
+    sizes = [(size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size != 1]
+    if [size for size, _ in sizes] == [size for size in shape if size != 1]:
+        given = iter(stride for _, stride in sizes)
+        strides = tuple(1 if size == 1 else next(given) for size in shape)
+    elif len(sizes) == 1 and view.elements == (dense := dense_strides((1, *shape)))[0]:
+        strides = tuple(sizes[0][1] * stride for stride in dense[1:])
+    elif len(view.shape) == len(shape) and all(
+        have >= need for have, need in zip(view.shape, shape, strict=True)
+    ):
+        strides = view.strides
+    else:
+        return None
+    if max(strides, default=0) >= 1 << 48:
+        return None
+    return Layout(dtype=view.dtype, shape=shape, strides=strides, offset=view.offset)
+
+
+def overlaps_itself(layout: Layout) -> bool:
+    reach = 0
+    for stride, size in sorted(zip(layout.strides, layout.shape, strict=True)):
+        if size > 1:
+            if stride <= reach:
+                return True
+            reach += stride * (size - 1)
+    return False

@@ -1,0 +1,128 @@
+"""The author's Python: inputs, expected values, baselines, rules and the reference kernel."""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from warpgrade_sandbox import launching, triton_compat
+from warpgrade_sandbox.diagnose.evidence import Evidence
+from warpgrade_sandbox.faults import remark
+from warpgrade_sandbox.modules import compile_source, execute_module
+from warpgrade_sandbox.protocol import Case, Draw, Layout, Remark, ReplayJob
+from warpgrade_sandbox.triton_compat import Call
+
+Tensors = dict[str, torch.Tensor]
+
+
+class ProblemError(Exception):
+    """The author's code failed."""
+
+
+@contextlib.contextmanager
+def _authors_code() -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError:
+        raise
+    except Exception as error:
+        raise ProblemError("".join(traceback.format_exception(error, limit=-3))) from error
+
+
+class _ReferenceObserver:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+
+    def check(self, call: Call) -> None:
+        pass
+
+    def launch(self, calls: Sequence[Call]) -> None:
+        self.calls.append(calls[0])
+
+
+class Problem:
+    def __init__(self, job: ReplayJob) -> None:
+        self._job = job
+        self._draws_made = itertools.count()
+        self._observer = _ReferenceObserver()
+        triton_compat.install(job.task.card, self._observer)
+        with _authors_code():
+            self._code = execute_module(compile_source(job.files["problem.py"], "problem.py"))
+            self._reference = execute_module(compile_source(job.files["reference.py"], "reference.py"))
+
+    def fresh_inputs(self, case: Case, draw: Draw, device: str) -> Callable[[], Tensors]:
+        """Inputs that no launch has seen. Each call of the result makes the same ones again."""
+        key = f"{self._job.seed}/{case.name}/{draw.name}/{next(self._draws_made)}"
+        seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) >> 1
+        generator = torch.cuda.default_generators[0] if device == "cuda" else torch.default_generator
+
+        def make() -> Tensors:
+            generator.manual_seed(seed)
+            with _authors_code(), torch.device(device):
+                made = _by_name(self._code.make_inputs(draw.name, **case.shape), case.inputs)
+                return {name: made[name].to(getattr(torch, case.inputs[name].dtype)) for name in made}
+
+        return make
+
+    def expected(self, case: Case, inputs: Tensors) -> Tensors:
+        exact = {
+            name: tensor.double() if tensor.is_floating_point() else tensor for name, tensor in inputs.items()
+        }
+        with _authors_code():
+            return _by_name(self._code.expected(**exact, **case.scalars), case.outputs)
+
+    def baselines(self, case: Case, inputs: Tensors) -> dict[str, Callable[[], object]]:
+        """What torch takes for the job: `expected` at the inputs' own precision, and `naive` if given."""
+        functions = {"torch": self._code.expected, "naive": getattr(self._code, "naive", None)}
+        return {
+            name: _authors_code()(functools.partial(function, **inputs, **case.scalars))
+            for name, function in functions.items()
+            if function
+        }
+
+    def reference(self, case: Case, inputs: Tensors, device: str) -> tuple[Callable[[], None], Tensors]:
+        """A function that launches the reference kernel on these inputs, and the outputs that it fills."""
+        tensors = {
+            name: torch.empty_strided(
+                spec.shape, spec.strides, dtype=getattr(torch, spec.dtype), device=device
+            )
+            for name, spec in (case.inputs | case.outputs).items()
+        }
+        for name, values in inputs.items():
+            tensors[name].copy_(values)
+        calls = self._observer.calls = []
+        with _authors_code():
+            self._reference.solve(**tensors, **case.scalars)
+            steps = [
+                launching.gpu_launcher(call)
+                if device == "cuda"
+                else functools.partial(launching.run_on_executor, call)
+                for call in calls
+            ]
+
+        @_authors_code()
+        def launch(keep_alive: object = calls) -> None:
+            for step in steps:
+                step()
+
+        return launch, {name: tensors[name] for name in case.outputs}
+
+    def breaches(self, evidence: Evidence) -> list[Remark]:
+        with _authors_code():
+            answers = {
+                code: getattr(self._code, "rule_" + code.replace("-", "_"))(evidence)
+                for code in self._job.rules
+            }
+            return [remark(code, *answer) for code, answer in answers.items() if answer]
+
+
+def _by_name(result: torch.Tensor | Tensors, layouts: dict[str, Layout]) -> Tensors:
+    tensors = result if isinstance(result, dict) else dict.fromkeys(list(layouts)[:1], result)
+    shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+    if shapes != (wanted := {name: layout.shape for name, layout in layouts.items()}):
+        raise ValueError(f"problem.py gave {shapes}, and problem.toml declares {wanted}")
+    return tensors

@@ -1,0 +1,1 @@
+"""A NumPy executor of Triton IR, vectorised over the grid."""

@@ -1,0 +1,120 @@
+"""The warm parent: it has imported torch and Triton, and forks one child for each job.
+
+No job's data passes through it, so a child finds nothing of earlier submissions in its memory.
+"""
+
+import contextlib
+import fcntl
+import gc
+import importlib
+import os
+import resource
+import signal
+import socket
+import sys
+import tempfile
+import traceback
+from typing import NoReturn
+
+import torch
+
+from warpgrade_sandbox import cuda_driver, triton_compat
+from warpgrade_sandbox.channel import Channel
+from warpgrade_sandbox.protocol import Ready, SlotConfig
+from warpgrade_sandbox.slot import landlock, linux, seccomp
+from warpgrade_sandbox.slot.grants import grants
+from warpgrade_sandbox.slot.warm_up import warm_up
+
+_INCOMING, _OUTGOING = 3, 4
+_MAX_OPEN_FILES = 1024
+
+
+def serve(config: SlotConfig, control: socket.socket) -> None:
+    """For each folder and three pipes that the supervisor sends: the child's pid, and on request its status."""
+    importlib.import_module(f"warpgrade_sandbox.{config.role}.job")
+    torch.set_num_threads(1)
+    tempfile.tempdir = config.scratch
+    warm_up(None)
+    gc.collect()
+    gc.freeze()
+    linux.adopt_orphans()
+    while True:
+        folder, pipes, _, _ = socket.recv_fds(control, 4096, 3)
+        if not folder:
+            return
+        if (child := os.fork()) == 0:
+            control.close()
+            _live_as_child(config, os.fsdecode(folder), pipes)
+        os.setpgid(child, child)
+        for pipe in pipes:
+            os.close(pipe)
+        with contextlib.suppress(OSError):  # the supervisor may be gone; the child must go too
+            control.send(str(child).encode())
+            control.recv(1)
+        control.send(str(_kill_and_reap(child)).encode())
+
+
+def _kill_and_reap(child: int) -> int:
+    os.killpg(child, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    return status
+
+
+def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        _keep_only(*pipes)
+        _move_into(folder)
+        is_confined = config.confinement != "none"
+        _limit_resources(config)
+        # Landlock binds one thread and its offspring, so it comes before CUDA starts any.
+        # seccomp can bind them all, and comes after: CUDA needs a socket to start.
+        if is_confined:
+            linux.drop_privileges()
+            if landlock.abi_version():
+                landlock.restrict(grants(config.hidden, folder, config.gpu))
+        card = cuda_driver.open_context() if config.gpu else None
+        if is_confined:
+            seccomp.restrict(config.gpu)
+        warm_up(card)
+        channel = Channel(_INCOMING, _OUTGOING)
+        channel.send(Ready(triton=triton_compat.VERSION, torch=str(torch.__version__), card=card))
+        sys.modules[f"warpgrade_sandbox.{config.role}.job"].serve(channel, card)
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _keep_only(incoming: int, outgoing: int, output: int) -> None:
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    # Either end may sit where the other belongs, so both move out of the way first.
+    moved = [fcntl.fcntl(pipe, fcntl.F_DUPFD, _OUTGOING + 1) for pipe in (incoming, outgoing)]
+    for pipe, place in zip(moved, (_INCOMING, _OUTGOING), strict=True):
+        os.dup2(pipe, place, inheritable=False)
+    os.closerange(_OUTGOING + 1, _MAX_OPEN_FILES)
+
+
+def _move_into(folder: str) -> None:
+    os.chdir(folder)
+    os.environ.update(HOME=folder, TMPDIR=folder)
+    tempfile.tempdir = folder
+
+
+def _limit_resources(config: SlotConfig) -> None:
+    linux.set_dumpable(True)  # the supervisor reads its /proc entries
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")  # at a container's hard limit, the child dies and not the slot
+    for kind, wanted in (
+        (resource.RLIMIT_CORE, 0),
+        (resource.RLIMIT_NOFILE, _MAX_OPEN_FILES),
+        (resource.RLIMIT_FSIZE, config.scratch_bytes),
+    ):
+        _, hard = resource.getrlimit(kind)
+        limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(kind, (limit, limit))

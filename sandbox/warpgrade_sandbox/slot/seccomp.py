@@ -1,0 +1,100 @@
+"""The system calls that a child may make. Any other fails with EPERM.
+
+Left out on purpose: sockets, calls aimed at another process, changes to a file's metadata, locks,
+leaving the process group, and memory that outlives a process (SysV IPC, memfd, keys).
+"""
+
+import ctypes
+import errno
+import functools
+import os
+from collections.abc import Iterator
+
+_ALWAYS = """
+    read write readv writev pread64 pwrite64 preadv pwritev lseek close close_range sendfile
+    dup dup2 dup3 pipe pipe2 fsync fdatasync ftruncate fadvise64
+    stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat
+    getdents getdents64 getcwd chdir fchdir umask
+    mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 symlink symlinkat
+    brk mmap munmap mremap mprotect madvise msync mincore membarrier get_mempolicy set_mempolicy mbind
+    poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd eventfd2
+    futex set_robust_list set_tid_address rseq arch_prctl sched_yield sched_getaffinity getcpu
+    sched_get_priority_max sched_get_priority_min sched_getparam sched_getscheduler
+    rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend rt_sigpending rt_sigtimedwait sigaltstack
+    pause alarm getitimer setitimer restart_syscall
+    nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
+    fork vfork execve wait4 waitid exit exit_group
+    getpid getppid gettid getpgrp getuid geteuid getgid getegid getresuid getresgid getgroups
+    getrlimit getrusage uname sysinfo getrandom
+"""
+_ANY = (1 << 32) - 1
+_CLONE_ESCAPES = 0x7E02_8000  # every new namespace, and CLONE_PARENT
+_FCNTL = (0, 1, 2, 3, 4, 1030)  # duplicate a descriptor; get and set its flags
+_IOCTL = (0x5401, 0x5413, 0x541B, 0x5421, 0x5450, 0x5451)  # is it a terminal; blocking; close on exec
+_IOCTL_GPU_TYPES = (0x4600, 0x0000)  # NVIDIA's driver, and its unified memory module
+_PRCTL = (15, 16)  # set and get the thread's name
+
+_ALLOW, _ERRNO, _KILL_PROCESS = 0x7FFF_0000, 0x0005_0000, 0x8000_0000
+_BAD_ARCHITECTURE_ACTION, _ALL_THREADS = 2, 4
+_MASKED_EQUAL = 7
+
+
+class _Comparison(ctypes.Structure):
+    _fields_ = (
+        ("index", ctypes.c_uint),
+        ("op", ctypes.c_int),
+        ("mask", ctypes.c_uint64),
+        ("value", ctypes.c_uint64),
+    )
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Raises OSError where libseccomp is missing."""
+    libseccomp = ctypes.CDLL("libseccomp.so.2")
+    libseccomp.seccomp_init.restype = ctypes.c_void_p
+    return libseccomp
+
+
+def _conditions(gpu: bool) -> Iterator[tuple[str, int, int, int]]:
+    """(call, argument, mask, value): the call is allowed where argument & mask == value."""
+    pid = os.getpid()
+    yield "clone", 0, _CLONE_ESCAPES, 0
+    yield from (("kill", 0, _ANY, target & _ANY) for target in (0, pid, -pid))
+    yield "tgkill", 0, _ANY, pid
+    yield from ((name, 0, _ANY, 0) for name in ("prlimit64", "sched_setaffinity"))
+    yield from (("fcntl", 1, _ANY, command) for command in _FCNTL)
+    yield from (("ioctl", 1, _ANY, request) for request in _IOCTL)
+    yield from (("ioctl", 1, 0xFF00, type_) for type_ in _IOCTL_GPU_TYPES if gpu)
+    yield from (("prctl", 0, _ANY, option) for option in _PRCTL)
+    # Before its third version, Landlock lets a read-only open truncate the file.
+    for name, flags in (("open", 1), ("openat", 2)):
+        yield name, flags, os.O_TRUNC, 0
+        yield from ((name, flags, os.O_ACCMODE, mode) for mode in (os.O_WRONLY, os.O_RDWR))
+
+
+def restrict(gpu: bool) -> None:
+    """Binds every thread of this process, and its descendants."""
+    libseccomp = library()
+    context = ctypes.c_void_p(libseccomp.seccomp_init(_ERRNO | errno.EPERM))
+
+    def call(function: str, *arguments: object) -> None:
+        if (status := getattr(libseccomp, function)(context, *arguments)) < 0:
+            raise OSError(-status, f"{function}: {os.strerror(-status)}")
+
+    def add(action: int, name: str, *comparisons: _Comparison) -> None:
+        if (
+            number := libseccomp.seccomp_syscall_resolve_name(name.encode())
+        ) >= 0:  # not on every architecture
+            array = (_Comparison * len(comparisons))(*comparisons)
+            call("seccomp_rule_add_array", action, number, len(comparisons), array)
+
+    call("seccomp_attr_set", _BAD_ARCHITECTURE_ACTION, ctypes.c_uint32(_KILL_PROCESS))
+    call("seccomp_attr_set", _ALL_THREADS, 1)
+    for name in _ALWAYS.split():
+        add(_ALLOW, name)
+    for name, index, mask, value in _conditions(gpu):
+        add(_ALLOW, name, _Comparison(index, _MASKED_EQUAL, mask, value))
+    add(_ERRNO | errno.ENOSYS, "clone3")  # its flags cannot be filtered; on this error glibc uses clone
+    call("seccomp_load")
+    libseccomp.seccomp_release(context)

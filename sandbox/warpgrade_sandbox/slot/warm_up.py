@@ -1,0 +1,44 @@
+"""Runs a small kernel through the whole tool chain, so that no student pays for first uses."""
+
+from collections.abc import Sequence
+
+import torch
+
+from warpgrade_sandbox import cuda_driver, launching, triton_compat
+from warpgrade_sandbox.modules import compile_source, execute_module
+from warpgrade_sandbox.protocol import CARDS, Card
+from warpgrade_sandbox.triton_compat import Call
+
+_SOURCE = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def kernel(values, n, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    at = values + tl.program_id(0) * n + lanes
+    x = tl.load(at, mask=lanes < n, other=0.0)
+    tl.store(at, tl.exp(x) * tl.sum(x, 0) / tl.max(x, 0), mask=lanes < n)
+"""
+
+
+class _Observer:
+    def __init__(self, on_gpu: bool) -> None:
+        self._on_gpu = on_gpu
+
+    def check(self, call: Call) -> None:
+        _ = call.code.binary
+
+    def launch(self, calls: Sequence[Call]) -> None:
+        if self._on_gpu:
+            launching.gpu_launcher(calls[0])()
+            cuda_driver.synchronize()
+        else:
+            launching.run_on_executor(calls[0])
+
+
+def warm_up(real_card: Card | None) -> None:
+    triton_compat.install(real_card or CARDS["h100"], _Observer(on_gpu=real_card is not None))
+    values = torch.randn(8, 100, device="cuda" if real_card else "cpu")
+    execute_module(compile_source(_SOURCE, "_warm_up.py")).kernel[(8,)](values, 100, BLOCK=128)
+    torch.allclose(values, torch.empty_like(values).fill_(1))
