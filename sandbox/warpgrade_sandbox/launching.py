@@ -54,7 +54,7 @@ def run_on_executor(call: Call, write: Callable[[str], object] | None = None) ->
     def address(tensor: torch.Tensor) -> Address:
         storage = tensor.untyped_storage()
         memory = (ctypes.c_uint8 * storage.nbytes()).from_address(storage.data_ptr())
-        allocation = allocations.setdefault(storage.data_ptr(), Allocation(np.frombuffer(memory, np.uint8)))
+        allocation = allocations.setdefault(storage.data_ptr(), Allocation(np.asarray(memory)))
         return Address(allocation, byte_offset(tensor))
 
     arguments = [address(value) if isinstance(value, torch.Tensor) else value for value in arguments_of(call)]

@@ -45,10 +45,13 @@ class Message(BaseModel):
         return self.model_dump_json().encode() + b"\n"
 
 
+PACKAGE_FOLDER = Path(__file__).parent
+
+
 def code_digest() -> str:
     """Identifies this package's code, so that the service can refuse a stale sandbox image."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix):
+    for path in sorted(PACKAGE_FOLDER.rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -2,7 +2,7 @@
 
 import logging
 import queue
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
@@ -52,49 +52,46 @@ class Outcome:
 
 
 class Exchange:
-    def __init__(
-        self,
-        capture: Job,
-        replay: Job,
-        capture_job: CaptureJob,
-        replay_job: ReplayJob,
-        is_passing: Callable[[Outcome], bool],
-    ) -> None:
+    def __init__(self, capture: Job, replay: Job, capture_job: CaptureJob, replay_job: ReplayJob) -> None:
         self._capture, self._replay = capture, replay
-        self._capture_job, self._replay_job = capture_job, replay_job
         self._task = capture_job.task
-        self._is_passing = is_passing
         self._events: queue.SimpleQueue[tuple[Role, Event]] = queue.SimpleQueue()
-        self._outcome = Outcome()
-        self._forwarded_any = self._finishing = False
-
-    def run(self) -> Outcome:
-        outcome, limits = self._outcome, self._task.limits
+        self._forwarded_any = False
+        self.outcome = Outcome()
+        limits = self._task.limits
         # Replay's own time starts to count when capture has ended.
-        longest = limits.capture_seconds + limits.replay_seconds
-        self._capture.start(
-            limits.capture_seconds, limits, lambda event: self._events.put(("capture", event))
-        )
-        self._capture.send(self._capture_job)
-        self._replay.start(longest, limits, lambda event: self._events.put(("replay", event)))
-        self._replay.send(self._replay_job)
-        while not (outcome.capture_ending and (outcome.replayed or outcome.replay_ending)):
-            try:
-                role, event = self._events.get(timeout=longest + _SUPERVISOR_GRACE_SECONDS)
-            except queue.Empty:
-                self._capture.abandon()
-                self._replay.abandon()
-                raise SandboxError("A sandbox stopped answering.") from None
-            if isinstance(event, SandboxError):
-                raise event
-            (self._from_capture if role == "capture" else self._from_replay)(event)
-            if outcome.capture_ending and len(outcome.checked) == len(outcome.claims) and not self._finishing:
-                self._finishing = True
-                self._replay.send(Finish(timed=self._is_passing(outcome)))
-        return outcome
+        self._longest_seconds = limits.capture_seconds + limits.replay_seconds
+        capture.start(limits.capture_seconds, limits, lambda event: self._events.put(("capture", event)))
+        capture.send(capture_job)
+        replay.start(self._longest_seconds, limits, lambda event: self._events.put(("replay", event)))
+        replay.send(replay_job)
+
+    def check(self) -> Iterator[str]:
+        """Yields the name of each case as it is checked, until capture has ended and none is left."""
+        outcome, reported = self.outcome, 0
+        while not (outcome.capture_ending and (reported == len(outcome.claims) or outcome.replay_ending)):
+            self._handle_next()
+            yield from list(outcome.checked)[reported:]
+            reported = len(outcome.checked)
+
+    def finish(self, timed: bool) -> None:
+        self._replay.send(Finish(timed=timed))
+        while not (self.outcome.replayed or self.outcome.replay_ending):
+            self._handle_next()
+
+    def _handle_next(self) -> None:
+        try:
+            role, event = self._events.get(timeout=self._longest_seconds + _SUPERVISOR_GRACE_SECONDS)
+        except queue.Empty:
+            self._capture.abandon()
+            self._replay.abandon()
+            raise SandboxError("A sandbox stopped answering.") from None
+        if isinstance(event, SandboxError):
+            raise event
+        (self._from_capture if role == "capture" else self._from_replay)(event)
 
     def _from_capture(self, event: bytes | Ending) -> None:
-        outcome = self._outcome
+        outcome = self.outcome
         if isinstance(event, Ending):
             outcome.capture_ending = event
             self._capture.stop()
@@ -108,7 +105,7 @@ class Exchange:
                 self._capture.stop()
 
     def _accept(self, message: CaptureMessage) -> bool:
-        outcome, waiting = self._outcome, self._task.cases[len(self._outcome.claims) :]
+        outcome, waiting = self.outcome, self._task.cases[len(self.outcome.claims) :]
         match message:
             case Recording(failure=Remark(code=code)) | Captured(failure=Remark(code=code)) if (
                 code not in CAPTURE_FAILURES
@@ -134,7 +131,7 @@ class Exchange:
         self._replay.send(message)
 
     def _from_replay(self, event: bytes | Ending) -> None:
-        outcome = self._outcome
+        outcome = self.outcome
         if isinstance(event, Ending):
             if not self._forwarded_any and not outcome.replayed:
                 raise SandboxError(f"Replay ended with status {event.status} before its work: {event.output}")

@@ -5,6 +5,7 @@ import re
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -12,7 +13,7 @@ from typing import Any, Self
 
 from warpgrade.errors import SandboxError, UsageError
 from warpgrade.grading.catalogue import Rejected, finding
-from warpgrade.grading.exchange import Exchange, Outcome
+from warpgrade.grading.exchange import Exchange
 from warpgrade.grading.judgement import Judgement, ranked, verdict_of
 from warpgrade.grading.source import MAX_FILE_BYTES, Source, read_source
 from warpgrade.isolation.launcher import SlotPlan
@@ -20,7 +21,7 @@ from warpgrade.isolation.machine import examine
 from warpgrade.isolation.pool import Pool
 from warpgrade.paths import BUNDLED_PROBLEMS, PACKAGE
 from warpgrade.problems.folder import CODE_FILES, Problem, find_problem
-from warpgrade.report import Finding, Mode, Report, Timing, Verdict
+from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol import CARDS, CaptureJob, Limits, ReplayJob, Task
 
@@ -41,6 +42,7 @@ class _Request:
     mode: Mode
     seed: int
     started: float
+    on_case: Callable[[CaseResult], object] | None
 
 
 class Grader:
@@ -77,11 +79,13 @@ class Grader:
         *,
         mode: Mode = "full",
         seed: int | None = None,
+        on_case: Callable[[CaseResult], object] | None = None,
     ) -> Report:
+        """`on_case` is called with each case as it finishes; after a retry, it may see one again."""
         if mode not in ("sample", "full") or not 0 <= (seed or 0) <= MAX_SEED:
             raise UsageError(f"The mode must be sample or full, and the seed from 0 to {MAX_SEED}.")
         problem = problem if isinstance(problem, Problem) else find_problem(problem)
-        request = _Request(problem, mode, new_seed() if seed is None else seed, time.monotonic())
+        request = _Request(problem, mode, new_seed() if seed is None else seed, time.monotonic(), on_case)
         data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
         try:
             decoded = read_source(data, problem.spec.limits.source_kib)
@@ -139,11 +143,16 @@ class Grader:
                 files={name: request.problem.files[name] for name in CODE_FILES},
             )
 
-            def judge(outcome: Outcome) -> Judgement:
+            def judge() -> Judgement:
                 return Judgement(spec, task, source.text, outcome)
 
-            outcome = Exchange(capture, replay, capture_job, replay_job, lambda o: judge(o).is_passing).run()
-        judgement = judge(outcome)
+            exchange = Exchange(capture, replay, capture_job, replay_job)
+            outcome = exchange.outcome
+            for name in exchange.check():
+                if request.on_case:
+                    request.on_case(next(case for case in judge().cases if case.name == name))
+            exchange.finish(timed=judge().is_passing)
+        judgement = judge()
         assert outcome.capture_ending
         return self._report(
             request,

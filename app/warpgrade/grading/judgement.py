@@ -41,7 +41,7 @@ class Judgement:
         for case in task.cases:
             if case.name in outcome.claims:
                 case_findings = list(self._case_findings(case))
-                self.cases.append(self.case_result(case, case_findings))
+                self.cases.append(self._case_result(case, case_findings))
                 self.findings += case_findings
         self.findings += self._result_findings()
         self.findings += self._rule_findings()
@@ -81,14 +81,14 @@ class Judgement:
         if case.optional and failures and all(failure.code in _EXCUSED for failure in failures):
             yield finding(
                 "case-skipped",
-                f"The case {case.label} was skipped, since Triton turns an argument equal to 1 into a constant. "
+                f"The case {case.label} was skipped; Triton turns an argument equal to 1 into a constant. "
                 + failures[0].message,
                 failures[0].line,
             )
         else:
             yield from map(from_remark, failures)
 
-    def case_result(self, case: Case, findings: list[Finding]) -> CaseResult:
+    def _case_result(self, case: Case, findings: list[Finding]) -> CaseResult:
         checked = self._outcome.checked.get(case.name)
         return CaseResult(
             name=case.name,

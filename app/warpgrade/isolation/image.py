@@ -3,12 +3,11 @@
 import io
 import tarfile
 from collections.abc import Iterator
-from pathlib import Path
 
-import warpgrade_sandbox
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.containers import connect, docker_errors
 from warpgrade.paths import BUNDLED
+from warpgrade_sandbox.protocol import PACKAGE_FOLDER
 
 
 def build_image(tag: str, arguments: dict[str, str]) -> Iterator[str]:
@@ -17,9 +16,8 @@ def build_image(tag: str, arguments: dict[str, str]) -> Iterator[str]:
     with tarfile.open(fileobj=context, mode="w") as archive:
         for name in ("Dockerfile", "constraints.txt"):
             archive.add(BUNDLED / name, name)
-        package = Path(warpgrade_sandbox.__file__).parent
-        for path in sorted(package.rglob("*.py")):
-            archive.add(path, f"sandbox/warpgrade_sandbox/{path.relative_to(package).as_posix()}")
+        for path in sorted(PACKAGE_FOLDER.rglob("*.py")):
+            archive.add(path, f"sandbox/warpgrade_sandbox/{path.relative_to(PACKAGE_FOLDER).as_posix()}")
     context.seek(0)
     with docker_errors("build the image"):
         steps = connect().api.build(

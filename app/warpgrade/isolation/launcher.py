@@ -17,9 +17,11 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Keeps freed arrays in the heap: fresh pages cost the executor more than its arithmetic.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * MIB),
-    "MALLOC_TRIM_THRESHOLD_": str(256 * MIB),
+    # Fresh pages cost the executor more than its arithmetic: keep freed arrays, and take huge pages.
+    "GLIBC_TUNABLES": ":".join(
+        f"glibc.malloc.{name}={value}"
+        for name, value in {"mmap_threshold": 32 * MIB, "trim_threshold": 256 * MIB, "hugetlb": 1}.items()
+    ),
 }
 
 _CODE = code_digest()

@@ -7,10 +7,9 @@ import site
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-import warpgrade_sandbox
 from warpgrade.isolation.launcher import ENVIRONMENT, SLOT_MODULE, Connection, SlotPlan
+from warpgrade_sandbox.protocol import PACKAGE_FOLDER
 
 _INHERITED = ("PATH", "LD_LIBRARY_PATH")
 _DIAGNOSTIC_BYTES = 4000
@@ -27,7 +26,7 @@ class LocalLauncher:
 
 def slot_environment() -> dict[str, str]:
     paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    home = str(Path(warpgrade_sandbox.__file__).parents[1])
+    home = str(PACKAGE_FOLDER.parent)
     if home not in site.getsitepackages():
         paths.append(home)
     return {

@@ -94,9 +94,7 @@ class VirtualPlacement(Placement):
         kwargs.pop("pin_memory", None)
         mixed = any(placed) and any(t.dim() and not on for t, on in zip(inputs, placed, strict=True))
         if mixed and name in _SAME_DEVICE_ONLY:
-            raise RuntimeError(
-                "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
-            )
+            raise RuntimeError("Expected all tensors to be on the same device, but found both cuda:0 and cpu")
 
         on_device, is_move = (any(placed) if inputs else self.default_is_device), True
         if (device := kwargs.get("device")) is not None:

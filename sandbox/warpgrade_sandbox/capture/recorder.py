@@ -48,7 +48,7 @@ class Recorder:
         if len(launch) > MAX_CONFIGS or len(self.launches) >= MAX_LAUNCHES:
             raise Fault(
                 "recording-too-large",
-                f"One call may make {MAX_LAUNCHES:,} different launches, each with {MAX_CONFIGS} autotune configs.",
+                f"One call may make {MAX_LAUNCHES:,} different launches, of {MAX_CONFIGS} configs each.",
             )
         self.launches[launch] = None
 

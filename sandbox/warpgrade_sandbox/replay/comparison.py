@@ -8,7 +8,7 @@ from warpgrade_sandbox.protocol import Draw
 
 
 def relative_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
-    """|actual − expected| ÷ (|expected| + atol ÷ rtol), which is at most rtol exactly where `allclose` holds."""
+    """|actual − expected| ÷ (|expected| + atol ÷ rtol): at most rtol exactly where `allclose` holds."""
     expected = expected.double()
     return torch.sub(expected, actual).abs_().div_(expected.abs().add_(draw.atol / draw.rtol))
 

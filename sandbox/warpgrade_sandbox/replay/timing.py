@@ -60,7 +60,7 @@ class Timer:
         # The baselines' outputs answer inputs that the student's kernel never gets.
         inputs = self._problem.fresh_inputs(case, self._draw, "cuda")()
         source, target = torch.empty(2, case.minimum_bytes // 2, dtype=torch.uint8, device="cuda")
-        baselines = {
+        baselines: dict[str, Callable[[], object]] = {
             "reference": self._problem.reference(case, inputs, "cuda")[0],
             **self._problem.baselines(case, inputs),
             "copy": functools.partial(target.copy_, source),

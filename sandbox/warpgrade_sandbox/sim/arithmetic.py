@@ -109,8 +109,8 @@ _BOTH_PRECISIONS: dict[str, Function] = {
     **{name: ELEMENTWISE[f"math.{name}"] for name in ("erf", "rsqrt", "fma")},
     **{
         name: getattr(np, name)
-        for name in """exp exp2 expm1 log log2 log10 log1p pow sqrt cbrt hypot sin cos tan asin acos atan atan2
-        sinh cosh tanh asinh acosh atanh fabs floor ceil trunc rint fmod copysign""".split()  # noqa: SIM905
+        for name in """exp exp2 expm1 log log2 log10 log1p pow sqrt cbrt hypot sin cos tan asin acos atan
+        atan2 sinh cosh tanh asinh acosh atanh fabs floor ceil trunc rint fmod copysign""".split()  # noqa: SIM905
     },
     "exp10": _in_float64(lambda x: 10**x),
     "powi": _in_float64(np.pow),
@@ -126,26 +126,24 @@ _ROUNDED_TO_NEAREST: dict[str, Function] = {
     "rcp": np.reciprocal,
     "sqrt": np.sqrt,
 }
-LIBDEVICE: dict[str, Function] = {
-    f"__nv_{name}": function
-    for name, function in {
-        **{name + suffix: function for name, function in _BOTH_PRECISIONS.items() for suffix in ("", "f")},
-        **{f"{p}{name}_rn": function for name, function in _ROUNDED_TO_NEAREST.items() for p in "fd"},
-        **{
-            f"fast_{name}f": _BOTH_PRECISIONS[name]
-            for name in ("exp", "exp10", "log", "log2", "log10", "pow", "sin", "cos", "tan")
-        },
-        **dict.fromkeys(("fmaf_rn", "fma_rn"), _fused_multiply_add),
-        **dict.fromkeys(("isnanf", "isnand"), np.isnan),
-        **dict.fromkeys(("isinff", "isinfd"), np.isinf),
-        **dict.fromkeys(("finitef", "isfinited"), np.isfinite),
-        **dict.fromkeys(("signbitf", "signbitd"), np.signbit),
-        **dict.fromkeys(("abs", "llabs"), np.abs),
-        "fast_fdividef": np.divide,
-        "frsqrt_rn": _BOTH_PRECISIONS["rsqrt"],
-        "saturatef": lambda x: np.fmin(np.fmax(x, 0), 1),
-    }.items()
+_LIBDEVICE: dict[str, Function] = {
+    **{name + suffix: function for name, function in _BOTH_PRECISIONS.items() for suffix in ("", "f")},
+    **{f"{p}{name}_rn": function for name, function in _ROUNDED_TO_NEAREST.items() for p in "fd"},
+    **{
+        f"fast_{name}f": _BOTH_PRECISIONS[name]
+        for name in ("exp", "exp10", "log", "log2", "log10", "pow", "sin", "cos", "tan")
+    },
+    **dict.fromkeys(("fmaf_rn", "fma_rn"), _fused_multiply_add),
+    **dict.fromkeys(("isnanf", "isnand"), np.isnan),
+    **dict.fromkeys(("isinff", "isinfd"), np.isinf),
+    **dict.fromkeys(("finitef", "isfinited"), np.isfinite),
+    **dict.fromkeys(("signbitf", "signbitd"), np.signbit),
+    **dict.fromkeys(("abs", "llabs"), np.abs),
+    "fast_fdividef": np.divide,
+    "frsqrt_rn": _BOTH_PRECISIONS["rsqrt"],
+    "saturatef": lambda x: np.fmin(np.fmax(x, 0), 1),
 }
+LIBDEVICE = {f"__nv_{name}": function for name, function in _LIBDEVICE.items()}
 
 # Indexed by the predicate's number in MLIR.
 _ORDERINGS: list[Function] = [np.less, np.less_equal, np.greater, np.greater_equal]
@@ -233,7 +231,8 @@ def _select(op: Operation, planner: Planner) -> Step:
     missing_axes = (..., *(None,) * (len(op.type.shape) - len(op.signature.arguments[0].shape)))
 
     def step(frame: object, condition: Array, chosen: Value, other: Value) -> tuple[Value]:
-        return (transform(lambda a, b: np.where(condition[missing_axes], a, b), chosen, other),)
+        where: Function = np.where
+        return (transform(lambda a, b: where(condition[missing_axes], a, b), chosen, other),)
 
     return step
 

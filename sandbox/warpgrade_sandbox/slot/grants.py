@@ -23,7 +23,7 @@ _GPU_SYSTEM = """
 def grants(hidden: Sequence[str], scratch: str, gpu: bool) -> Iterator[tuple[str, int]]:
     # Wherever the service is installed, the bundled problems are inside it.
     installed = [path for entry in sys.path if (path := Path(entry, "warpgrade")).exists()]
-    secrets = [Path(path).resolve() for path in (*hidden, *installed)]
+    secrets = [path.resolve() for path in (*map(Path, hidden), *installed)]
     readable = [*_SYSTEM.split(), *(_GPU_SYSTEM.split() if gpu else ()), *_python_paths()]
     readable += filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     for path in dict.fromkeys(Path(path).resolve() for path in readable):

@@ -30,7 +30,7 @@ def abi_version() -> int:
 
 
 def restrict(grants: Iterable[tuple[str, int]]) -> None:
-    """Allows these rights beneath these paths, and nothing else. Binds the calling thread and its offspring."""
+    """Allows only these rights beneath these paths, to the calling thread and its offspring."""
     abi = abi_version()
     handled = (1 << {1: 13, 2: 14, 3: 15, 4: 15}.get(abi, 16)) - 1
     tcp = 0b11 if abi >= 4 else 0

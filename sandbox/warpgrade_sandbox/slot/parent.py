@@ -30,7 +30,7 @@ _MAX_OPEN_FILES = 1024
 
 
 def serve(config: SlotConfig, control: socket.socket) -> None:
-    """For each folder and three pipes that the supervisor sends: the child's pid, and on request its status."""
+    """Answers each folder and three pipes with a child's pid, and then, when asked, its status."""
     importlib.import_module(f"warpgrade_sandbox.{config.role}.job")
     torch.set_num_threads(1)
     tempfile.tempdir = config.scratch

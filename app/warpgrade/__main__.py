@@ -1,0 +1,3 @@
+from warpgrade.cli.main import main
+
+main()

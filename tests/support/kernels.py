@@ -1,0 +1,72 @@
+"""Runs kernels in the test's own process, on the executor or on a real GPU."""
+
+import functools
+import textwrap
+
+import torch
+
+from warpgrade_sandbox import cuda_driver, launching, triton_compat
+from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
+from warpgrade_sandbox.program import Program
+from warpgrade_sandbox.protocol import CARDS
+from warpgrade_sandbox.sim.memory import Address, Allocation
+
+HEADER = "import triton; import triton.language as tl; from triton.language.extra import libdevice\n"
+
+
+class _Collector(list):
+    def check(self, call):
+        pass
+
+    def launch(self, calls):
+        self.append(calls[0])
+
+
+@functools.cache
+def _real_card():
+    return cuda_driver.open_context()
+
+
+def kernel_source(parameters, body, helpers=""):
+    body = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
+    return f"@triton.jit\ndef kernel({parameters}):\n{body}\n{textwrap.dedent(helpers)}"
+
+
+def record(source, grid, *arguments, card=CARDS["h100"], **options):
+    """The call that this launch of `kernel` makes. The source's first line is line 2."""
+    calls = _Collector()
+    triton_compat.install(card, calls)
+    execute_module(compile_source(HEADER + source, SUBMISSION_FILE)).kernel[grid](*arguments, **options)
+    return calls[0]
+
+
+def execute(call, write=None):
+    """Runs a call on the executor, and returns its race if it has one."""
+    allocations = {}
+
+    def address(tensor):
+        data = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+        allocation = allocations.setdefault(data.data_ptr(), Allocation(data.numpy()))
+        return Address(allocation, launching.byte_offset(tensor))
+
+    arguments = [address(a) if isinstance(a, torch.Tensor) else a for a in call.arguments]
+    program = Program(call.code.ir)
+    triton_compat.verify_ir(program.clean_text, call.code.card)
+    return program.executor.launch(call.grid, arguments, write)
+
+
+def launch(device, source, grid, *arguments, **options):
+    """Launches as replay does, and leaves the results in the CPU tensors that were passed."""
+    if device == "sim":
+        assert execute(record(source, grid, *arguments, **options)) is None
+        return
+    moved = [a.cuda() if isinstance(a, torch.Tensor) else a for a in arguments]
+    call = record(source, grid, *moved, card=_real_card(), **options)
+    program = Program(call.code.ir)
+    binary = triton_compat.compile_ir(program.clean_text, call.code.options, call.code.card)
+    words = [a.data_ptr() if isinstance(a, torch.Tensor) else a for a in call.arguments]
+    cuda_driver.Launcher(binary, call.grid, program.types, words)()
+    cuda_driver.synchronize()
+    for argument, result in zip(arguments, moved, strict=True):
+        if isinstance(argument, torch.Tensor):
+            argument.copy_(result)
