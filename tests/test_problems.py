@@ -1,0 +1,150 @@
+import shutil
+
+import pytest
+from support.submissions import RIGHT, RIGHT_ADD, codes, outcome
+
+from warpgrade import UsageError
+from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
+
+SOLUTIONS = sorted(BUNDLED_PROBLEMS.glob("*/solutions/*/*.py"))
+
+
+@pytest.mark.slow
+@pytest.mark.internals
+@pytest.mark.parametrize("path", SOLUTIONS, ids=lambda path: f"{path.parents[2].name}/{path.stem}")
+def test_each_solution_gets_its_folders_verdict(graders, device, sandbox, path):
+    report = graders(device, sandbox).grade(path.read_bytes(), path.parents[2].name)
+    assert report.verdict == path.parent.name, report.summary
+
+
+@pytest.mark.parametrize("slug", bundled_slugs())
+def test_the_starter_runs_and_fails(grader, slug):
+    report = grader.grade(find_problem(slug).files["starter.py"], slug, mode="sample")
+    assert report.verdict == "wrong_answer"
+
+
+def test_a_full_report(grader, device):
+    streamed = []
+    report = grader.grade(RIGHT, seed=3, on_case=streamed.append)
+    shapes = [(case.shape["M"], case.shape["N"]) for case in report.cases]
+    assert shapes[:8] == [
+        (64, 300),
+        (33, 512),
+        (33, 513),
+        (4, 4096),
+        (8, 5000),
+        (4, 16384),
+        (8192, 16),
+        (1823, 781),
+    ]
+    assert shapes[9:] == [(1, 1), *[(4096, 4096)] * (device == "cuda")]
+    assert (report.passed, report.run_result, report.seed, codes(report)) == (True, "True", 3, [])
+    assert streamed == report.cases
+    assert 0 < report.cases[0].max_error < 1e-4
+    assert report.cases[0].reference_error < 1e-5
+    assert report.timing.simulated == (device == "sim")
+    names = ("submission", "reference", "torch", "naive", "copy")
+    expected = [(size, name) for size in (300, 4096) for name in names] if device == "cuda" else []
+    assert [(kernel.shape["N"], kernel.name) for kernel in report.timing.kernels] == expected
+    for kernel in report.timing.kernels:
+        assert kernel.gbps == pytest.approx(
+            8 * kernel.shape["M"] * kernel.shape["N"] / kernel.us / 1000, rel=0.01
+        )
+
+
+def changed(slug, name, old, new):
+    files = find_problem(slug).files
+    assert old in files[name]
+    return Problem.from_files(slug, files | {name: files[name].replace(old, new)})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("format = 1", "format = 2", "format: Input should be 1"),
+        ("format = 1", "format = ", "line 1"),
+        ("title =", "titel =", "titel: Extra inputs"),
+        ('["M", "N"]', '["M", "K"]', "'x' uses 'K'"),
+        ('group = "wide"', 'group = "broad"', "unknown group 'broad'"),
+        ("M = 8192, N = 16", "M = 8192", "'tall' has other dimensions"),
+        ("[2, 100]", "[100, 2]", "empty range"),
+        ('name = "tall"', 'name = "wide"', "two cases are named 'wide'"),
+        ("timed = true", "optional = true", "the first case is the example"),
+    ],
+)
+def test_a_faulty_problem_names_its_fault(old, new, message):
+    with pytest.raises(UsageError, match=message):
+        changed("softmax", "problem.toml", old, new)
+
+
+def test_the_version_follows_the_content_alone(tmp_path):
+    copy = shutil.copytree(BUNDLED_PROBLEMS / "softmax", tmp_path / "softmax")
+    text = (copy / "problem.toml").read_text()
+    (copy / "problem.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert find_problem(copy).version == find_problem("softmax").version
+    (copy / "problem.toml").write_text(text.replace("1e-4", "1e-5"))
+    assert find_problem(copy).version != find_problem("softmax").version
+
+
+def test_a_fault_in_the_authors_code_is_the_graders(sim, caplog):
+    broken = changed("vector-add", "problem.py", "torch.add(a, b, alpha=alpha)", "a[1:]")
+    report = sim.grade(RIGHT_ADD, broken, mode="sample")
+    assert outcome(report) == ("grader_error", "grader-error")
+    assert "problem.toml declares" in caplog.text
+    assert "problem.toml" not in report.model_dump_json()
+
+
+PICK_TOML = """
+format = 1
+title = "Pick"
+entry = { function = "ENTRY", kernel = "kernel" }
+inputs.table = { shape = ["M", "N"], dtype = "float16", strides = [1, "2*M"] }
+inputs.index = { shape = ["M"], dtype = "int64" }
+outputs.picked = { shape = ["M"], dtype = "float32" }
+outputs.positive = { shape = ["M"], dtype = "int32" }
+scalars.scale = 2.0
+tolerance = { rtol = 1e-6, atol = 1e-9 }
+draws.plain.description = "random values"
+groups.all = {}
+cases = [
+    { name = "example", group = "all", shape = { M = 40, N = 9 } },
+    { name = "other", group = "all", shape = { M = [20, 64], N = 5 }, scalars = { scale = -0.5 } },
+]
+limits.capture_seconds = 10
+"""
+PICK_PYTHON = """
+import torch
+def make_inputs(draw, M, N):
+    return {"table": torch.randn(M, N), "index": torch.randint(N, (M,))}
+def expected(table, index, scale):
+    picked = scale * table.gather(1, index[:, None])[:, 0]
+    return {"picked": picked, "positive": (picked > 0).int()}
+"""
+PICK_SOLUTION = """
+import torch, triton, triton.language as tl
+@triton.jit
+def kernel(positive, picked, index, table, row_stride, column_stride, scale):
+    row = tl.program_id(0)
+    value = scale * tl.load(table + row * row_stride + tl.load(index + row) * column_stride).to(tl.float32)
+    tl.store(picked + row, value)
+    tl.store(positive + row, value > 0)
+def solve(table, index, picked, positive, scale):
+    kernel[(len(index),)](positive, picked, index, table, *table.stride(), scale)
+def run(M, N, scale):
+    zeros = torch.zeros(M, device="cuda")
+    solve(torch.randn(M, N, device="cuda").half(), zeros.long(), zeros, zeros.int(), scale)
+    return True
+"""
+
+
+@pytest.mark.parametrize("entry", ["run", "solve"])
+def test_several_inputs_and_outputs_with_dtypes_strides_and_scalars(grader, entry):
+    files = {"problem.toml": PICK_TOML.replace("ENTRY", entry), "problem.py": PICK_PYTHON}
+    pick = Problem.from_files(
+        "pick", files | {"reference.py": PICK_SOLUTION, "starter.py": "", "statement.md": ""}
+    )
+    assert outcome(grader.grade(PICK_SOLUTION, pick)) == ("accepted", None)
+    assert "`positive[" in grader.grade(PICK_SOLUTION.replace("value > 0", "value < 0"), pick).summary
+    ignores_scalar = grader.grade(PICK_SOLUTION.replace("scale * tl", "2 * tl"), pick)
+    assert [case.passed for case in ignores_scalar.cases] == [True, False]
