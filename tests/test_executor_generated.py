@@ -1,8 +1,8 @@
 import pytest
 import torch
+
 from support.generated import generate, run_in_numpy
 from support.kernels import launch
-
 from warpgrade_sandbox.sim import executor
 
 pytestmark = pytest.mark.internals

@@ -6,8 +6,8 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.kernels import execute, kernel_source, record
 
+from support.kernels import execute, kernel_source, record
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.program import Program
 from warpgrade_sandbox.sim import executor

@@ -4,8 +4,8 @@ import math
 
 import pytest
 import torch
-from support.kernels import execute, kernel_source, launch, record
 
+from support.kernels import execute, kernel_source, launch, record
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.ir import allowed
 from warpgrade_sandbox.sim import arithmetic, executor

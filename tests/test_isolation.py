@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.submissions import LOAD, RIGHT, codes, edit, in_run, outcome, problem
 
+from support.submissions import LOAD, RIGHT, codes, edit, in_run, outcome, problem
 from warpgrade import Grader, Settings
 from warpgrade.paths import BUNDLED_PROBLEMS, PACKAGE
 from warpgrade.store.database import FILE_NAME, Database
@@ -88,8 +88,8 @@ def test_a_kernel_that_hangs_only_in_replay_is_a_time_limit_on_sim(graders, sand
 
 @pytest.mark.gpu
 def test_a_long_kernel_on_a_gpu_is_a_time_limit(graders, sandbox):
-    # About ten seconds of dependent arithmetic: finite, in case killing it should fail.
-    spin = f"{LOAD}\nfor _ in range(width * 1_500_000):\n    values = tl.sin(values)"
+    # Many seconds of dependent arithmetic: finite, in case killing it should fail.
+    spin = f"{LOAD}\nfor _ in range(width * 800_000):\n    values = tl.sin(values)"
     grader = graders("cuda", sandbox)
     assert (
         outcome(grader.grade(edit(LOAD, spin), problem(capture_seconds=2), mode="sample"))[0] == "time_limit"

@@ -1,8 +1,8 @@
 import shutil
 
 import pytest
-from support.submissions import RIGHT, RIGHT_ADD, codes, outcome
 
+from support.submissions import RIGHT, RIGHT_ADD, codes, outcome
 from warpgrade import UsageError
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.folder import Problem, bundled_slugs, find_problem

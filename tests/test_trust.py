@@ -5,6 +5,7 @@ import re
 
 import pytest
 import torch
+
 from support.kernels import HEADER, record
 from support.submissions import LOAD, RESULT, RIGHT, codes, edit, outcome, problem
 

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from support.submissions import problem
 
+from support.submissions import problem
 from warpgrade.problems.folder import CODE_FILES
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol import CARDS, Buffer, Limits, ReplayJob, Task

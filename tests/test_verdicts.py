@@ -1,6 +1,7 @@
 """Kinds of file, each a small change to a right one, and what each must be told."""
 
 import pytest
+
 from support.submissions import (
     LAUNCH,
     LOAD,

@@ -16,7 +16,8 @@ def looks_like_one(text: str) -> bool:
     return text.lstrip().startswith("{") and ('"cells"' in text or '"nbformat"' in text)
 
 
-def code_of(text: str) -> str:
+def code_of(text: str, max_chars: int) -> str:
+    """Code that is over the limit anyway is returned as it stands."""
     try:
         cells = json.loads(text, strict=False)["cells"]
         sources = ["".join(cell.get("source", "")) for cell in cells if cell["cell_type"] == "code"]
@@ -24,6 +25,8 @@ def code_of(text: str) -> str:
         raise Rejected("bad-notebook", f"The notebook's JSON is broken at line {error.lineno}.") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise Rejected("bad-notebook", "The file is not a notebook in Jupyter's format 4.") from None
+    if sum(map(len, sources)) > max_chars:
+        return "".join(sources)
     return "\n".join(_without_magics(source.replace("\r\n", "\n")) for source in sources)
 
 

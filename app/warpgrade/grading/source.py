@@ -45,7 +45,7 @@ def read_source(data: bytes, max_source_kib: int) -> Source:
     text = _tidy(_decode(data))
     notes = []
     if notebook.looks_like_one(text):
-        text = _tidy(notebook.code_of(text))
+        text = _tidy(notebook.code_of(text, max_source_kib * KIB))
         notes.append(
             finding(
                 "notebook", "The notebook's code cells were joined without their magics; lines count in that."

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pynvml
 
-from warpgrade.errors import SandboxError
+from warpgrade.errors import SandboxError, UsageError
 from warpgrade.isolation.containers import DockerLauncher
 from warpgrade.isolation.launcher import Launcher
 from warpgrade.isolation.local import LocalLauncher, slot_environment
@@ -48,7 +48,7 @@ def examine(settings: Settings) -> Machine:
     if obstacle is None:
         return Machine(launcher, sandbox_reason, gpus, f"this machine has an {gpus[0].name}")
     if settings.device == "cuda":
-        raise SandboxError(
+        raise UsageError(
             f"The device cuda cannot be used: {obstacle}. Pass `--device sim` to grade without it."
         )
     return Machine(launcher, sandbox_reason, (), obstacle)

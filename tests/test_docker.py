@@ -1,0 +1,83 @@
+"""What only the docker sandbox has."""
+
+import json
+
+import pytest
+
+from support.submissions import RIGHT, outcome
+from warpgrade import Grader, SandboxError, Settings
+from warpgrade.isolation import launcher
+from warpgrade.isolation.containers import LABEL, DockerLauncher, connect
+from warpgrade_sandbox.protocol import Limits
+
+pytestmark = pytest.mark.docker
+
+ON_SIM = {"device": "sim", "sandbox": "docker", "slots": 1}
+
+
+def slots():
+    return set(connect().containers.list(all=True, filters={"label": LABEL}, ignore_removed=True))
+
+
+@pytest.mark.slow
+def test_containers_are_locked_down_replaced_when_killed_and_removed_at_the_end():
+    others = slots()
+    with Grader(Settings(**ON_SIM)) as grader:
+        grader.warm_up()
+        ours = slots() - others
+        assert sorted(container.labels[LABEL] for container in ours) == ["capture", "replay"]
+        for container in ours:
+            host = container.attrs["HostConfig"]
+            assert (host["NetworkMode"], host["ReadonlyRootfs"], host["CapDrop"]) == ("none", True, ["ALL"])
+            assert (host["Privileged"], host["LogConfig"]["Type"]) == (False, "none")
+            assert host["Memory"] == host["MemorySwap"] > 0 < host["PidsLimit"]
+            assert container.attrs["Config"]["User"] == "65534:65534"
+            assert not any(mount["RW"] for mount in container.attrs["Mounts"])
+            container.kill()
+        assert grader.grade(RIGHT, mode="sample").passed
+    assert not [container for container in slots() - others if container.status == "running"]
+
+
+def test_a_gpu_comes_through_the_toolkit_or_through_device_files():
+    plan = launcher.SlotPlan("replay", "GPU-1234", Limits(), ())
+    toolkit = DockerLauncher(Settings(docker_devices=[])).options(plan)
+    assert ([request.device_ids for request in toolkit["device_requests"]], "devices" in toolkit) == (
+        [["GPU-1234"]],
+        False,
+    )
+    files = DockerLauncher(
+        Settings(docker_devices="/dev/nvidia0,/dev/nvidiactl", docker_mounts="/a,/b:/c")
+    ).options(plan)
+    assert (files["devices"], files["volumes"]) == (
+        ["/dev/nvidia0", "/dev/nvidiactl"],
+        ["/a:/a:ro", "/b:/c:ro"],
+    )
+    assert "device_requests" not in files
+
+
+def test_a_missing_image_says_how_to_build_it():
+    with pytest.raises(SandboxError, match="warpgrade build-image"):
+        Grader(Settings(**ON_SIM, docker_image="warpgrade-absent"))
+
+
+def test_an_image_of_another_version_is_refused(monkeypatch, caplog):
+    monkeypatch.setattr(launcher, "_CODE", "another")
+    with Grader(Settings(**ON_SIM)) as grader:
+        assert outcome(grader.grade(RIGHT)) == ("grader_error", "grader-error")
+    assert "warpgrade build-image" in caplog.text
+
+
+@pytest.mark.slow
+def test_without_landlock_a_container_serves_one_job(monkeypatch):
+    denied = {"names": ["landlock_create_ruleset"], "action": "SCMP_ACT_ERRNO"}
+    profile = json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [denied]})
+    options = DockerLauncher.options
+    monkeypatch.setattr(
+        DockerLauncher,
+        "options",
+        lambda *arguments: options(*arguments) | {"security_opt": [f"seccomp={profile}"]},
+    )
+    leaves_a_file = f"import os\nprint(os.path.exists('/tmp/left'))\nopen('/tmp/left', 'w')\n{RIGHT}"
+    with Grader(Settings(**ON_SIM)) as grader:
+        reports = [grader.grade(leaves_a_file, mode="sample") for _ in range(2)]
+    assert [(report.passed, report.stdout) for report in reports] == [(True, "False\n")] * 2
