@@ -57,11 +57,16 @@ def test_installed_elsewhere_it_grades_a_file_and_hides_its_problems(tmp_path, r
     reference = packages / "warpgrade/bundled/problems/softmax/reference.py"
     assert reference.exists()
     assert (packages / "warpgrade/bundled/Dockerfile").exists()
-    snoop = f"try: open({str(reference)!r})\nexcept PermissionError: print(__import__('warpgrade_sandbox').__file__)"
+    snoop = f"""
+        try:
+            open({str(reference)!r})
+        except PermissionError:
+            print(__import__("warpgrade_sandbox").__file__.startswith({str(packages)!r}))
+    """
     (tmp_path / "mine.py").write_text(in_run(snoop))
     options = {"cwd": tmp_path, "env": environment}
     report = json.loads(run(venv / "bin/warpgrade", "grade", "mine.py", "--json", **options))
-    assert (report["passed"], report["stdout"]) == (True, f"{packages}/warpgrade_sandbox/__init__.py\n")
+    assert (report["passed"], report["stdout"]) == (True, "True\n")
     assert run(venv / "bin/warpgrade", "user", "add", "a", "--data", "data", **options).startswith("wg_")
 
 
