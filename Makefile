@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test quick lint
+.PHONY: run test quick lint bench
 
 run: $(VENV)/installed
 	$(BIN)/warpgrade serve $(ARGS)
@@ -12,6 +12,9 @@ test: $(VENV)/installed
 
 quick: $(VENV)/installed
 	$(BIN)/pytest -m "not slow and not docker" $(ARGS)
+
+bench: $(VENV)/installed
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

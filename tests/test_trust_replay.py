@@ -28,7 +28,7 @@ class Replay:
         self.device = "cuda" if device == "cuda" else "cpu"
         self.arena = Arena(choice, self.device, Limits())
         self.attempt = Attempt(cases[1], choice, is_small=True)
-        self.problem = Problem(self.job)
+        self.problem = Problem(files, task.card)
         self.x, self.y = (
             self.arena.bytes_of(0).view(torch.float32).view(layout.shape),
             self.arena.outputs["y"],

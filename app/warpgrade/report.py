@@ -60,7 +60,9 @@ class Timing(_Model):
     device: str
     simulated: bool
     wall_ms: int
+    stages_ms: dict[str, int] = {}
     kernels: list[KernelTiming] = []
+    disturbed: bool = False
 
 
 class Report(_Model):

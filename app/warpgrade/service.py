@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import cast
 
+from warpgrade.grading.attempt import MadeWay, Request
 from warpgrade.grading.grader import Grader, new_seed
 from warpgrade.problems.folder import bundled_slugs, find_problem
 from warpgrade.report import CaseResult, Mode
@@ -30,7 +31,10 @@ class Service:
             Submissions(database),
         )
         self._grader = grader
-        self._workers = ThreadPoolExecutor(grader.settings.slots, "warpgrade-grade")
+        # With one thread to spare, the grader sees that somebody is waiting whenever there is a backlog.
+        self._workers = ThreadPoolExecutor(grader.slots + 1, "warpgrade-grade")
+        # A slow file starts again here, where such files can never hold more than half the slots.
+        self._slow_workers = ThreadPoolExecutor(max(1, grader.slots // 2), "warpgrade-slow")
         self._followers: dict[str, set[Callable[[], object]]] = defaultdict(set)
         for slug in bundled_slugs():
             self.problems.publish(find_problem(slug))
@@ -39,14 +43,16 @@ class Service:
 
     def close(self) -> None:
         """Finishes the grades in hand. Those still waiting are taken up at the next start."""
+        self._slow_workers.shutdown(wait=False, cancel_futures=True)
         self._workers.shutdown(cancel_futures=True)
+        self._slow_workers.shutdown()
 
     def submit(self, user: User, slug: str, source: bytes, mode: Mode) -> str:
         submission_id = self.submissions.add(user, self.problems.current(slug), source, mode, new_seed())
         self._workers.submit(self._grade, submission_id)
         return submission_id
 
-    def _grade(self, submission_id: str) -> None:
+    def _grade(self, submission_id: str, is_slow: bool = False) -> None:
         try:
             if (submission := self.submissions.begin(submission_id)) is None:
                 return
@@ -56,12 +62,14 @@ class Service:
                 self.submissions.add_event(submission, "case", result)
                 self._wake(submission_id)
 
-            problem, mode = self.problems.version(submission.problem_version_id), cast(Mode, submission.mode)
-            report = self._grader.grade(
-                submission.source, problem, mode=mode, seed=submission.seed, on_case=on_case
-            )
+            problem = self.problems.version(submission.problem_version_id)
+            request = Request(problem, cast(Mode, submission.mode), submission.seed, on_case)
+            report = self._grader.grade_request(submission.source, request, makes_way=not is_slow)
             self.submissions.finish(submission, report)
             self._wake(submission_id)
+        except MadeWay:
+            with contextlib.suppress(RuntimeError):  # the service is closing
+                self._slow_workers.submit(self._grade, submission_id, is_slow=True)
         except Exception:
             log.exception("Submission %s was not graded; it is taken up at the next start.", submission_id)
 

@@ -29,7 +29,10 @@ class Settings(BaseSettings):
     device: Literal["auto", "cuda", "sim"] = "auto"
     sandbox: Literal["auto", "docker", "local", "none"] = "auto"
     sim_gpu: Literal["h100", "a100", "l4", "t4"] = "h100"
-    slots: int = Field(1, ge=1, le=256)
+    slots: int | None = Field(None, ge=1, le=256)
+    gpus: Strings = []
+    gpu_memory_mib: int | None = Field(None, ge=1)
+    hardened: bool = False
 
     data: Path = Field(default_factory=lambda: user_data_path("warpgrade", appauthor=False))
     host: str = "127.0.0.1"

@@ -63,6 +63,7 @@ class Frame(IntEnum):
     DATA = 1  # either way: bytes of the child's channel
     START = 2  # to the slot: a job begins, under this Allowance; sent again, it restarts the clock
     STOP = 3  # to the slot, last in every job: end it if need be, and make the next child
+    IDLE = 6  # to the slot: stop the clock until the next START
     ENDED = 4  # to the service: an Ending
     REFUSED = 5  # to the service: why this slot cannot start, as text
 
@@ -92,6 +93,7 @@ class SlotConfig(Message):
     scratch: str
     scratch_bytes: int  # the hard limit, above any job's
     hidden: list[str]
+    once: bool  # serve one job, with no warming up
     code: str
 
 
@@ -108,7 +110,7 @@ class Ending(Message):
     limit: Limit | None
     output: str
     output_cut: bool
-    reusable: bool
+    starved_seconds: float  # for which it could have run, had others not held the cores
 
 
 class Card(Message):
@@ -344,7 +346,7 @@ FROM_CAPTURE = TypeAdapter[CaptureMessage](Annotated[CaptureMessage, Field(discr
 
 class ReplayJob(Message):
     task: Task
-    seed: int
+    seed: int | None  # None for a rehearsal, which is answered with Replayed and followed by a job
     draws: list[Draw]
     rules: list[str]
     files: dict[str, str]  # the problem's Python, by file name
@@ -381,6 +383,7 @@ class Replayed(Message):
 
     type: Literal["replayed"] = "replayed"
     times: list[KernelTime] = []
+    disturbed: bool = False
     failed: Checked | None = None
 
 

@@ -14,7 +14,7 @@ _BETTER_DEVICE = (
 
 
 def examine_and_advise(settings: Settings) -> None:
-    with Grader(settings.model_copy(update={"slots": 1})) as grader:
+    with Grader(settings, once=True) as grader:
         machine = grader.machine
         device = "cuda" if machine.gpus else f"sim, as an {settings.sim_gpu.upper()}"
         print(f"Device:  {device}, because {machine.device_reason}.")
@@ -23,8 +23,8 @@ def examine_and_advise(settings: Settings) -> None:
         print(f"Sandbox: {machine.launcher.name}, because {machine.sandbox_reason}.")
         if machine.launcher.name != "docker":
             print(f"         In production use docker, for its hard limits: {_way_to_docker(settings)}.")
-        grader.warm_up()
         slug = bundled_slugs()[0]
+        grader.warm_up(slug)
         solution = min((BUNDLED_PROBLEMS / slug / "solutions" / "accepted").glob("*.py"))
         report = grader.grade(solution.read_bytes(), slug, mode="sample")
     if not report.passed:

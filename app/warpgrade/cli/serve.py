@@ -34,8 +34,12 @@ def run_server(settings: Settings) -> None:
             print(f"The first instructor's token, shown only now:\n  {token}\nGrade a file with it:")
             print(f'  curl -H "Authorization: Bearer {token}" -F file=@kernel.py \\')
             print(f'    "{url}/api/v1/problems/softmax/submissions?wait=60"')
-        device, sandbox = "cuda" if grader.machine.gpus else "sim", grader.machine.launcher.name
-        print(f"Listening on {url} (device {device}, sandbox {sandbox}, data in {settings.data})", flush=True)
+        device = ("cuda, hardened" if settings.hardened else "cuda") if grader.machine.gpus else "sim"
+        sandbox = grader.machine.launcher.name
+        print(
+            f"Listening on {url} (device {device}, sandbox {sandbox}, {grader.slots} slots, data in {settings.data})",
+            flush=True,
+        )
         config = uvicorn.Config(
             create_app(service), log_level="warning", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
         )

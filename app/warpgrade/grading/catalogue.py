@@ -74,6 +74,7 @@ CATALOGUE: dict[str, Entry] = {
     "notebook": Entry(None),
     "case-skipped": Entry(None),
     "output-cut": Entry(None),
+    "timing-disturbed": Entry(None),
     "no-sandbox": Entry(None),
 }
 

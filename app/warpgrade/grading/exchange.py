@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -33,6 +34,7 @@ from warpgrade_sandbox.protocol import (
 log = logging.getLogger(__name__)
 
 _SUPERVISOR_GRACE_SECONDS = 60
+_TICK_SECONDS = 0.25
 
 
 @dataclass
@@ -60,18 +62,20 @@ class Exchange:
         self.outcome = Outcome()
         limits = self._task.limits
         # Replay's own time starts to count when capture has ended.
-        self._longest_seconds = limits.capture_seconds + limits.replay_seconds
+        longest_seconds = limits.capture_seconds + limits.replay_seconds
+        self._abandon_at = time.monotonic() + 2 * longest_seconds + _SUPERVISOR_GRACE_SECONDS
+        self.capture_ended_at: float | None = None
         capture.start(limits.capture_seconds, limits, lambda event: self._events.put(("capture", event)))
         capture.send(capture_job)
-        replay.start(self._longest_seconds, limits, lambda event: self._events.put(("replay", event)))
+        replay.start(longest_seconds, limits, lambda event: self._events.put(("replay", event)))
         replay.send(replay_job)
 
-    def check(self) -> Iterator[str]:
-        """Yields the name of each case as it is checked, until capture has ended and none is left."""
+    def check(self) -> Iterator[str | None]:
+        """Until capture has ended and all is checked: each case's name as it is, and None now and then."""
         outcome, reported = self.outcome, 0
         while not (outcome.capture_ending and (reported == len(outcome.claims) or outcome.replay_ending)):
             self._handle_next()
-            yield from list(outcome.checked)[reported:]
+            yield from [*list(outcome.checked)[reported:], None]
             reported = len(outcome.checked)
 
     def finish(self, timed: bool) -> None:
@@ -81,8 +85,10 @@ class Exchange:
 
     def _handle_next(self) -> None:
         try:
-            role, event = self._events.get(timeout=self._longest_seconds + _SUPERVISOR_GRACE_SECONDS)
+            role, event = self._events.get(timeout=_TICK_SECONDS)
         except queue.Empty:
+            if time.monotonic() < self._abandon_at:
+                return
             self._capture.abandon()
             self._replay.abandon()
             raise SandboxError("A sandbox stopped answering.") from None
@@ -93,7 +99,7 @@ class Exchange:
     def _from_capture(self, event: bytes | Ending) -> None:
         outcome = self.outcome
         if isinstance(event, Ending):
-            outcome.capture_ending = event
+            outcome.capture_ending, self.capture_ended_at = event, time.monotonic()
             self._capture.stop()
             self._replay.restart_clock(self._task.limits.replay_seconds, self._task.limits)
         elif not (outcome.captured or outcome.is_malformed):

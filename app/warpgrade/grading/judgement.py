@@ -35,7 +35,7 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 
 class Judgement:
     def __init__(self, spec: ProblemSpec, task: Task, source: str, outcome: Outcome) -> None:
-        self._spec, self._task, self._source, self._outcome = spec, task, source, outcome
+        self._spec, self.task, self._source, self.outcome = spec, task, source, outcome
         self.findings = [*self._stage_findings()]
         self.cases = []
         for case in task.cases:
@@ -54,7 +54,7 @@ class Judgement:
         return not any(item.severity == "error" for item in self.findings)
 
     def _stage_findings(self) -> Iterator[Finding]:
-        outcome, task = self._outcome, self._task
+        outcome, task = self.outcome, self.task
         capture = outcome.capture_ending
         yield from map(from_remark, outcome.notes.values())
         if capture and capture.output_cut:
@@ -74,7 +74,7 @@ class Judgement:
             yield finding("kernel-crashed", "The compiler or the executor crashed on your kernel.")
 
     def _case_findings(self, case: Case) -> Iterator[Finding]:
-        claim, checked = self._outcome.claims[case.name], self._outcome.checked.get(case.name)
+        claim, checked = self.outcome.claims[case.name], self.outcome.checked.get(case.name)
         failures: list[Remark] = [claim] if claim else []
         if checked and checked.failure and (not claim or checked.failure.code in _ABOUT_A_LAUNCH_ITSELF):
             failures.insert(0, checked.failure)
@@ -89,7 +89,7 @@ class Judgement:
             yield from map(from_remark, failures)
 
     def _case_result(self, case: Case, findings: list[Finding]) -> CaseResult:
-        checked = self._outcome.checked.get(case.name)
+        checked = self.outcome.checked.get(case.name)
         return CaseResult(
             name=case.name,
             group=next(spec.group for spec in self._spec.cases if spec.name == case.name),
@@ -101,8 +101,8 @@ class Judgement:
         )
 
     def _result_findings(self) -> list[Finding]:
-        returned = self._outcome.returned
-        if self._task.entry != "run" or (returned and returned.is_true and returned.text == "True"):
+        returned = self.outcome.returned
+        if self.task.entry != "run" or (returned and returned.is_true and returned.text == "True"):
             return []
         if returned is None:
             return [_malformed()] if self.is_passing else []
@@ -119,8 +119,8 @@ class Judgement:
     def _rule_findings(self) -> list[Finding]:
         """A broken rule is a lead for a wrong kernel, and a note or a violation for a right one."""
         findings = []
-        is_right = not any(checked.failure for checked in self._outcome.checked.values()) or self.is_passing
-        for breach in (breach for checked in self._outcome.checked.values() for breach in checked.breaches):
+        is_right = not any(checked.failure for checked in self.outcome.checked.values()) or self.is_passing
+        for breach in (breach for checked in self.outcome.checked.values() for breach in checked.breaches):
             rule = self._spec.rules[breach.code]
             findings.append(
                 Finding(
@@ -134,7 +134,7 @@ class Judgement:
         return findings
 
     def kernel_timings(self) -> list[KernelTiming]:
-        cases = {case.name: case for case in self._task.cases}
+        cases = {case.name: case for case in self.task.cases}
         return [
             KernelTiming(
                 shape=cases[time.case].shape,
@@ -142,7 +142,7 @@ class Judgement:
                 us=round(time.microseconds, 2),
                 gbps=round(cases[time.case].minimum_bytes / time.microseconds / 1000, 1),
             )
-            for time in (self._outcome.replayed.times if self._outcome.replayed and self.is_passing else ())
+            for time in (self.outcome.replayed.times if self.outcome.replayed and self.is_passing else ())
         ]
 
 

@@ -33,6 +33,7 @@ class SlotPlan:
     gpu: str | None  # an index or a UUID
     limits: Limits  # the most that any job here will be allowed
     hidden: tuple[str, ...]
+    once: bool = False
 
     @property
     def scratch_bytes(self) -> int:
@@ -47,6 +48,7 @@ class SlotPlan:
             scratch=scratch,
             scratch_bytes=self.scratch_bytes,
             hidden=list(self.hidden),
+            once=self.once,
             code=_CODE,
         ).model_dump_json()
 

@@ -1,17 +1,15 @@
 """Which sandbox and device this machine will use, and why."""
 
 import importlib.util
-import os
 import platform
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import pynvml
-
 from warpgrade.errors import SandboxError, UsageError
 from warpgrade.isolation.containers import DockerLauncher
+from warpgrade.isolation.gpus import Gpu, installed_gpus, select
 from warpgrade.isolation.launcher import Launcher
 from warpgrade.isolation.local import LocalLauncher, slot_environment
 from warpgrade.settings import Settings
@@ -22,13 +20,6 @@ Ways forward:
   - Run warpgrade on Linux 5.13 or later; on Windows, WSL 2 is that.
   - Send the file to a warpgrade server, such as your course's."""
 _WITHOUT_A_SANDBOX = "\n  - For a file that you trust, pass `--sandbox none`."
-
-
-@dataclass(frozen=True)
-class Gpu:
-    uuid: str
-    name: str
-    memory_bytes: int
 
 
 @dataclass(frozen=True)
@@ -43,10 +34,18 @@ def examine(settings: Settings) -> Machine:
     launcher, sandbox_reason = _choose_sandbox(settings)
     if settings.device == "sim":
         return Machine(launcher, sandbox_reason, (), "it was asked for")
-    gpus, obstacle = _find_gpus()
-    obstacle = obstacle or _gpu_obstacle(launcher)
+    installed = installed_gpus()
+    gpus = select(installed or [], settings.gpus)
+    if gpus:
+        obstacle = _gpu_obstacle(launcher)
+    else:
+        obstacle = (
+            "no NVIDIA driver answers on this machine" if installed is None else "no NVIDIA GPU is visible"
+        )
     if obstacle is None:
-        return Machine(launcher, sandbox_reason, gpus, f"this machine has an {gpus[0].name}")
+        return Machine(
+            launcher, sandbox_reason, gpus, "this machine has " + ", ".join(gpu.name for gpu in gpus)
+        )
     if settings.device == "cuda":
         raise UsageError(
             f"The device cuda cannot be used: {obstacle}. Pass `--device sim` to grade without it."
@@ -89,28 +88,6 @@ def _confinement_obstacle() -> str | None:
         ).stdout.strip()
         or None
     )
-
-
-def _find_gpus() -> tuple[tuple[Gpu, ...], str | None]:
-    try:
-        pynvml.nvmlInit()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        gpus = [
-            Gpu(
-                pynvml.nvmlDeviceGetUUID(h),
-                pynvml.nvmlDeviceGetName(h),
-                pynvml.nvmlDeviceGetMemoryInfo(h).total,
-            )
-            for h in handles
-        ]
-    except pynvml.NVMLError:
-        return (), "no NVIDIA driver answers on this machine"
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        names = [name.strip() for name in visible.split(",") if name.strip()]
-        gpus = [
-            gpu for i, gpu in enumerate(gpus) if any(n == str(i) or gpu.uuid.startswith(n) for n in names)
-        ]
-    return tuple(gpus), None if gpus else "no NVIDIA GPU is visible"
 
 
 def _gpu_obstacle(launcher: Launcher) -> str | None:

@@ -1,4 +1,4 @@
-"""A fixed number of slots of one plan, replaced in the background as they retire."""
+"""A fixed number of slots of one plan, refilled and replaced in the background."""
 
 import contextlib
 import logging
@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Launcher, SlotPlan
-from warpgrade.isolation.slot import Job, Slot
+from warpgrade.isolation.slot import Event, Job, Slot
+from warpgrade_sandbox.protocol import FROM_REPLAY, Ending, Replayed, ReplayJob
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +22,10 @@ class Pool:
         self._changed = threading.Condition()
         self._slots: set[Slot] = set()
         self._idle: deque[Slot] = deque()
-        self._launching = 0
+        self._launching = self._waiting = 0
         self._failure: SandboxError | None = None
         self._closed = False
+        self.rehearsal: ReplayJob | None = None  # what a new child does before it is offered
 
     def fill(self) -> None:
         with self._changed:
@@ -46,6 +48,28 @@ class Pool:
             self._changed.notify_all()
 
     def _on_ready(self, slot: Slot) -> None:
+        # On a GPU a rehearsal pays even in a rush: it keeps that work out of the timed sections' way.
+        if self.rehearsal and (self._plan.gpu or not self._waiting):
+            self._rehearse(slot, self.rehearsal)
+        else:
+            self._offer(slot)
+
+    def _rehearse(self, slot: Slot, rehearsal: ReplayJob) -> None:
+        job = Job(slot)
+
+        def on_event(event: Event) -> None:
+            if isinstance(event, bytes) and isinstance(FROM_REPLAY.validate_json(event), Replayed):
+                job.stop_clock()
+                self._offer(slot)
+            elif isinstance(event, bytes | Ending):
+                log.warning("A rehearsal failed, so there is none until the next grade: %r", event)
+                self.rehearsal = None
+                job.stop()
+
+        job.start(rehearsal.task.limits.replay_seconds, rehearsal.task.limits, on_event)
+        job.send(rehearsal)
+
+    def _offer(self, slot: Slot) -> None:
         with self._changed:
             self._idle.append(slot)
             self._changed.notify_all()
@@ -55,28 +79,34 @@ class Pool:
             self._slots.discard(slot)
             if slot in self._idle:
                 self._idle.remove(slot)
-            if slot.has_worked:
+            if slot.has_worked and (self._waiting or not self._plan.once):
                 self.fill()
-            elif not self._closed:  # tried again at the next lease, not in a loop
+            elif not (slot.has_worked or self._closed):  # tried again at the next lease, not in a loop
                 self._failure = slot.failure
                 log.debug("%s", slot.failure)
             self._changed.notify_all()
 
-    def _wait_for_idle(self) -> None:
-        if not self._idle:
+    def _wait_for_idle(self, count: int) -> None:
+        if len(self._slots) < self._size:
             self.fill()
-        self._changed.wait_for(lambda: self._idle or not (self._slots or self._launching), _WAIT_SECONDS)
+        self._changed.wait_for(
+            lambda: len(self._idle) >= min(count, len(self._slots) + self._launching), _WAIT_SECONDS
+        )
         if self._closed or not self._idle:
             raise self._failure or SandboxError("No sandbox became ready.")
 
-    def wait_until_ready(self) -> None:
+    def wait_until_full(self) -> None:
         with self._changed:
-            self._wait_for_idle()
+            self._wait_for_idle(self._size)
 
     @contextlib.contextmanager
     def lease(self) -> Iterator[Job]:
         with self._changed:
-            self._wait_for_idle()
+            self._waiting += 1
+            try:
+                self._wait_for_idle(1)
+            finally:
+                self._waiting -= 1
             job = Job(self._idle.popleft())
         try:
             yield job

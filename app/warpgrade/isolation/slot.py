@@ -85,8 +85,6 @@ class Slot:
                 listener, self._listener = self._listener, lambda event: None
                 partial, received, self.ready = bytearray(), 0, None
                 listener(ending)
-                if not ending.reusable:
-                    return "it was retired"
                 continue
             if (received := received + len(payload)) > self._allowed_bytes + MIB:
                 raise ValueError("more data than a supervisor lets through")
@@ -120,6 +118,9 @@ class Job:
 
     def restart_clock(self, seconds: float, limits: Limits) -> None:
         self._write(Frame.START, Allowance(seconds=seconds, limits=limits).model_dump_json().encode())
+
+    def stop_clock(self) -> None:
+        self._write(Frame.IDLE, b"")
 
     def send(self, message: Message) -> None:
         self._write(Frame.DATA, message.to_line())

@@ -102,6 +102,7 @@ class _Capture:
                     failure = None
                 elif not is_example and isinstance(error, Fault):
                     failure = remark(failure.code, f"At {case.label}: {failure.message}", failure.line)
+            self._placement.skipped_a_launch = False
             _flush_output()
             self._channel.send(recorder.finish(case.name, failure))
             return not (is_example and failure)

@@ -39,6 +39,7 @@ class LaunchObserver:
                     )
             if self.recorder:
                 self.recorder.add(calls)
+            self._placement.skipped_a_launch = not self.executes
             if self.executes:
                 self._execute(call)
 

@@ -84,8 +84,8 @@ class _Printer:
             case FunctionType(arguments, results):
                 return f"({', '.join(map(_type, arguments))}) -> ({', '.join(map(_type, results))})"
             case Numbers(literals, type_) if type_.shape and len(literals) in (1, type_.lanes):
-                items = _nested(literals, type_.shape) if literals[1:] else literals[0]
-                return f"dense<{items}> : {_type(type_)}"
+                listed = _nested(literals, type_.shape) if literals[1:] else literals[0]
+                return f"dense<{listed}> : {_type(type_)}"
             case Numbers((literal,), type_):
                 return f"{literal} : {_type(type_)}"
         raise malformed("an operation has an unknown attribute")

@@ -1,9 +1,12 @@
 """Judges one case's recording."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+
+import torch
 
 from warpgrade_sandbox.cuda_driver import DeviceFault
 from warpgrade_sandbox.diagnose.evidence import Evidence, Node
@@ -50,6 +53,14 @@ def at_case(fault: Fault, case: Case) -> Remark:
     return remark(code, f"At {case.label}: {message}", line)
 
 
+@contextlib.contextmanager
+def out_of_gpu_memory_as_fault() -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError:
+        raise Fault("gpu-memory-limit", "The GPU memory ran out while the kernel was checked.") from None
+
+
 def _finite(number: float | None) -> float | None:
     return number if number is not None and math.isfinite(number) else None
 
@@ -76,7 +87,8 @@ class Checker:
         ]
         for attempt in attempts:
             try:
-                self._try(attempt, is_only_choice=len(attempts) == 1)
+                with out_of_gpu_memory_as_fault():
+                    self._try(attempt, is_only_choice=len(attempts) == 1)
             except Fault as fault:
                 attempt.fault = fault.with_traceback(None)  # lets go of the arena
                 attempt.gpu_runners.clear()
@@ -115,7 +127,9 @@ class Checker:
                     self.trial(attempt, runner, draw, runner.run)
             finally:
                 if attempt.is_small and not attempt.case.optional:
-                    attempt.breaches += self._problem.breaches(self._evidence(attempt, runner))
+                    attempt.breaches += self._problem.breaches(
+                        self._job.rules, self._evidence(attempt, runner)
+                    )
 
     def _on_gpu(self, attempt: Attempt) -> None:
         arena = Arena(attempt.choice, "cuda", self._job.task.limits)

@@ -1,42 +1,77 @@
 """One replay: check each recording as it arrives, then time the kernel."""
 
+import queue
+import threading
+
 from warpgrade_sandbox import cuda_driver
 from warpgrade_sandbox.channel import Channel
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.protocol import TO_REPLAY, Card, Finish, Kernel, ProblemBroken, Replayed, ReplayJob
-from warpgrade_sandbox.replay.checker import Checker
+from warpgrade_sandbox.protocol import (
+    TO_REPLAY,
+    Card,
+    Finish,
+    Kernel,
+    ProblemBroken,
+    Recording,
+    Replayed,
+    ReplayJob,
+)
+from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem, ProblemError
+from warpgrade_sandbox.replay.rehearsal import rehearse
 from warpgrade_sandbox.replay.timing import Timer
 
 
 def serve(channel: Channel, real_card: Card | None) -> None:
-    job = ReplayJob.model_validate_json(channel.receive())
-    if real_card:
-        cuda_driver.limit_allocator(real_card, job.task.limits.gpu_memory_mib)
+    problem = None
     try:
-        channel.send(_replay(job, channel, has_gpu=real_card is not None))
+        while True:
+            job = ReplayJob.model_validate_json(channel.receive())
+            if real_card:
+                cuda_driver.limit_allocator(real_card, job.task.limits.gpu_memory_mib)
+            if problem is None or problem.files != job.files:
+                problem = Problem(job.files, real_card or job.task.card)
+            problem.begin(job.seed)
+            if job.seed is not None:
+                channel.send(_replay(job, problem, channel, has_gpu=real_card is not None))
+                return
+            rehearse(job, problem, has_gpu=real_card is not None)
+            channel.send(Replayed())
     except ProblemError as error:
         channel.send(ProblemBroken(detail=str(error)))
 
 
-def _replay(job: ReplayJob, channel: Channel, has_gpu: bool) -> Replayed:
+def _receive(
+    channel: Channel, kernels: Kernels, inbox: queue.SimpleQueue[Recording | Finish | Exception]
+) -> None:
+    """On a thread of its own, so that a kernel starts to compile while earlier cases are still checked."""
+    try:
+        while True:
+            message = TO_REPLAY.validate_json(channel.receive())
+            kernels.add(message) if isinstance(message, Kernel) else inbox.put(message)
+    except Exception as error:
+        inbox.put(error)
+
+
+def _replay(job: ReplayJob, problem: Problem, channel: Channel, has_gpu: bool) -> Replayed:
     cases = {case.name: case for case in job.task.cases}
-    problem = Problem(job)
     kernels = Kernels(job.task.card, compiles=has_gpu)
     checker = Checker(job, problem, kernels, has_gpu)
-    while not isinstance(message := TO_REPLAY.validate_json(channel.receive()), Finish):
-        if isinstance(message, Kernel):
-            kernels.add(message)
-        else:
-            channel.send(checker.check(cases[message.case], message))
+    inbox = queue.SimpleQueue[Recording | Finish | Exception]()
+    threading.Thread(target=_receive, args=(channel, kernels, inbox), daemon=True).start()
+    while not isinstance(message := inbox.get(), Finish):
+        if isinstance(message, Exception):
+            raise message
+        channel.send(checker.check(cases[message.case], message))
     if not (message.timed and checker.to_time):
         return Replayed()
     timer, times = Timer(job, problem, checker), []
     for attempt in checker.to_time:
         try:
-            times += timer.time(attempt)
+            with out_of_gpu_memory_as_fault():
+                times += timer.time(attempt)
         except Fault as fault:
             attempt.fault = fault
             return Replayed(failed=attempt.result())
-    return Replayed(times=times)
+    return Replayed(times=times, disturbed=timer.was_disturbed)

@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import hashlib
-import itertools
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -13,7 +13,7 @@ from warpgrade_sandbox import launching, triton_compat
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.modules import compile_source, execute_module
-from warpgrade_sandbox.protocol import Case, Draw, Layout, Remark, ReplayJob
+from warpgrade_sandbox.protocol import Card, Case, Draw, Layout, Remark
 from warpgrade_sandbox.triton_compat import Call
 
 Tensors = dict[str, torch.Tensor]
@@ -45,19 +45,23 @@ class _ReferenceObserver:
 
 
 class Problem:
-    def __init__(self, job: ReplayJob) -> None:
-        self._job = job
-        self._draws_made = itertools.count()
+    def __init__(self, files: dict[str, str], card: Card) -> None:
+        self.files = files
+        self.begin(None)
         self._observer = _ReferenceObserver()
-        triton_compat.install(job.task.card, self._observer)
+        triton_compat.install(card, self._observer)
         with _authors_code():
-            self._code = execute_module(compile_source(job.files["problem.py"], "problem.py"))
-            self._reference = execute_module(compile_source(job.files["reference.py"], "reference.py"))
+            self._code = execute_module(compile_source(files["problem.py"], "problem.py"))
+            self._reference = execute_module(compile_source(files["reference.py"], "reference.py"))
+
+    def begin(self, seed: int | None) -> None:
+        self._seed, self._draws_made = seed, Counter[str]()
 
     def fresh_inputs(self, case: Case, draw: Draw, device: str) -> Callable[[], Tensors]:
         """Inputs that no launch has seen. Each call of the result makes the same ones again."""
-        key = f"{self._job.seed}/{case.name}/{draw.name}/{next(self._draws_made)}"
-        seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) >> 1
+        key = f"{self._seed}/{device}/{case.name}/{draw.name}"
+        self._draws_made[key] += 1
+        seed = int.from_bytes(hashlib.sha256(f"{key}/{self._draws_made[key]}".encode()).digest()[:8]) >> 1
         generator = torch.cuda.default_generators[0] if device == "cuda" else torch.default_generator
 
         def make() -> Tensors:
@@ -111,11 +115,10 @@ class Problem:
 
         return launch, {name: tensors[name] for name in case.outputs}
 
-    def breaches(self, evidence: Evidence) -> list[Remark]:
+    def breaches(self, rules: list[str], evidence: Evidence) -> list[Remark]:
         with _authors_code():
             answers = {
-                code: getattr(self._code, "rule_" + code.replace("-", "_"))(evidence)
-                for code in self._job.rules
+                code: getattr(self._code, "rule_" + code.replace("-", "_"))(evidence) for code in rules
             }
             return [remark(code, *answer) for code, answer in answers.items() if answer]
 

@@ -14,24 +14,32 @@ from warpgrade_sandbox.replay.checker import Attempt, Checker
 from warpgrade_sandbox.replay.problem import Problem
 from warpgrade_sandbox.replay.runners import GpuRunner
 
+FLUSH_BYTES = 256 * MIB  # as triton.testing.do_bench clears
+_MAX_FLUSHES = 32
 _ROUNDS = 15
 _ROUNDS_PER_CONFIG = 3
-_FLUSH_BYTES = 256 * MIB  # as triton.testing.do_bench clears
-_MAX_FLUSHES = 32
 _PATIENCE_SECONDS = 1.0  # a slow kernel gets fewer rounds, not a time limit
+
+# The GPU gives each busy process about 2 ms in turn, so a burst of this length meets any other.
+_BURST_SECONDS = 0.005
+_SHARED_SLOWDOWN = 1.25
+
+Span = tuple[Any, Any]  # two CUDA events
+
+
+def _seconds(spans: list[Span]) -> list[float]:
+    torch.cuda.synchronize()
+    return [max(1e-9, start.elapsed_time(end) / 1000) for start, end in spans]
 
 
 class Stopwatch:
     def __init__(self) -> None:
-        self._junk = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+        self._junk = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
         self._flushes: dict[str, int] = {}
         self._flush_seconds = math.inf
-        for _ in range(2):
-            start, end = self.measure("flush", self._junk.zero_)
-            end.synchronize()
-            self._flush_seconds = start.elapsed_time(end) / 1000
+        self._flush_seconds = min(_seconds([self.measure("flush", self._junk.zero_) for _ in range(4)]))
 
-    def measure(self, name: str, enqueue: Callable[[], object]) -> tuple[Any, Any]:
+    def measure(self, name: str, enqueue: Callable[[], object]) -> Span:
         # Flushing goes on until all the work is queued, so that the GPU never waits for Python.
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         for _ in range(self._flushes.get(name, 2)):
@@ -44,18 +52,32 @@ class Stopwatch:
         self._flushes[name] = max(1, min(needed, _MAX_FLUSHES))
         return start, end
 
-
-def _median_microseconds(events: list[tuple[Any, Any]]) -> float:
-    torch.cuda.synchronize()
-    return max(1e-3, 1000 * float(statistics.median(start.elapsed_time(end) for start, end in events)))
+    def gpu_is_shared(self) -> bool:
+        """Whether a burst of flushes takes longer than its parts, as it does while another process works."""
+        count = math.ceil(_BURST_SECONDS / self._flush_seconds)
+        self._flushes.pop("burst", None)
+        burst = self.measure("burst", lambda: [self._junk.zero_() for _ in range(count)])
+        return _seconds([burst])[0] > _SHARED_SLOWDOWN * count * self._flush_seconds
 
 
 class Timer:
     def __init__(self, job: ReplayJob, problem: Problem, checker: Checker) -> None:
         self._draw, self._problem, self._checker = job.draws[0], problem, checker
-        self._stopwatch = Stopwatch()
+        self.was_disturbed = False
+
+    @functools.cached_property
+    def _stopwatch(self) -> Stopwatch:
+        return Stopwatch()
 
     def time(self, attempt: Attempt) -> list[KernelTime]:
+        """Times once more if another process was seen at work."""
+        times = self._time_once(attempt)
+        if self._stopwatch.gpu_is_shared():
+            times = self._time_once(attempt)
+            self.was_disturbed |= self._stopwatch.gpu_is_shared()
+        return times
+
+    def _time_once(self, attempt: Attempt) -> list[KernelTime]:
         case, runner = attempt.case, self._fastest(attempt)
         # The baselines' outputs answer inputs that the student's kernel never gets.
         inputs = self._problem.fresh_inputs(case, self._draw, "cuda")()
@@ -67,37 +89,34 @@ class Timer:
         }
         for baseline in baselines.values():
             baseline()
-        events: dict[str, list[tuple[Any, Any]]] = {name: [] for name in ("submission", *baselines)}
+        spans: dict[str, list[Span]] = {name: [] for name in ("submission", *baselines)}
         deadline = time.monotonic() + _PATIENCE_SECONDS
         for done in range(_ROUNDS):
             if done >= _ROUNDS_PER_CONFIG and time.monotonic() > deadline:
                 break
-            events["submission"].append(self._checked_launch(attempt, runner))
+            spans["submission"].append(self._checked_launch(attempt, runner))
             for name, baseline in baselines.items():
-                events[name].append(self._stopwatch.measure(name, baseline))
+                spans[name].append(self._stopwatch.measure(name, baseline))
         return [
             KernelTime.model_validate(
-                {"case": case.name, "name": name, "microseconds": _median_microseconds(pairs)}
+                {"case": case.name, "name": name, "microseconds": 1e6 * statistics.median(_seconds(found))}
             )
-            for name, pairs in events.items()
+            for name, found in spans.items()
         ]
 
     def _fastest(self, attempt: Attempt) -> GpuRunner:
-        def microseconds(runner: GpuRunner) -> float:
-            return _median_microseconds(
-                [self._checked_launch(attempt, runner) for _ in range(_ROUNDS_PER_CONFIG)]
-            )
+        def seconds(runner: GpuRunner) -> float:
+            spans = [self._checked_launch(attempt, runner) for _ in range(_ROUNDS_PER_CONFIG)]
+            return statistics.median(_seconds(spans))
 
-        return (
-            min(attempt.gpu_runners, key=microseconds) if attempt.gpu_runners[1:] else attempt.gpu_runners[0]
-        )
+        return min(attempt.gpu_runners, key=seconds) if attempt.gpu_runners[1:] else attempt.gpu_runners[0]
 
-    def _checked_launch(self, attempt: Attempt, runner: GpuRunner) -> tuple[Any, Any]:
-        events = []
+    def _checked_launch(self, attempt: Attempt, runner: GpuRunner) -> Span:
+        stopwatch, spans = self._stopwatch, []
 
         def run() -> None:
-            events.append(self._stopwatch.measure("submission", runner.enqueue))
+            spans.append(stopwatch.measure("submission", runner.enqueue))
             runner.finish()
 
         self._checker.trial(attempt, runner, self._draw, run)
-        return events[0]
+        return spans[0]

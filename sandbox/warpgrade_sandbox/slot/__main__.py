@@ -19,7 +19,7 @@ def main() -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):  # the service has gone
         try:
             config = _read_config(sys.argv[1])
-            is_reusable = _check_host(config)
+            is_reusable = _check_host(config) and not config.once
             has_tmpfs = config.confinement == "container" or (
                 config.confinement == "local"
                 and linux.enter_namespaces(config.scratch, config.scratch_bytes, 2 * MAX_SCRATCH_FILES)

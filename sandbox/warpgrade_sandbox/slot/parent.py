@@ -34,7 +34,8 @@ def serve(config: SlotConfig, control: socket.socket) -> None:
     importlib.import_module(f"warpgrade_sandbox.{config.role}.job")
     torch.set_num_threads(1)
     tempfile.tempdir = config.scratch
-    warm_up(None)
+    if not config.once:
+        warm_up(None)
     gc.collect()
     gc.freeze()
     linux.adopt_orphans()
@@ -79,7 +80,8 @@ def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoRetur
         card = cuda_driver.open_context() if config.gpu else None
         if is_confined:
             seccomp.restrict(config.gpu)
-        warm_up(card)
+        if config.role == "capture" and not config.once:  # replay has its rehearsal
+            warm_up(card)
         channel = Channel(_INCOMING, _OUTGOING)
         channel.send(Ready(triton=triton_compat.VERSION, torch=str(torch.__version__), card=card))
         sys.modules[f"warpgrade_sandbox.{config.role}.job"].serve(channel, card)

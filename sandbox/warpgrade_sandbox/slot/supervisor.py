@@ -6,11 +6,12 @@ import select
 import shutil
 import signal
 import socket
+import subprocess
 import tempfile
 import time
 
 from warpgrade_sandbox.protocol import FRAME_HEADER, KIB, MIB, Allowance, Ending, Frame, Limit, SlotConfig
-from warpgrade_sandbox.slot.usage import Meter
+from warpgrade_sandbox.slot.usage import CpuTimes, Meter
 
 POLL_SECONDS = 0.02
 _REAPING_SECONDS = 30
@@ -49,7 +50,7 @@ class Refusal(Exception):
 def supervise(
     config: SlotConfig, service: Service, parent: socket.socket, meter: Meter, reusable: bool
 ) -> None:
-    while _Child(config, service, parent, meter).serve(reusable):
+    while _Child(config, service, parent, meter).serve() and reusable:
         pass
 
 
@@ -78,28 +79,36 @@ class _Child:
         self._relayed_bytes = 0
         self._allowance: Allowance | None = None
         self._deadline = 0.0
+        self._started = CpuTimes()
 
-    def serve(self, reusable: bool) -> bool:
-        """Sees one job through. Returns whether the slot can take another."""
+    def serve(self) -> bool:
+        """Sees one job through. Returns whether nothing of it is left."""
         limit = self._watch()
-        status = self._kill()
+        starved_seconds = self._meter.starved_seconds(self._pid, self._started) if limit == "time" else 0.0
+        os.killpg(self._pid, signal.SIGKILL)
+        # Closing a CUDA context takes a while, and a service that said STOP has no use for the status.
+        status = None if self._stopped else self._reap()
+        for pipe in list(self._open):
+            while self._relay(pipe):
+                pass
+        output = self._output.decode(errors="replace")
         if self._allowance is None and not self._stopped:
-            raise Refusal(f"its child ended with status {status}: {self._output.decode(errors='replace')}")
-        limit = limit or self._too_much_relayed()
-        for pipe in (self._to_child, self._from_child, self._printed, self._exit):
-            os.close(pipe)
-        reusable = reusable and limit is None and status is not None and self._clean()
+            raise Refusal(f"its child ended with status {status}: {output}")
         ending = Ending(
             status=-signal.SIGKILL if status is None else status,
-            limit=limit,
-            output=self._output.decode(errors="replace"),
+            limit=limit or self._too_much_relayed(),
+            output=output,
             output_cut=self._output_cut,
-            reusable=reusable,
+            starved_seconds=starved_seconds,
         )
         self._service.send(Frame.ENDED, ending.model_dump_json().encode())
+        if self._stopped:
+            status = self._reap()
+        for pipe in (self._to_child, self._from_child, self._printed, self._exit):
+            os.close(pipe)
         while not self._stopped:  # what was already on its way must not reach the next child
             self._stopped = self._service.receive()[0] == Frame.STOP
-        return reusable
+        return status is not None and self._clean()
 
     def _watch(self) -> Limit | None:
         next_poll = 0.0
@@ -137,6 +146,9 @@ class _Child:
                 self._output_cut = False
             self._allowance = Allowance.model_validate_json(payload)
             self._deadline = time.monotonic() + self._allowance.seconds
+            self._started = self._meter.cpu_times(self._pid)
+        elif kind == Frame.IDLE:
+            self._allowance = None
         else:
             self._stopped = True
 
@@ -170,24 +182,23 @@ class _Child:
         is_over = self._allowance and self._relayed_bytes > self._allowance.limits.recording_mib * MIB
         return "recording" if is_over else None
 
-    def _kill(self) -> int | None:
-        """Ends the child and all that it started. None if some of them would not die."""
+    def _reap(self) -> int | None:
+        """Waits for the child and all that it started. None if some of them would not die."""
         self._parent.settimeout(_REAPING_SECONDS)
         try:
             self._parent.send(b"!")
-            status = int(self._parent.recv(32))
+            return int(self._parent.recv(32))
         except (OSError, ValueError):
-            with contextlib.suppress(OSError):
-                os.killpg(self._pid, signal.SIGKILL)
             return None
-        for pipe in list(self._open):
-            while self._relay(pipe):
-                pass
-        return status
 
     def _clean(self) -> bool:
         try:
             shutil.rmtree(self._folder)
-        except (OSError, RecursionError):
-            return False
-        return True
+        except (
+            OSError,
+            RecursionError,
+        ):  # these two cope with any depth, and with folders that deny their owner
+            for command in (["/bin/chmod", "-R", "u+rwx"], ["/bin/rm", "-rf"]):
+                with contextlib.suppress(OSError):
+                    subprocess.run([*command, self._folder], stderr=subprocess.DEVNULL, check=False)
+        return not os.path.lexists(self._folder)

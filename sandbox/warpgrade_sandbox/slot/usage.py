@@ -3,7 +3,9 @@
 import contextlib
 import os
 import re
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 import pynvml
 
@@ -12,6 +14,14 @@ from warpgrade_sandbox.protocol import KIB, MAX_SCRATCH_FILES, MIB, Limit, Limit
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s*(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)", re.MULTILINE)
 _THREADS = re.compile(rb"^Threads:\s*(\d+)", re.MULTILINE)
+
+
+class CpuTimes(NamedTuple):
+    """Seconds for which a group's threads ran, and for which its first thread waited for a core."""
+
+    at: float = 0.0
+    ran: float = 0.0
+    waited: float = 0.0
 
 
 class Meter:
@@ -42,6 +52,22 @@ class Meter:
         if self._gpu_bytes(members) > limits.gpu_memory_mib * MIB:
             return "gpu-memory"
         return None
+
+    def cpu_times(self, group: int) -> CpuTimes:
+        ticks = waited = 0
+        for pid in _members(group):
+            with contextlib.suppress(OSError):
+                ticks += sum(
+                    map(int, Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[11:15])
+                )
+        with contextlib.suppress(OSError):
+            waited = int(Path(f"/proc/{group}/schedstat").read_bytes().split()[1])
+        return CpuTimes(time.monotonic(), ticks / os.sysconf("SC_CLK_TCK"), waited / 1e9)
+
+    def starved_seconds(self, group: int, since: CpuTimes) -> float:
+        """Waiting behind its own threads does not count: then the group ran all the time."""
+        elapsed, ran, waited = (now - then for now, then in zip(self.cpu_times(group), since, strict=True))
+        return max(0.0, min(waited, elapsed - ran))
 
     def _scratch_use(self, members: list[int]) -> tuple[int, int]:
         if self._scratch_is_mount:

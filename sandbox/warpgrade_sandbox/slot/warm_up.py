@@ -6,9 +6,11 @@ import torch
 
 from warpgrade_sandbox import cuda_driver, launching, triton_compat
 from warpgrade_sandbox.modules import compile_source, execute_module
-from warpgrade_sandbox.protocol import CARDS, Card
+from warpgrade_sandbox.protocol import CARDS, MIB, Card
 from warpgrade_sandbox.triton_compat import Call
 
+_WIDTHS = (300, 16, 1000, 2000, 4096, 16_384)
+_RESERVED_BYTES = 320 * MIB
 _SOURCE = """
 import triton
 import triton.language as tl
@@ -41,4 +43,9 @@ def warm_up(real_card: Card | None) -> None:
     triton_compat.install(real_card or CARDS["h100"], _Observer(on_gpu=real_card is not None))
     values = torch.randn(8, 100, device="cuda" if real_card else "cpu")
     execute_module(compile_source(_SOURCE, "_warm_up.py")).kernel[(8,)](values, 100, BLOCK=128)
-    torch.allclose(values, torch.empty_like(values).fill_(1))
+    # On a GPU, torch loads each of its kernels at the first call. These are what files check themselves with.
+    for width in _WIDTHS if real_card else _WIDTHS[:1]:
+        rows = torch.randn(8, width, device=values.device)
+        torch.allclose(torch.nn.functional.softmin(rows, dim=1), torch.empty_like(rows).fill_(1))
+    if real_card:  # asking the driver later waits on every neighbour's start and exit; torch keeps the block
+        torch.empty(_RESERVED_BYTES, dtype=torch.uint8, device="cuda")

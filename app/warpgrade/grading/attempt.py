@@ -1,0 +1,99 @@
+"""One try at a grade, on one station."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from warpgrade.grading.exchange import Exchange
+from warpgrade.grading.judgement import Judgement
+from warpgrade.isolation.stations import Station
+from warpgrade.problems.folder import CODE_FILES, Problem
+from warpgrade.report import CaseResult, Mode
+from warpgrade.settings import Settings
+from warpgrade_sandbox.protocol import CARDS, CaptureJob, Card, Ready, ReplayJob, Task
+
+# Past this, a grade that others are waiting behind may be asked to make way.
+SLOW_SECONDS = 5.0
+
+
+class MadeWay(Exception):
+    """The grade was slow while others waited, and was given up."""
+
+
+@dataclass
+class Request:
+    problem: Problem
+    mode: Mode
+    seed: int
+    on_case: Callable[[CaseResult], object] | None
+    started: float = field(default_factory=time.monotonic)
+    stages_ms: dict[str, int] = field(default_factory=dict)
+
+    def end_stage(self, name: str, at: float | None = None) -> None:
+        elapsed_ms = round(1000 * ((at or time.monotonic()) - self.started))
+        self.stages_ms[name] = self.stages_ms.get(name, 0) + max(0, elapsed_ms - sum(self.stages_ms.values()))
+
+
+@dataclass(frozen=True)
+class Result:
+    judgement: Judgement
+    ready: Ready
+    disturbed: bool
+
+
+def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station, card: Card) -> ReplayJob:
+    """With no seed, a rehearsal."""
+    spec = problem.spec
+    cases = spec.cases if mode == "full" else spec.cases[:1]
+    task = Task(
+        entry=spec.entry.function,
+        kernel=spec.entry.kernel,
+        cases=[spec.case(case, seed or 0) for case in cases if station.gpu or case.timed != "only"],
+        card=card,
+        limits=station.limits_within_share(spec.limits),
+    )
+    files = {name: problem.files[name] for name in CODE_FILES}
+    return ReplayJob(task=task, seed=seed, draws=spec.replay_draws(), rules=list(spec.rules), files=files)
+
+
+def attempt(
+    request: Request, source: str, station: Station, settings: Settings, must_make_way: Callable[[], bool]
+) -> Result:
+    problem, has_gpu = request.problem, station.gpu is not None
+    capture_pool, replay_pool = station.pools(problem.spec.limits)
+    with contextlib.ExitStack() as stack:
+        capture, replay = stack.enter_context(capture_pool.lease()), stack.enter_context(replay_pool.lease())
+        turn = stack.enter_context(station.turns.checking()) if has_gpu else None
+        request.end_stage("waiting")
+        card = replay.ready.card or CARDS[settings.sim_gpu]
+        job = replay_job(problem, request.mode, request.seed, station, card)
+        exchange = Exchange(
+            capture, replay, CaptureJob(task=job.task, source=source, replay_compiles=has_gpu), job
+        )
+
+        def judge() -> Judgement:
+            return Judgement(problem.spec, job.task, source, exchange.outcome)
+
+        slow_at = time.monotonic() + SLOW_SECONDS
+        for checked in exchange.check():
+            if checked and request.on_case:
+                request.on_case(next(case for case in judge().cases if case.name == checked))
+            if time.monotonic() > slow_at and must_make_way():
+                raise MadeWay
+        request.end_stage("capture", at=exchange.capture_ended_at)
+        request.end_stage("check")
+
+        is_timed = turn is not None and any(case.timed for case in job.task.cases) and judge().is_passing
+        if turn and is_timed:
+            replay.stop_clock()
+            station.turns.begin_timing(turn)
+            request.end_stage("waiting_to_time")
+            replay.restart_clock(job.task.limits.replay_seconds, job.task.limits)
+        exchange.finish(is_timed)
+        request.end_stage("timing" if is_timed else "check")
+        if replayed := exchange.outcome.replayed:
+            replay_pool.rehearsal = replay_job(problem, "full", None, station, card)
+    # A hardened capture has no GPU, and replay itself notices any kernel of another's that is running.
+    overlapped = turn is not None and turn.overlapped and not settings.hardened
+    return Result(judge(), replay.ready, disturbed=overlapped or bool(replayed and replayed.disturbed))

@@ -1,0 +1,138 @@
+"""Measures the figures in docs/performance.md. The WARPGRADE_* variables choose the device and sandbox."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import baselines
+from server import serving
+from warpgrade.isolation.launcher import ENVIRONMENT
+
+
+def large_case_us(report):
+    timings = report["timing"]["kernels"]
+    return next(k["us"] for k in timings if k["name"] == "submission" and k["shape"]["M"] == 4096)
+
+
+def describe(reports):
+    seconds = [report["seconds"] for report in reports]
+    stages = [
+        report["timing"]["stages_ms"]
+        | {"http_and_store": 1000 * report["seconds"] - report["timing"]["wall_ms"]}
+        for report in reports
+    ]
+    medians = ", ".join(
+        f"{name} {statistics.median(s.get(name, 0) for s in stages):.0f}" for name in stages[0]
+    )
+    return f"median {statistics.median(seconds):.3f} s, worst {max(seconds):.3f} s of {len(seconds)}\n    ms: {medians}"
+
+
+def latency(server, options):
+    def one_at_a_time(mode):
+        # The pause lets the slot refill, as on a service with room to spare.
+        return [time.sleep(options.pause) or server.grade(mode) for _ in range(options.grades)]
+
+    grades = {mode: one_at_a_time(mode) for mode in ("full", "sample")}
+    timing = grades["full"][0]["timing"]
+    time.sleep(options.pause)
+    cold = baselines.cold_run_seconds(interpreted=timing["simulated"])
+    name = "TRITON_INTERPRET=1 python file.py" if timing["simulated"] else "python file.py"
+    print(f"  {timing['device']}, {grades['full'][0]['versions']}\n  baseline, `{name}`: {cold:.2f} s")
+    for mode, reports in grades.items():
+        ratio = statistics.median(report["seconds"] for report in reports) / cold
+        print(f"  {mode}: {ratio:.3f} of the baseline ({1 / ratio:.1f}× faster), {describe(reports)}")
+    if not timing["simulated"]:
+        ours, theirs = (
+            statistics.median(map(large_case_us, grades["full"])),
+            baselines.do_bench_microseconds(),
+        )
+        print(f"  kernel at 4096×4096: {ours:.2f} µs; do_bench {theirs:.2f} µs ({ours / theirs - 1:+.1%})")
+
+
+def load(server, options):
+    start = time.monotonic()
+
+    def client(_):
+        reports = []
+        while time.monotonic() < start + options.seconds:
+            reports.append(server.grade("full") | {"ended": time.monotonic()})
+        return reports
+
+    with ThreadPoolExecutor(options.clients) as clients:
+        reports = sorted(
+            (r for batch in clients.map(client, range(options.clients)) for r in batch),
+            key=lambda r: r["ended"],
+        )
+    rate = 60 * len(reports) / (reports[-1]["ended"] - start)
+    print(
+        f"  {rate:.0f} full grades a minute from {options.clients} clients for {options.seconds} s: {describe(reports)}"
+    )
+    if not reports[0]["timing"]["simulated"]:
+        times = list(map(large_case_us, reports))
+        runs = [times[first : first + 20] for first in range(0, max(1, len(times) - 19), 20)]
+        ranges = [(max(run) - min(run)) / statistics.median(run) for run in runs]
+        deviation = statistics.stdev(times) / statistics.mean(times)
+        disturbed = sum(report["timing"]["disturbed"] for report in reports)
+        print(
+            f"  kernel at 4096×4096: median {statistics.median(times):.2f} µs, standard deviation {deviation:.2%}; "
+            f"(max − min) ÷ median over 20 grades in a row: median {statistics.median(ranges):.2%}, "
+            f"worst {max(ranges):.2%} of {len(runs)} runs; {disturbed} marked as disturbed"
+        )
+
+
+def memory(server, options):
+    step = max(1, options.memory_grades // 5)
+    with ThreadPoolExecutor(options.clients) as clients:
+        for done in range(step, options.memory_grades + 1, step):
+            list(
+                clients.map(server.grade, ["full", *["sample"] * 9] * (step // 10) + ["sample"] * (step % 10))
+            )
+            print(f"  the service after {done} grades: {server.resident_mb():.1f} MB")
+
+
+def executor(options):
+    def measure(rows):
+        command = [sys.executable, Path(__file__).with_name("executor.py"), str(rows)]
+        return json.loads(subprocess.check_output(command, env=os.environ | ENVIRONMENT))  # as in a slot
+
+    small, large, interpreted = measure(1823), measure(18_230), baselines.interpreted_launch_seconds()
+    print(
+        f"  1823×781: {1000 * small['seconds']:.1f} ms; TRITON_INTERPRET {1000 * interpreted:.0f} ms "
+        f"({interpreted / small['seconds']:.0f}× faster)\n"
+        f"  ten times the rows: {large['seconds'] / small['seconds']:.1f}× the time, "
+        f"{large['extra_bytes'] / 1e6:.0f} MB extra (from {small['extra_bytes'] / 1e6:.0f} MB)"
+    )
+
+
+def main():
+    over_http = {"latency": latency, "load": load, "memory": memory}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", nargs="+", choices=[*over_http, "executor"], default=[*over_http, "executor"]
+    )
+    parser.add_argument("--grades", type=int, default=15, help="for each latency figure")
+    parser.add_argument("--pause", type=float, default=1.5, help="seconds before each of those")
+    parser.add_argument("--seconds", type=int, default=120, help="of load")
+    parser.add_argument("--clients", type=int, default=10)
+    parser.add_argument("--memory-grades", type=int, default=1000)
+    options = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    if parts := [name for name in over_http if name in options.only]:
+        with serving() as server:
+            print(f"{server.description}; {len(os.sched_getaffinity(0))} cores")
+            for name in parts:
+                print(name)
+                over_http[name](server, options)
+    if "executor" in options.only:
+        print("executor")
+        executor(options)
+
+
+if __name__ == "__main__":
+    main()
