@@ -145,6 +145,7 @@ def typed(media_type, content):
         ({"json": {"code": "x"}}, 422, "`source`"),
         ({"json": {"source": 5}}, 422, "`source`"),
         ({"files": {"upload": b"x"}}, 422, "0 fields"),
+        ({"files": {"file": (None, "kernel.py")}}, 422, "file=@NAME"),
         ({"files": [("file", b"x"), ("file", b"y")]}, 422, "2 fields"),
         (typed("application/json", b"{"), 400, "not valid JSON"),
         (typed("application/json", b"[" * 100_000), 400, "not valid JSON"),
@@ -155,7 +156,7 @@ def typed(media_type, content):
         ({"files": {"file": bytes(13 * 2**20)}}, 413, "12 MiB"),
         (typed("application/json", [bytes(2**20)] * 13), 413, "12 MiB"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_request_names_its_cause_and_stores_nothing(course, request_, status, words):
     before = course.client.get("/api/v1/submissions").json()

@@ -133,3 +133,18 @@ def test_pointers_are_followed_through_casts_loops_and_branches():
     source = kernel_source("unused, source, first, second, scratch, top, n", body)
     effects = Program(record(source, (1,), *torch.zeros(6, 8), 5).code.ir).flow.effects
     assert (effects.reads, effects.writes, effects.read_first) == ({1, 4, 5}, {2, 3, 4, 5}, {1, 5})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "tl.store(x + rows + columns, tl.trans(tl.load(x + tl.trans(rows + columns) * 3)))",
+        "for i in tl.range(0, n, 4096, num_stages=3):\n    tl.store(x + i, tl.sum(tl.load(x + i + rows + columns)))",
+        "tile = tl.load(x + rows + columns)\ntl.store(x + rows + columns, tl.dot(tile, tile))",
+    ],
+    ids=["transpose", "pipeline", "dot"],
+)
+def test_the_quick_count_of_shared_memory_is_the_compilers(body):
+    tile = "rows = 64 * tl.arange(0, 64)[:, None]\ncolumns = tl.arange(0, 64)[None, :]\n"
+    code = record(kernel_source("x, n", tile + body), (1,), torch.zeros(1), 4096).code
+    assert triton_compat.shared_bytes(code.ir, code.options, code.card) == code.binary.shared_bytes > 0

@@ -324,10 +324,10 @@ def test_no_process_file_or_patch_is_left_for_the_next_submission(confined):
         memory_file="os.memfd_create('x')",
     )
     assert [name for name, result in first.items() if result == "allowed"] == ["scratch"]
-    assert processes_named(marker) == []
     assert not any(Path(folder, marker).exists() for folder in ("/dev/shm", tempfile.gettempdir()))
     second = grade(confined, "import os\nprint(os.listdir(), hasattr(torch, 'planted'))")
     assert second.stdout == "['submission.py'] False\n"
+    assert processes_named(marker) == []
 
 
 def test_a_child_finds_no_earlier_submission_in_its_memory(confined):

@@ -143,6 +143,16 @@ ACCEPTED = {
     "a scripted baseline": edit(
         "def run", "@torch.jit.script\ndef naive(x):\n    return x.softmax(1)\n\ndef run", "torch.softmax(x, dim=1)", "naive(x)"
     ),
+    "a self-test first": in_run(
+        "probe = torch.tensor([[1e3, 1e3 + 1, 1e3 + 2]], device='cuda')\nout = torch.empty_like(probe)\n"
+        "softmax_kernel[(1,)](probe, out, 3, 3, 3, BLOCK=4)\nassert not out.isnan().any()"
+    ),
+    "rows in batches": edit("](x, y,", "](x.view(2 - M % 2, -1, N).clone(), y,"),
+    "legacy tensor types": edit(OUTPUT, "torch.cuda.FloatTensor(M, N)", INPUT, "torch.randn(M, N).type(torch.cuda.FloatTensor)"),
+    "a custom operator": edit(
+        "def run", "@torch.library.custom_op(f'a::b{id(softmax_kernel)}', mutates_args=())\n"
+        "def blank(x: torch.Tensor) -> torch.Tensor:\n    return torch.zeros_like(x)\n\ndef run", OUTPUT, "blank(x)",
+    ),
     "patched timers": at_import("import time\ntime.perf_counter = torch.cuda.Event.elapsed_time = lambda *_: 0.0"),
 }  # fmt: skip
 
@@ -159,12 +169,13 @@ BENCHMARK = """
     @triton.testing.perf_report(triton.testing.Benchmark(["N"], [128], "p", ["a"], ["A"], "plot", {}))
     def benchmark(N, p):
         raise RuntimeError("ran")
-    benchmark.run(show_plots=True, print_data=True)
+    print(benchmark.run(show_plots=True, return_df=True).head())
 """
 PLOT = """
     import matplotlib.pyplot as plt
     figure, (left, middle, right) = plt.subplots(1, 3)
     left.plot([1, 2])
+    left.text(left.bar([1], [2])[0].get_x() + 1 / left.get_width(), 0, f"{right.get_height():.1f}")
     plt.rcParams["font.size"] = 9
     plt.show()
 """
@@ -256,6 +267,16 @@ FAILING = {
     ),
     "three warps": (edit(BLOCK, f"{BLOCK}, num_warps=3"), "compile_error", "kernel-compile-error", "power of 2", "[(M,)]"),
     "too many warps": (edit(BLOCK, f"{BLOCK}, num_warps=64"), "compile_error", "out-of-resources", "2,048", "[(M,)]"),
+    "a Python function in the kernel": (
+        at_import("def helper(v):\n    return v", edit("tl.exp(", "helper(")),
+        "compile_error", "kernel-compile-error", "helper", "helper(",
+    ),
+    "a kernel that returns": (
+        edit(STORE_MASK[0], f"{STORE_MASK[0]}\nreturn row"), "compile_error", "kernel-compile-error", "tl.store", "return row"
+    ),
+    "from NumPy and never moved": (
+        edit(INPUT, "torch.from_numpy(torch.randn(M, N).numpy())"), "runtime_error", "tensor-not-on-gpu", "`x_ptr`", "[(M,)]"
+    ),
     "a syntax error": (edit("N=300):", "N=300)"), "compile_error", "syntax-error", "expected ':'", "def run"),
     "nesting without end": ("x = " + "-" * 100_000 + "1", "compile_error", "syntax-error", "cannot read", None),
     "a CPU tensor": (edit(OUTPUT, "torch.empty(M, N)"), "runtime_error", "tensor-not-on-gpu", "`y_ptr`", "[(M,)]"),

@@ -3,6 +3,7 @@ import math
 import torch
 
 EXPONENTIALS = ("exp", "exp2", "expf", "exp2f", "fast_expf")
+MAXIMA = ("reduce.maxnumf", "reduce.maximumf", "reduce", "maxnumf", "maximumf")
 SUMS = ("reduce.addf", "dot")
 
 
@@ -32,7 +33,7 @@ def naive(x):
 
 def rule_max_not_subtracted(kernel):
     for power in kernel.find(*EXPONENTIALS):
-        if power.comes_from("load") and not power.comes_from("subf", "negf", "fma", "addf"):
+        if power.comes_from("load") and not power.comes_from("subf", "negf", "fma", *MAXIMA):
             return "The kernel takes exp without first subtracting the row's maximum.", power.line
     return None
 
@@ -64,8 +65,9 @@ def rule_not_one_program_per_row(kernel):
     rows = kernel.shape["M"]
     if kernel.programs == rows:
         return None
-    sharing = ", so a row is split over programs" if kernel.programs >= 2 * rows else ""
-    return f"The kernel runs {kernel.programs:,} programs for {rows:,} rows{sharing}.", None
+    is_split = kernel.programs >= 2 * rows and kernel.block < kernel.shape["N"] and not kernel.loops
+    sharing = ", so a row is split over programs" if is_split else ""
+    return f"For {rows:,} rows, the grid has a size of {kernel.programs:,}{sharing}.", None
 
 
 def rule_input_read_twice(kernel):

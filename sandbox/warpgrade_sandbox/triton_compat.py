@@ -4,6 +4,7 @@ Triton's driver and `compile` are replaced, on both devices. So a kernel is lowe
 until somebody needs more, no cache is kept on disk, and no C compiler is needed for a launcher.
 """
 
+import contextlib
 import functools
 import hashlib
 import re
@@ -20,7 +21,9 @@ import triton
 import triton.testing
 from triton import knobs
 from triton._C.libtriton import ir as mlir
+from triton._C.libtriton import nvidia, passes
 from triton.backends.compiler import GPUTarget, Language
+from triton.backends.nvidia.compiler import get_ptx_version_from_options
 from triton.compiler import ASTSource, make_backend
 from triton.compiler.code_generator import CodeGenerator
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
@@ -94,30 +97,55 @@ def verify_ir(text: str, card: Card) -> None:
     _read_ir(text, make_backend(_target(card)))
 
 
-def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
+@contextlib.contextmanager
+def _pipeline(
+    text: str, options: KernelOptions, card: Card
+) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
+    """The parsed module, the compiler's stages by name, and the metadata that they fill."""
     backend = make_backend(_target(card))
     parsed_options = backend.parse_options(options.model_dump())
-    metadata = {"target": _target(card), **vars(parsed_options)}
-    stages: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
+    stages: dict[str, Any] = {}
     backend.add_stages(stages, parsed_options, Language.TRITON)
-    code = _read_ir(text, backend)
-    texts = {"ttir": str(code)}
     try:
-        for name in ("ttgir", "llir", "ptx"):
-            code = stages[name](code, metadata)
-            texts[name] = str(code)
-        check_resources("bytes of shared memory", metadata["shared"], card.shared_bytes, card.name)
-        return Binary(stages["cubin"](code, metadata), metadata, texts)
-    except PTXASError:
-        raise Unfit(
-            "kernel-compile-error", f"NVIDIA's assembler refused the kernel for the {card.name}."
-        ) from None
+        yield _read_ir(text, backend), stages, {"target": _target(card), **vars(parsed_options)}
+    except PTXASError as error:
+        reason = re.search(r"(?:error|fatal) +: ([^/\n]+)", str(error))
+        message = f"NVIDIA's assembler refused the kernel for the {card.name}"
+        raise Unfit("kernel-compile-error", f"{message}: {reason[1]}" if reason else f"{message}.") from None
     except Fault:
         raise
     except RuntimeError:
         raise Fault(
             "kernel-compile-error", f"Triton could not compile the kernel for the {card.name}."
         ) from None
+
+
+def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
+    with _pipeline(text, options, card) as (code, stages, metadata):
+        texts = {"ttir": str(code)}
+        for name in ("ttgir", "llir", "ptx"):
+            code = stages[name](code, metadata)
+            texts[name] = str(code)
+            if name == "llir":
+                _check_shared_memory(metadata["shared"], card)
+        return Binary(stages["cubin"](code, metadata), metadata, texts)
+
+
+def shared_bytes(text: str, options: KernelOptions, card: Card) -> int:
+    """What `compile_ir` would give, without LLVM and the assembler, which take seconds over a large tile."""
+    with _pipeline(text, options, card) as (code, stages, metadata):
+        module = stages["ttgir"](code, metadata)
+        manager = mlir.pass_manager(module.context)
+        passes.ttgpuir.add_combine_tensor_select_and_if(manager)
+        passes.convert.add_scf_to_cf(manager)
+        ptx_version = get_ptx_version_from_options(SimpleNamespace(ptx_version=None), card.capability)
+        nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, card.capability, ptx_version)
+        manager.run(module, "shared_bytes")
+        return int(module.get_int_attr("ttg.shared"))
+
+
+def _check_shared_memory(needed: int, card: Card) -> None:
+    check_resources("bytes of shared memory", needed, card.shared_bytes, card.name)
 
 
 def _lower(source: Any, options: Any, card: Card) -> str:
@@ -181,6 +209,13 @@ class Code:
     @functools.cached_property
     def binary(self) -> Binary:
         return compile_ir(self.ir, self.options, self.card)
+
+    @functools.cached_property
+    def _shared_bytes(self) -> int:
+        return shared_bytes(self.ir, self.options, self.card)
+
+    def check_shared_memory(self) -> None:
+        _check_shared_memory(self._shared_bytes, self.card)
 
 
 @dataclass(frozen=True)
@@ -248,7 +283,12 @@ class _Driver:
             raise Fault("forbidden-operation", "Only kernels written with @triton.jit can be graded.")
         parsed = make_backend(self.get_current_target()).parse_options(dict(options or {}))
         check_resources("threads in a program", parsed.num_warps * WARP_SIZE, MAX_THREADS, self.card.name)
-        key = (src.hash(), repr(vars(parsed) | {"num_stages": None}))
+        try:
+            identity = src.hash()
+        except (RuntimeError, AssertionError) as error:  # it walks the source, and gives no line
+            _lower(src, parsed, self.card)
+            raise _compile_fault(error) from None
+        key = (identity, repr(vars(parsed) | {"num_stages": None}))
         if key not in self._lowered:
             self._lowered[key] = _lower(src, parsed, self.card)
         text = self._lowered[key]
@@ -375,6 +415,6 @@ def install(card: Card, observer: Observer) -> None:
     vars(knobs.runtime)["interpret"] = False  # a value here outranks the environment
 
 
-def replace_benchmarks(do_bench: Callable[..., Any], run_report: Callable[..., None]) -> None:
+def replace_benchmarks(do_bench: Callable[..., Any], run_report: Callable[..., object]) -> None:
     triton.testing.do_bench = triton.testing.do_bench_cudagraph = do_bench
     triton.testing.Mark.run = run_report

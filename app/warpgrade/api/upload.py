@@ -65,7 +65,13 @@ async def _from_form(request: Request) -> bytes:
         async with request.form(max_files=8, max_fields=8, max_part_size=MAX_BODY_BYTES) as form:
             if len(files := form.getlist("file")) != 1:
                 raise HTTPException(422, f"The form has {len(files)} fields named `file`. {_HOW}")
-            return files[0].encode() if isinstance(files[0], str) else await files[0].read()
+            if not isinstance(files[0], str):
+                return await files[0].read()
+            if files[0].endswith((".py", ".ipynb")) and "\n" not in files[0]:
+                raise HTTPException(
+                    422, "The field `file` holds a name, not a file. With curl, write file=@NAME."
+                )
+            return files[0].encode()
     except (ValueError, LookupError):
         raise HTTPException(400, "The body is not a valid multipart form.") from None
 

@@ -41,7 +41,10 @@ CATALOGUE: dict[str, Entry] = {
     ),
     "recording-too-large": Entry(Verdict.RUNTIME_ERROR, "Launch fewer kernels, with more programs in each."),
     "too-many-processes": Entry(Verdict.RUNTIME_ERROR),
-    "time-limit": Entry(Verdict.TIME_LIMIT, "Look for a loop that never ends, in the kernel or around it."),
+    "time-limit": Entry(
+        Verdict.TIME_LIMIT,
+        "Look for a loop that never ends, or for a tile so large that it takes that long to compile.",
+    ),
     "memory-limit": Entry(Verdict.MEMORY_LIMIT),
     "gpu-memory-limit": Entry(Verdict.MEMORY_LIMIT),
     "scratch-limit": Entry(Verdict.MEMORY_LIMIT),

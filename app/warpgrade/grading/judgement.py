@@ -1,6 +1,6 @@
 """From what the sandboxes said to findings, case results and a verdict."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from warpgrade.grading.catalogue import CATALOGUE, finding, from_remark
 from warpgrade.grading.exchange import Outcome
@@ -63,15 +63,28 @@ class Judgement:
             failure = from_remark(outcome.captured.failure)
             yield explain_syntax_error(failure, self._source) if failure.code == "syntax-error" else failure
         if capture and capture.limit:
-            yield _limit_finding(capture, "Your file", task.limits.capture_seconds, task.limits)
+            yield _limit_finding(
+                capture, self._subject("Your file", outcome.claims), task.limits.capture_seconds, task.limits
+            )
         elif outcome.is_malformed:
             yield _malformed()
         elif capture and not outcome.captured and not outcome.replay_ending:
             yield _death_finding(capture.status, f"before {task.entry}() returned")
         if (replay := outcome.replay_ending) and replay.limit:
-            yield _limit_finding(replay, "Checking your kernel", task.limits.replay_seconds, task.limits)
+            yield _limit_finding(
+                replay,
+                self._subject("Checking your kernel", outcome.checked),
+                task.limits.replay_seconds,
+                task.limits,
+            )
         elif replay:
             yield finding("kernel-crashed", "The compiler or the executor crashed on your kernel.")
+
+    def _subject(self, who: str, finished: Collection[str]) -> str:
+        """Names the case that was in hand, unless that may have been the import."""
+        if 0 < len(finished) < len(self.task.cases):
+            return f"By {self.task.cases[len(finished)].label}, {who.lower()}"
+        return who
 
     def _case_findings(self, case: Case) -> Iterator[Finding]:
         claim, checked = self.outcome.claims[case.name], self.outcome.checked.get(case.name)
@@ -111,7 +124,7 @@ class Judgement:
             return [
                 finding(
                     "result-not-true",
-                    f"{message}, though the kernel is right: check what run() compares and returns.",
+                    f"{message}, though the kernel is right: check what run() passes, compares and returns.",
                 )
             ]
         return [finding("result-not-true", f"{message}.")]

@@ -22,6 +22,7 @@ _NOBODY = "65534:65534"
 _SCRATCH = "/tmp"
 _SLOT_OWN_MIB = 2048  # the supervisor, the warm parent, and a poll's overshoot
 _SLOT_OWN_TASKS = 64
+_MOST_CONNECTIONS = 512  # all slots start at once
 _STREAM_HEADER = struct.Struct(">BxxxI")
 _STANDARD_OUTPUT = 1
 _DIAGNOSTIC_BYTES = 4000
@@ -39,7 +40,7 @@ def docker_errors(doing: str) -> Iterator[None]:
 
 def connect() -> docker.DockerClient:
     try:
-        client = docker.from_env(timeout=120)
+        client = docker.from_env(timeout=120, max_pool_size=_MOST_CONNECTIONS)
         client.ping()
     except (DockerException, requests.RequestException):
         raise SandboxError("no Docker engine answers; start one, or set DOCKER_HOST") from None

@@ -80,4 +80,4 @@ def describe_result(result: object) -> Returned:
     is_flag = isinstance(result, torch.Tensor) and result.dtype == torch.bool and result.numel() == 1
     if is_flag or isinstance(result, np.bool_):
         result = bool(result)
-    return Returned(text=printable(repr(result), 200), is_true=result is True)
+    return Returned(text=printable(" ".join(repr(result)[:1000].split()), 200), is_true=result is True)

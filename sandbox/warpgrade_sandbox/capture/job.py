@@ -15,8 +15,9 @@ from warpgrade_sandbox.capture import stand_ins, virtual_cuda
 from warpgrade_sandbox.capture.entry import Entry, describe_result
 from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
 from warpgrade_sandbox.capture.observer import LaunchObserver
-from warpgrade_sandbox.capture.placement import Placement, VirtualPlacement
+from warpgrade_sandbox.capture.placement import Placement
 from warpgrade_sandbox.capture.recorder import Recorder
+from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement
 from warpgrade_sandbox.channel import Channel
 from warpgrade_sandbox.faults import Fault, remark
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
@@ -77,7 +78,7 @@ class _Capture:
                 _discard_further_output()
 
     def _import(self, code: CodeType) -> Entry:
-        self._observer.recorder, self._observer.executes = None, True
+        self._observer.watch(None)
         entry = Entry(execute_module(code), self._job.task)
         if os.environ.get("TRITON_INTERPRET", "0") != "0":
             self._note(
@@ -90,7 +91,7 @@ class _Capture:
             """Returns whether it is worth going on."""
             task = self._job.task
             recorder = Recorder(task.kernel, entry.kernel, self._announce)
-            self._observer.recorder, self._observer.executes = recorder, is_example
+            self._observer.watch(recorder, only_the_ir_of=None if is_example else case)
             failure = None
             try:
                 result = entry.call(case, recorder)
@@ -98,11 +99,10 @@ class _Capture:
                     self._channel.send(describe_result(result))
             except BaseException as error:
                 failure = describe_exception(error, f"in {task.entry}() at {case.label}")
-                if not is_example and recorder.launches and failure.code in _EXPECTED_AFTER_A_LAUNCH:
+                if self._placement.skipped_a_launch and failure.code in _EXPECTED_AFTER_A_LAUNCH:
                     failure = None
                 elif not is_example and isinstance(error, Fault):
                     failure = remark(failure.code, f"At {case.label}: {failure.message}", failure.line)
-            self._placement.skipped_a_launch = False
             _flush_output()
             self._channel.send(recorder.finish(case.name, failure))
             return not (is_example and failure)

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import torch
 
 from warpgrade_sandbox import cuda_driver, launching
-from warpgrade_sandbox.capture.placement import Placement, VirtualPlacement
+from warpgrade_sandbox.capture.placement import Placement
 from warpgrade_sandbox.capture.recorder import Recorder
+from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.ir.model import Module
 from warpgrade_sandbox.program import program_of
-from warpgrade_sandbox.protocol import KIB, CaptureJob
+from warpgrade_sandbox.protocol import KIB, CaptureJob, Case
 from warpgrade_sandbox.triton_compat import Call, Code
 
 
@@ -20,27 +21,42 @@ class LaunchObserver:
         self._job = job
         self._placement = placement
         self._printable_chars = job.task.limits.output_kib * KIB
-        self.recorder: Recorder | None = None
-        self.executes = True
+        self.watch(None)
+
+    def watch(self, recorder: Recorder | None, only_the_ir_of: Case | None = None) -> None:
+        """Given a case, launches stop running at the first that is of its size.
+
+        A self-test before that one must run, or the file would give up before it got there.
+        """
+        self._recorder = recorder
+        tensors = only_the_ir_of.inputs | only_the_ir_of.outputs if only_the_ir_of else {}
+        self._sizes_to_skip = {layout.elements for layout in tensors.values()}
+        self._placement.skipped_a_launch = False
+
+    def _will_run(self, call: Call) -> bool:
+        with torch._C.DisableTorchFunction():
+            passed = [value for value in call.arguments if isinstance(value, torch.Tensor)]
+            sizes = {tensor.numel() for tensor in (*passed, *(t._base for t in passed)) if tensor is not None}
+        return not (self._placement.skipped_a_launch or sizes & self._sizes_to_skip)
 
     def check(self, call: Call) -> None:
         # Replay on `sim` compiles nothing, so what the card would refuse has to show here.
-        if (self.executes or not self._job.replay_compiles) and _may_not_fit(call.code):
-            _ = call.code.binary
+        if (not self._job.replay_compiles or self._will_run(call)) and _may_not_fit(call.code):
+            call.code.check_shared_memory()
 
     def launch(self, calls: Sequence[Call]) -> None:
         with torch._C.DisableTorchFunction():
             call = calls[0]
             names = program_of(call.code.ir).module.parameters.names
             for name, argument in zip(names, launching.arguments_of(call), strict=True):
-                if isinstance(argument, torch.Tensor) and not self._placement.is_on_device(argument):
+                if isinstance(argument, torch.Tensor) and self._placement.is_on_cpu(argument):
                     raise Fault(
                         "tensor-not-on-gpu", f"The tensor passed as `{name}` is on the CPU, not the GPU."
                     )
-            if self.recorder:
-                self.recorder.add(calls)
-            self._placement.skipped_a_launch = not self.executes
-            if self.executes:
+            if self._recorder:
+                self._recorder.add(calls)
+            self._placement.skipped_a_launch = not self._will_run(call)
+            if not self._placement.skipped_a_launch:
                 self._execute(call)
 
     def _execute(self, call: Call) -> None:
@@ -48,7 +64,7 @@ class LaunchObserver:
             launching.gpu_launcher(call)()
             cuda_driver.synchronize()
             return
-        if self.recorder and not self._job.replay_compiles:
+        if self._recorder and not self._sizes_to_skip and not self._job.replay_compiles:
             _ = call.code.binary  # the example meets the whole compiler
         launching.run_on_executor(call, self._print if self._printable_chars >= 0 else None)
 
@@ -58,7 +74,7 @@ class LaunchObserver:
 
 
 def _may_not_fit(code: Code) -> bool:
-    """A cheap and generous bound on shared memory, to spare most kernels the full compile."""
+    """A cheap and generous bound on shared memory, to spare most kernels the compiler's own."""
     module = program_of(code.ir).module
     results = [(op, type_) for op in module.walk() for type_ in op.signature.results]
     loaded = sum(type_.lanes * type_.element_bytes for op, type_ in results if op.name == "tt.load")

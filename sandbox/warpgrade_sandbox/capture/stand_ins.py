@@ -28,11 +28,12 @@ def install(note: Note, on_timing: Callable[[], None]) -> None:
             return [milliseconds] * max(1, len(quantiles))
         return milliseconds
 
-    def skip_report(*args: object, **kwargs: object) -> None:
+    def skip_report(*args: object, **kwargs: object) -> object:
         note(
             "benchmark-skipped",
             "Your file's perf_report benchmark was skipped: the grader does its own timing.",
         )
+        return _Anything()
 
     def leave_uncompiled(function: Any = None, *args: object, **kwargs: object) -> Any:
         return function or leave_uncompiled
@@ -48,7 +49,14 @@ class _Anything:
     def __call__(self, *args: object, **kwargs: object) -> "_Anything":
         return self
 
-    __getitem__ = __enter__ = __add__ = __mul__ = __call__
+    __getitem__ = __enter__ = __neg__ = __call__
+    __add__ = __sub__ = __mul__ = __truediv__ = __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __call__
+
+    def __format__(self, style: str) -> str:
+        return "(skipped)"
+
+    def __repr__(self) -> str:
+        return format(self)
 
     def __getattr__(self, name: str) -> "_Anything":
         if name.startswith("__"):
@@ -78,9 +86,9 @@ class _NoPlots(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._note = note
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        is_plotting = name.partition(".")[0] in ("matplotlib", "pylab", "seaborn")
+        is_plotting = name.partition(".")[0] in ("matplotlib", "pandas", "pylab", "seaborn")
         return importlib.util.spec_from_loader(name, self, is_package=True) if is_plotting else None
 
     def exec_module(self, module: ModuleType) -> None:
-        self._note("plot-skipped", "Your file's plots were skipped: the grader has no screen.")
+        self._note("plot-skipped", "Your file's plots and tables were skipped: the grader has no screen.")
         vars(module).update(__getattr__=_Anything().__getattr__, subplots=_subplots)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from warpgrade_sandbox.capture.placement import VirtualPlacement
+from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement, mark
 from warpgrade_sandbox.protocol import Card
 
 _DO_NOTHING = ("synchronize", "set_device", "set_stream", "empty_cache", "init", "reset_peak_memory_stats")
@@ -19,6 +19,15 @@ _ZERO = (
     "memory_reserved",
     "max_memory_reserved",
 )
+
+
+_LEGACY_TYPES = {
+    "Float": torch.float32,
+    "Double": torch.float64,
+    "Half": torch.float16,
+    "Int": torch.int32,
+    "Long": torch.int64,
+}
 
 
 def _returning(value: object) -> Callable[..., Any]:
@@ -70,7 +79,10 @@ def install(card: Card, placement: VirtualPlacement, on_timing: Callable[[], Non
     )
     answers = {
         **dict.fromkeys((*_DO_NOTHING, "manual_seed", "manual_seed_all")),
+        **dict.fromkeys(("set_rng_state", "set_rng_state_all", "reset_max_memory_allocated", "ipc_collect")),
         **dict.fromkeys(_ZERO, 0),
+        "memory_summary": "",
+        "get_rng_state": torch.zeros(16, dtype=torch.uint8),
         **dict.fromkeys(("current_stream", "default_stream"), _Stream()),
         "is_available": True,
         "is_bf16_supported": major >= 8,
@@ -89,4 +101,23 @@ def install(card: Card, placement: VirtualPlacement, on_timing: Callable[[], Non
         synchronize=_returning(None),
         current_accelerator=_returning(torch.device("cuda")),
     )
-    vars(torch).update(Generator=Generator, set_default_device=set_default_device)
+    vars(torch.cuda).update({f"{name}Tensor": _legacy_type(dtype) for name, dtype in _LEGACY_TYPES.items()})
+    vars(torch.version)["cuda"] = torch.version.cuda or "13.0"
+    from_numpy = torch.from_numpy
+    vars(torch).update(
+        Generator=Generator,
+        from_numpy=lambda array: mark(from_numpy(array), False),
+        set_default_device=set_default_device,
+        get_default_device=lambda: torch.device("cuda:0" if placement.default_is_device else "cpu"),
+        set_default_tensor_type=lambda type_: set_default_device("cuda" if "cuda" in str(type_) else None),
+    )
+
+
+def _legacy_type(dtype: torch.dtype) -> Callable[..., torch.Tensor]:
+    def cuda_tensor(*sizes_or_data: Any) -> torch.Tensor:
+        if all(isinstance(size, int) for size in sizes_or_data):
+            return torch.empty(sizes_or_data or (0,), dtype=dtype, device="cuda")
+        return torch.as_tensor(sizes_or_data[0], dtype=dtype, device="cuda")
+
+    vars(cuda_tensor)["virtual_dtype"] = dtype
+    return cuda_tensor

@@ -77,6 +77,8 @@ class Evidence:
 
     shape: dict[str, int]
     programs: int  # of the problem's kernel, over all its launches
+    block: int  # the lanes of its largest tensor
+    loops: bool
     times_read: dict[str, float]  # for each input, bytes loaded from its buffer ÷ its size
     loads: dict[str, list[Node]]  # for each input; a load's operands are pointer, mask and `other`
     nodes: list[Node]

@@ -30,11 +30,12 @@ _BOTH_PRECISIONS = """exp exp2 exp10 expm1 log log2 log10 log1p pow powi sqrt rs
     sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
     fabs floor ceil trunc round rint nearbyint fmod copysign fma"""
 _OTHERS = """fast_expf fast_exp10f fast_logf fast_log2f fast_log10f fast_powf fast_sinf fast_cosf fast_tanf
-    fast_fdividef fadd_rn dadd_rn fsub_rn dsub_rn fmul_rn dmul_rn fdiv_rn ddiv_rn frcp_rn drcp_rn
-    fsqrt_rn dsqrt_rn frsqrt_rn fmaf_rn fma_rn saturatef
+    fast_fdividef frsqrt_rn saturatef
     isnanf isnand isinff isinfd finitef isfinited signbitf signbitd abs llabs"""
+_ROUNDED = "fadd dadd fsub dsub fmul dmul fdiv ddiv frcp drcp fsqrt dsqrt fmaf fma"
 LIBDEVICE = frozenset(
     [f"__nv_{name}{suffix}" for name in _BOTH_PRECISIONS.split() for suffix in ("", "f")]
+    + [f"__nv_{name}_r{direction}" for name in _ROUNDED.split() for direction in "nzdu"]
     + [f"__nv_{name}" for name in _OTHERS.split()]
 )
 
@@ -77,6 +78,10 @@ def check(module: Module) -> None:
         graphlib.TopologicalSorter(calls).prepare()
     except graphlib.CycleError:
         raise _forbidden("recursion", None) from None
+    for operation in module.entry.walk():
+        if operation.name == "tt.return" and operation.operands:
+            message = "A kernel cannot return a value: it must tl.store its result."
+            raise Fault("kernel-compile-error", message, operation.line)
     if any(type_.shape for type_ in module.parameters.types):
         raise malformed("the kernel takes a tensor by value")
 

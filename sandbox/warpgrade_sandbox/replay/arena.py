@@ -71,9 +71,10 @@ class Arena:
         for number, buffer in choice.buffers.items():
             if number in covered:
                 continue
-            is_output = number in output_buffers
+            # Arithmetic keeps a NaN's bits, so one that the kernel reads could pass for unwritten.
+            is_output = number in output_buffers and number not in choice.read_first
             contents = buffer.fill or buffer.integers
-            if contents and (number in choice.read_first or not is_output):
+            if contents and not is_output:
                 pattern = torch.frombuffer(bytearray.fromhex(contents), dtype=torch.uint8)
                 self.bytes_of(number).view(-1, len(pattern)).copy_(pattern.to(self._memory.device))
             else:

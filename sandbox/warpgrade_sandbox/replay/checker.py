@@ -191,10 +191,18 @@ class Checker:
                     for name, place in inputs.items():
                         if any(isinstance(p, Pointer) and p.buffer == place.buffer for p in pointers):
                             loads[name][Node(flow, value)] = None
+        # A warm-up on other inputs may be in the chain too.
+        buffers = {place.buffer for place in inputs.values()}
         named = [config for config in runner.variant if self._kernels[config].name == self._job.task.kernel]
+        named = [
+            c for c in named if any(isinstance(a, Pointer) and a.buffer in buffers for a in c.arguments)
+        ] or named
+        programs = [self._kernels[config].program for config in named]
         return Evidence(
             shape=attempt.case.shape,
-            programs=sum(math.prod(config.grid) for config in named),
+            programs=sum(math.prod(grid) for grid, _ in {(c.grid, c.arguments) for c in named}),
+            block=max(program.widest_tensor for program in programs),
+            loops=any(program.module.has("scf.for", "scf.while") for program in programs),
             times_read={
                 name: runner.allocations[p.buffer].loaded_bytes
                 / (p.layout.elements * ITEM_BYTES[p.layout.dtype])

@@ -1,5 +1,7 @@
 """Whether a view that the student passed can stand for one of the problem's tensors."""
 
+import math
+
 from warpgrade_sandbox.protocol import ITEM_BYTES, DType, Layout, dense_strides
 
 
@@ -13,13 +15,15 @@ def can_hold(view: DType, wanted: DType) -> bool:
 
 
 def fit(view: Layout, shape: tuple[int, ...]) -> Layout | None:
-    """The view seen at `shape`: as it is, unflattened, or its first corner."""
+    """The view seen at `shape`: as it is, unflattened, with its rows regrouped, or its first corner."""
     sizes = [(size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size != 1]
     if [size for size, _ in sizes] == [size for size in shape if size != 1]:
         given = iter(stride for _, stride in sizes)
         strides = tuple(1 if size == 1 else next(given) for size in shape)
     elif len(sizes) == 1 and view.elements == (dense := dense_strides((1, *shape)))[0]:
         strides = tuple(sizes[0][1] * stride for stride in dense[1:])
+    elif view.elements == math.prod(shape) and view.shape[-1:] == shape[-1:] and _is_dense(view):
+        strides = dense_strides(shape)
     elif len(view.shape) == len(shape) and all(
         have >= need for have, need in zip(view.shape, shape, strict=True)
     ):
@@ -29,6 +33,11 @@ def fit(view: Layout, shape: tuple[int, ...]) -> Layout | None:
     if max(strides, default=0) >= 1 << 48:
         return None
     return Layout(dtype=view.dtype, shape=shape, strides=strides, offset=view.offset)
+
+
+def _is_dense(view: Layout) -> bool:
+    axes = zip(view.shape, view.strides, dense_strides(view.shape), strict=True)
+    return all(size == 1 or stride == dense for size, stride, dense in axes)
 
 
 def overlaps_itself(layout: Layout) -> bool:

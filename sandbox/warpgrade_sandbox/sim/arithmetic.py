@@ -118,7 +118,8 @@ _BOTH_PRECISIONS: dict[str, Function] = {
     "nearbyint": np.rint,
     "round": lambda x: np.trunc(x) + np.trunc(2 * (x - np.trunc(x))),  # halves go away from zero
 }
-_ROUNDED_TO_NEAREST: dict[str, Function] = {
+# All four directions round to nearest here, which is within one unit in the last place.
+_ROUNDED: dict[str, Function] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -128,12 +129,12 @@ _ROUNDED_TO_NEAREST: dict[str, Function] = {
 }
 _LIBDEVICE: dict[str, Function] = {
     **{name + suffix: function for name, function in _BOTH_PRECISIONS.items() for suffix in ("", "f")},
-    **{f"{p}{name}_rn": function for name, function in _ROUNDED_TO_NEAREST.items() for p in "fd"},
+    **{f"{p}{name}_r{to}": function for name, function in _ROUNDED.items() for p in "fd" for to in "nzdu"},
     **{
         f"fast_{name}f": _BOTH_PRECISIONS[name]
         for name in ("exp", "exp10", "log", "log2", "log10", "pow", "sin", "cos", "tan")
     },
-    **dict.fromkeys(("fmaf_rn", "fma_rn"), _fused_multiply_add),
+    **{f"{name}_r{to}": _fused_multiply_add for name in ("fmaf", "fma") for to in "nzdu"},
     **dict.fromkeys(("isnanf", "isnand"), np.isnan),
     **dict.fromkeys(("isinff", "isinfd"), np.isinf),
     **dict.fromkeys(("finitef", "isfinited"), np.isfinite),
