@@ -13,7 +13,9 @@ from submission import fresh_source
 _DO_BENCH = """
 x = torch.randn(4096, 4096, device="cuda")
 y = torch.empty_like(x)
-print(1000 * triton.testing.do_bench(lambda: softmax_kernel[(4096,)](x, y, 4096, 4096, 4096, BLOCK=4096)))
+for _ in range(2):  # the first call of do_bench also pays for loading torch's kernels
+    ms = triton.testing.do_bench(lambda: softmax_kernel[(4096,)](x, y, 4096, 4096, 4096, BLOCK=4096))
+print(1000 * ms)
 """
 _ONE_INTERPRETED_LAUNCH = """
 import time

@@ -73,9 +73,8 @@ def test_without_waiting_the_events_follow_the_grade(course):
     assert stream.headers["content-type"].startswith("text/event-stream")
     events = re.findall(r"id: (\d+)\nevent: (\w+)\ndata: (.*)\n\n", stream.text)
     assert [kind for _, kind, _ in events] == ["queued", "running", *["case"] * 10, "done"]
-    assert [json.loads(data) for _, _, data in events[2:-1]] == course.client.get(url).json()["report"][
-        "cases"
-    ]
+    cases = course.client.get(url).json()["report"]["cases"]
+    assert sorted((json.loads(data) for _, _, data in events[2:-1]), key=cases.index) == cases
     resumed = course.client.get(f"{url}/events", headers={"Last-Event-ID": events[-2][0]})
     assert resumed.text == 'id: 13\nevent: done\ndata: {"verdict": "accepted"}\n\n'
 

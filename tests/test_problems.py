@@ -40,7 +40,7 @@ def test_a_full_report(grader, device):
     ]
     assert shapes[9:] == [(1, 1), *[(4096, 4096)] * (device == "cuda")]
     assert (report.passed, report.run_result, report.seed, codes(report)) == (True, "True", 3, [])
-    assert streamed == report.cases
+    assert sorted(streamed, key=report.cases.index) == report.cases
     assert 0 < report.cases[0].max_error < 1e-4
     assert report.cases[0].reference_error < 1e-5
     assert report.timing.simulated == (device == "sim")

@@ -11,7 +11,7 @@ from warpgrade.isolation.stations import Station
 from warpgrade.problems.folder import CODE_FILES, Problem
 from warpgrade.report import CaseResult, Mode
 from warpgrade.settings import Settings
-from warpgrade_sandbox.protocol import CARDS, CaptureJob, Card, Ready, ReplayJob, Task
+from warpgrade_sandbox.protocol import CARDS, CaptureJob, Card, Case, Ready, ReplayJob, Task
 
 # Past this, a grade that others are waiting behind may be asked to make way.
 SLOW_SECONDS = 5.0
@@ -42,14 +42,21 @@ class Result:
     disturbed: bool
 
 
+def _width(case: Case) -> int:
+    return max(size for layout in case.inputs.values() for size in (1, *layout.shape[-1:]))
+
+
 def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station, card: Card) -> ReplayJob:
     """With no seed, a rehearsal."""
     spec = problem.spec
-    cases = spec.cases if mode == "full" else spec.cases[:1]
+    wanted = spec.cases if mode == "full" else spec.cases[:1]
+    example, *others = (spec.case(case, seed or 0) for case in wanted if station.gpu or case.timed != "only")
+    # The longest work starts first: on a GPU the compile of the widest block, on `sim` the largest check.
+    others.sort(key=_width if station.gpu else lambda case: case.minimum_bytes, reverse=True)
     task = Task(
         entry=spec.entry.function,
         kernel=spec.entry.kernel,
-        cases=[spec.case(case, seed or 0) for case in cases if station.gpu or case.timed != "only"],
+        cases=[example, *others],
         card=card,
         limits=station.limits_within_share(spec.limits),
     )

@@ -36,9 +36,11 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 class Judgement:
     def __init__(self, spec: ProblemSpec, task: Task, source: str, outcome: Outcome) -> None:
         self._spec, self.task, self._source, self.outcome = spec, task, source, outcome
+        by_name = {case.name: case for case in task.cases}
+        self._in_problems_order = [by_name[case.name] for case in spec.cases if case.name in by_name]
         self.findings = [*self._stage_findings()]
         self.cases = []
-        for case in task.cases:
+        for case in self._in_problems_order:
             if case.name in outcome.claims:
                 case_findings = list(self._case_findings(case))
                 self.cases.append(self._case_result(case, case_findings))
@@ -83,7 +85,8 @@ class Judgement:
     def _subject(self, who: str, finished: Collection[str]) -> str:
         """Names the case that was in hand, unless that may have been the import."""
         if 0 < len(finished) < len(self.task.cases):
-            return f"By {self.task.cases[len(finished)].label}, {who.lower()}"
+            case = next(case for case in self.task.cases if case.name not in finished)
+            return f"By {case.label}, {who.lower()}"
         return who
 
     def _case_findings(self, case: Case) -> Iterator[Finding]:
@@ -132,8 +135,9 @@ class Judgement:
     def _rule_findings(self) -> list[Finding]:
         """A broken rule is a lead for a wrong kernel, and a note or a violation for a right one."""
         findings = []
+        in_order = (self.outcome.checked.get(case.name) for case in self._in_problems_order)
         is_right = not any(checked.failure for checked in self.outcome.checked.values()) or self.is_passing
-        for breach in (breach for checked in self.outcome.checked.values() for breach in checked.breaches):
+        for breach in (breach for checked in in_order if checked for breach in checked.breaches):
             rule = self._spec.rules[breach.code]
             findings.append(
                 Finding(
@@ -147,15 +151,17 @@ class Judgement:
         return findings
 
     def kernel_timings(self) -> list[KernelTiming]:
-        cases = {case.name: case for case in self.task.cases}
+        times = self.outcome.replayed.times if self.outcome.replayed and self.is_passing else []
         return [
             KernelTiming(
-                shape=cases[time.case].shape,
+                shape=case.shape,
                 name=time.name,
                 us=round(time.microseconds, 2),
-                gbps=round(cases[time.case].minimum_bytes / time.microseconds / 1000, 1),
+                gbps=round(case.minimum_bytes / time.microseconds / 1000, 1),
             )
-            for time in (self.outcome.replayed.times if self.outcome.replayed and self.is_passing else ())
+            for case in self._in_problems_order
+            for time in times
+            if time.case == case.name
         ]
 
 

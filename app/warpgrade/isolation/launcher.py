@@ -13,6 +13,8 @@ ENVIRONMENT = {
     "PYTHONUTF8": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
     "CUDA_CACHE_DISABLE": "1",
+    # One stream needs one queue. With the default eight, contexts open at under half the rate.
+    "CUDA_DEVICE_MAX_CONNECTIONS": "1",
     # The parent must have one thread when it forks.
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from warpgrade_sandbox import triton_compat
-from warpgrade_sandbox.capture.recorder import Recorder
 from warpgrade_sandbox.faults import Fault, printable
 from warpgrade_sandbox.protocol import Case, Layout, Returned, Task
+from warpgrade_sandbox.recorder import Recorder
 
 
 class Entry:

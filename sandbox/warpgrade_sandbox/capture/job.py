@@ -16,12 +16,12 @@ from warpgrade_sandbox.capture.entry import Entry, describe_result
 from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
 from warpgrade_sandbox.capture.observer import LaunchObserver
 from warpgrade_sandbox.capture.placement import Placement
-from warpgrade_sandbox.capture.recorder import Recorder
 from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement
 from warpgrade_sandbox.channel import Channel
 from warpgrade_sandbox.faults import Fault, remark
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
 from warpgrade_sandbox.protocol import Captured, CaptureJob, Card, Case, Kernel, Noted, Remark
+from warpgrade_sandbox.recorder import Recorder
 
 # Each shape gets the file afresh. Past this, forking after one import is cheaper than importing again.
 _SLOW_IMPORT_SECONDS = 0.05

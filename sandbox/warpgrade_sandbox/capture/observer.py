@@ -7,12 +7,12 @@ import torch
 
 from warpgrade_sandbox import cuda_driver, launching
 from warpgrade_sandbox.capture.placement import Placement
-from warpgrade_sandbox.capture.recorder import Recorder
 from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.ir.model import Module
 from warpgrade_sandbox.program import program_of
 from warpgrade_sandbox.protocol import KIB, CaptureJob, Case
+from warpgrade_sandbox.recorder import Recorder
 from warpgrade_sandbox.triton_compat import Call, Code
 
 
@@ -31,7 +31,7 @@ class LaunchObserver:
         self._recorder = recorder
         tensors = only_the_ir_of.inputs | only_the_ir_of.outputs if only_the_ir_of else {}
         self._sizes_to_skip = {layout.elements for layout in tensors.values()}
-        self._placement.skipped_a_launch = False
+        self._placement.skipped_a_launch, self._placement.needs_only_the_ir = False, bool(only_the_ir_of)
 
     def _will_run(self, call: Call) -> bool:
         with torch._C.DisableTorchFunction():

@@ -7,6 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+_RANDOM, _RANDOM_STRETCH = {"randn": "normal_", "rand": "uniform_"}, 1 << 15
 _INTEGER_POISON = 0x7D
 _MOVES = {"cuda": "cuda", "xpu": "xpu", "cpu": "cpu"}
 
@@ -23,6 +24,7 @@ class Placement(TorchFunctionMode):
         self._note = note
         # True once a launch has been recorded and not run. From then on, any comparison is of garbage.
         self.skipped_a_launch = False
+        self.needs_only_the_ir = False
 
     def is_on_cpu(self, tensor: torch.Tensor) -> bool:
         return not tensor.is_cuda
@@ -38,11 +40,23 @@ class Placement(TorchFunctionMode):
             del args[1:]
         if kwargs.get("device") is not None:
             kwargs["device"] = self.resolve(kwargs["device"])
+        if self.needs_only_the_ir and name in _RANDOM and not kwargs.keys() - {"device", "dtype"}:
+            return self._cheaply_random(name, args, kwargs)
         result = self._call(func, name, args, kwargs)
         if name in _UNINITIALISED and result.layout == torch.strided and not result.is_meta:
             poison = float("nan") if result.is_floating_point() else _INTEGER_POISON
             result.detach().fill_(poison)
         return result
+
+    def _cheaply_random(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Repeats a stretch of random values: on a CPU, a large case's would take most of capture's time."""
+        tensor = self._call(torch.empty, "empty", args, kwargs)
+        flat, filled = tensor.view(-1), min(tensor.numel(), _RANDOM_STRETCH)
+        getattr(flat[:filled], _RANDOM[name])()
+        while filled < len(flat):
+            flat[filled : 2 * filled] = flat[: min(filled, len(flat) - filled)]
+            filled *= 2
+        return tensor
 
     def resolve(self, device: Any) -> torch.device:
         resolved = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)

@@ -1,23 +1,17 @@
 """One replay: check each recording as it arrives, then time the kernel."""
 
-import queue
-import threading
-
 from warpgrade_sandbox import cuda_driver
 from warpgrade_sandbox.channel import Channel
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol import (
-    TO_REPLAY,
     Card,
     Finish,
-    Kernel,
     ProblemBroken,
-    Recording,
     Replayed,
     ReplayJob,
 )
 from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
-from warpgrade_sandbox.replay.kernels import Kernels
+from warpgrade_sandbox.replay.inbox import Inbox
 from warpgrade_sandbox.replay.problem import Problem, ProblemError
 from warpgrade_sandbox.replay.rehearsal import rehearse
 from warpgrade_sandbox.replay.timing import Timer
@@ -42,27 +36,11 @@ def serve(channel: Channel, real_card: Card | None) -> None:
         channel.send(ProblemBroken(detail=str(error)))
 
 
-def _receive(
-    channel: Channel, kernels: Kernels, inbox: queue.SimpleQueue[Recording | Finish | Exception]
-) -> None:
-    """On a thread of its own, so that a kernel starts to compile while earlier cases are still checked."""
-    try:
-        while True:
-            message = TO_REPLAY.validate_json(channel.receive())
-            kernels.add(message) if isinstance(message, Kernel) else inbox.put(message)
-    except Exception as error:
-        inbox.put(error)
-
-
 def _replay(job: ReplayJob, problem: Problem, channel: Channel, has_gpu: bool) -> Replayed:
     cases = {case.name: case for case in job.task.cases}
-    kernels = Kernels(job.task.card, compiles=has_gpu)
-    checker = Checker(job, problem, kernels, has_gpu)
-    inbox = queue.SimpleQueue[Recording | Finish | Exception]()
-    threading.Thread(target=_receive, args=(channel, kernels, inbox), daemon=True).start()
-    while not isinstance(message := inbox.get(), Finish):
-        if isinstance(message, Exception):
-            raise message
+    inbox = Inbox(channel, job.task.card, compiles=has_gpu)
+    checker = Checker(job, problem, inbox.kernels, has_gpu)
+    while not isinstance(message := inbox.take(), Finish):
         channel.send(checker.check(cases[message.case], message))
     if not (message.timed and checker.to_time):
         return Replayed()

@@ -1,13 +1,23 @@
 """The kernels of one submission: checked, and on a GPU compiled side by side as they arrive."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from warpgrade_sandbox import triton_compat
 from warpgrade_sandbox.faults import Fault, Unfit, malformed
 from warpgrade_sandbox.program import Program, program_of
-from warpgrade_sandbox.protocol import MAX_KERNELS, Card, Config, Kernel, KernelOptions, Launch, Pointer
+from warpgrade_sandbox.protocol import (
+    MAX_KERNELS,
+    Card,
+    Config,
+    Kernel,
+    KernelOptions,
+    Launch,
+    Pointer,
+    Recording,
+)
 from warpgrade_sandbox.triton_compat import Binary
 
 _MAX_COMPILERS = 8
@@ -21,8 +31,8 @@ class CheckedKernel:
 
 
 class Kernels:
-    def __init__(self, card: Card, compiles: bool) -> None:
-        self._card = card
+    def __init__(self, card: Card, compiles: bool, on_compiled: Callable[[], object] = lambda: None) -> None:
+        self._card, self._on_compiled = card, on_compiled
         self._compilers = ThreadPoolExecutor(min(_MAX_COMPILERS, os.cpu_count() or 1)) if compiles else None
         self._kernels: dict[str, CheckedKernel | Fault] = {}
         self._verified: set[str] = set()
@@ -42,7 +52,12 @@ class Kernels:
         key = (program.clean_text, kernel.options)
         if self._compilers and key not in self._binaries:
             self._binaries[key] = self._compilers.submit(triton_compat.compile_ir, *key, self._card)
+            self._binaries[key].add_done_callback(lambda _: self._on_compiled())
         self._kernels[kernel.id] = CheckedKernel(kernel.name, program, self._binaries.get(key))
+
+    def have_compiled(self, recording: Recording) -> bool:
+        used = map(self._kernels.get, {config.kernel for launch in recording.launches for config in launch})
+        return all(k.binary.done() for k in used if isinstance(k, CheckedKernel) and k.binary)
 
     def __getitem__(self, config: Config) -> CheckedKernel:
         found = self._kernels.get(config.kernel)

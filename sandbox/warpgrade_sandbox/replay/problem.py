@@ -88,19 +88,26 @@ class Problem:
             if function
         }
 
-    def reference(self, case: Case, inputs: Tensors, device: str) -> tuple[Callable[[], None], Tensors]:
-        """A function that launches the reference kernel on these inputs, and the outputs that it fills."""
+    def reference_calls(self, case: Case, device: str) -> tuple[Tensors, list[Call]]:
+        """New tensors, and the launches that the reference would make on them."""
         tensors = {
             name: torch.empty_strided(
                 spec.shape, spec.strides, dtype=getattr(torch, spec.dtype), device=device
             )
             for name, spec in (case.inputs | case.outputs).items()
         }
-        for name, values in inputs.items():
-            tensors[name].copy_(values)
-        calls = self._observer.calls = []
+        self._observer.calls = []
         with _authors_code():
             self._reference.solve(**tensors, **case.scalars)
+        calls, self._observer.calls = self._observer.calls, []
+        return tensors, calls
+
+    def reference(self, case: Case, inputs: Tensors, device: str) -> tuple[Callable[[], None], Tensors]:
+        """A function that launches the reference kernel on these inputs, and the outputs that it fills."""
+        tensors, calls = self.reference_calls(case, device)
+        for name, values in inputs.items():
+            tensors[name].copy_(values)
+        with _authors_code():
             steps = [
                 launching.gpu_launcher(call)
                 if device == "cuda"

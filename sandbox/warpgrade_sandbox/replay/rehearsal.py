@@ -1,31 +1,50 @@
-"""What replay can do for a problem while it waits: compile the reference, and load torch's kernels."""
+"""What replay does for a problem while it waits, so that no student pays for a first use.
+
+It checks the reference kernel at the example as if it were a submission and, on a GPU, makes torch
+load the kernels that the other cases need.
+"""
 
 import torch
 
 from warpgrade_sandbox.protocol import MIB, ReplayJob
-from warpgrade_sandbox.replay import comparison
+from warpgrade_sandbox.recorder import Recorder
+from warpgrade_sandbox.replay.checker import Checker
+from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem
-from warpgrade_sandbox.replay.timing import FLUSH_BYTES
+from warpgrade_sandbox.replay.timing import FLUSH_BYTES, Stopwatch
 
-# The inputs, the outputs, their float64 twins and the baselines', as a multiple of the first two.
-_WORKING_SETS = 9
+# The timed buffers, their float64 twins and the baselines', as a multiple of the inputs and outputs.
+_WORKING_SETS = 11
 
 
 def rehearse(job: ReplayJob, problem: Problem, has_gpu: bool) -> None:
-    device = "cuda" if has_gpu else "cpu"
-    cases = job.task.cases if has_gpu else job.task.cases[:1]
+    task = job.task
     if has_gpu:
         # Asking the driver for memory waits on every neighbour's start and exit. torch keeps this block.
-        wanted = FLUSH_BYTES + _WORKING_SETS * max(case.minimum_bytes for case in cases)
-        torch.empty(min(wanted, job.task.limits.gpu_memory_mib * MIB // 2), dtype=torch.uint8, device=device)
-    for position, case in enumerate(cases):
-        for draw in job.draws if position == 0 or case.timed else job.draws[-1:]:
-            inputs = problem.fresh_inputs(case, draw, device)()
-        for name, expected in problem.expected(case, inputs).items():
-            comparison.largest_error(expected.to(getattr(torch, case.outputs[name].dtype)), expected, draw)
-        if position == 0 or case.timed:
-            problem.reference(case, inputs, device)[0]()
-            for baseline in problem.baselines(case, inputs).values():
+        wanted = FLUSH_BYTES + _WORKING_SETS * max(case.minimum_bytes for case in task.cases)
+        torch.empty(min(wanted, task.limits.gpu_memory_mib * MIB // 2), dtype=torch.uint8, device="cuda")
+    _check_the_reference(job, problem, has_gpu)
+    if not has_gpu:
+        return
+    for case in task.cases:
+        inputs = problem.fresh_inputs(case, job.draws[-1], "cuda")()
+        problem.expected(case, inputs)
+        if case.timed:
+            for baseline in (
+                problem.reference(case, inputs, "cuda")[0],
+                *problem.baselines(case, inputs).values(),
+            ):
                 baseline()
-    if has_gpu:
-        torch.cuda.synchronize()
+    Stopwatch()
+
+
+def _check_the_reference(job: ReplayJob, problem: Problem, has_gpu: bool) -> None:
+    example, kernels = job.task.cases[0], Kernels(job.task.card, compiles=has_gpu)
+    tensors, calls = problem.reference_calls(example, "cpu")
+    recorder = Recorder(job.task.kernel, calls[-1].function if calls else None, kernels.add)
+    for name, tensor in tensors.items():
+        recorder.name_argument(name, tensor)
+    for call in calls:
+        recorder.add([call])
+    as_solve = job.model_copy(update={"task": job.task.model_copy(update={"entry": "solve"})})
+    Checker(as_solve, problem, kernels, has_gpu).check(example, recorder.finish(example.name, None))

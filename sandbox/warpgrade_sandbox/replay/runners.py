@@ -62,7 +62,7 @@ class GpuRunner:
     device = "cuda"
 
     def __init__(self, variant: Variant, kernels: Kernels, arena: Arena) -> None:
-        self.arena = arena
+        self.arena, self._variant, self._kernels = arena, variant, kernels
         self._launchers = []
         for config in variant:
             kernel = kernels[config]
@@ -73,6 +73,9 @@ class GpuRunner:
             ]
             binary = kernel.binary.result()
             self._launchers.append(cuda_driver.Launcher(binary, config.grid, kernel.program.types, arguments))
+
+    def moved_to(self, arena: Arena) -> "GpuRunner":
+        return GpuRunner(self._variant, self._kernels, arena)
 
     def enqueue(self) -> None:
         for launcher in self._launchers:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from warpgrade_sandbox.protocol import MIB, KernelTime, ReplayJob
+from warpgrade_sandbox.replay.arena import Arena
 from warpgrade_sandbox.replay.checker import Attempt, Checker
 from warpgrade_sandbox.replay.problem import Problem
 from warpgrade_sandbox.replay.runners import GpuRunner
@@ -17,6 +18,8 @@ from warpgrade_sandbox.replay.runners import GpuRunner
 FLUSH_BYTES = 256 * MIB  # as triton.testing.do_bench clears
 _MAX_FLUSHES = 32
 _ROUNDS = 15
+# Where its buffers lie changes a large kernel's time by about 1%, so it runs in several places.
+_PLACES, _LARGE_BYTES = 3, range(8 * MIB, 256 * MIB)
 _ROUNDS_PER_CONFIG = 3
 _PATIENCE_SECONDS = 1.0  # a slow kernel gets fewer rounds, not a time limit
 
@@ -30,6 +33,12 @@ Span = tuple[Any, Any]  # two CUDA events
 def _seconds(spans: list[Span]) -> list[float]:
     torch.cuda.synchronize()
     return [max(1e-9, start.elapsed_time(end) / 1000) for start, end in spans]
+
+
+def _typical(seconds: list[float]) -> float:
+    """The mean without the outer tenths. A GPU's memory has slow spells, between which a median would jump."""
+    cut = (len(seconds) + 7) // 10
+    return statistics.mean(sorted(seconds)[cut : len(seconds) - cut])
 
 
 class Stopwatch:
@@ -62,7 +71,8 @@ class Stopwatch:
 
 class Timer:
     def __init__(self, job: ReplayJob, problem: Problem, checker: Checker) -> None:
-        self._draw, self._problem, self._checker = job.draws[0], problem, checker
+        self._draw, self._limits = job.draws[0], job.task.limits
+        self._problem, self._checker = problem, checker
         self.was_disturbed = False
 
     @functools.cached_property
@@ -78,7 +88,11 @@ class Timer:
         return times
 
     def _time_once(self, attempt: Attempt) -> list[KernelTime]:
-        case, runner = attempt.case, self._fastest(attempt)
+        case, runners = attempt.case, [self._fastest(attempt)]
+        if sum(buffer.nbytes for buffer in attempt.choice.buffers.values()) in _LARGE_BYTES:
+            runners += [
+                runners[0].moved_to(Arena(attempt.choice, "cuda", self._limits)) for _ in range(_PLACES - 1)
+            ]
         # The baselines' outputs answer inputs that the student's kernel never gets.
         inputs = self._problem.fresh_inputs(case, self._draw, "cuda")()
         source, target = torch.empty(2, case.minimum_bytes // 2, dtype=torch.uint8, device="cuda")
@@ -94,12 +108,12 @@ class Timer:
         for done in range(_ROUNDS):
             if done >= _ROUNDS_PER_CONFIG and time.monotonic() > deadline:
                 break
-            spans["submission"].append(self._checked_launch(attempt, runner))
+            spans["submission"] += [self._checked_launch(attempt, runner) for runner in runners]
             for name, baseline in baselines.items():
                 spans[name].append(self._stopwatch.measure(name, baseline))
         return [
             KernelTime.model_validate(
-                {"case": case.name, "name": name, "microseconds": 1e6 * statistics.median(_seconds(found))}
+                {"case": case.name, "name": name, "microseconds": 1e6 * _typical(_seconds(found))}
             )
             for name, found in spans.items()
         ]
@@ -107,7 +121,7 @@ class Timer:
     def _fastest(self, attempt: Attempt) -> GpuRunner:
         def seconds(runner: GpuRunner) -> float:
             spans = [self._checked_launch(attempt, runner) for _ in range(_ROUNDS_PER_CONFIG)]
-            return statistics.median(_seconds(spans))
+            return _typical(_seconds(spans))
 
         return min(attempt.gpu_runners, key=seconds) if attempt.gpu_runners[1:] else attempt.gpu_runners[0]
 

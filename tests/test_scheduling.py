@@ -1,0 +1,254 @@
+"""Pools, sizes, the timed section, and neighbours."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.submissions import RIGHT, SMALL, codes, in_run, outcome, problem
+from warpgrade import Grader, Settings, UsageError
+from warpgrade.grading import attempt
+from warpgrade.isolation import gpus
+from warpgrade.isolation.machine import Machine
+from warpgrade.isolation.sizing import Size, size_for
+from warpgrade.isolation.stations import Stations
+from warpgrade.isolation.turns import Turns
+from warpgrade.problems.folder import Problem
+from warpgrade.service import Service
+from warpgrade.store.database import Database
+
+
+def card(gib, index=0):
+    return gpus.Gpu(index, f"GPU-{index}abc", "card", gib * 2**30)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "cores", "settings", "expected"),
+    [
+        (None, 2, {}, Size(2, None)),
+        (None, 12, {}, Size(6, None)),
+        (card(80), 16, {}, Size(8, 4096)),
+        (card(80), 4, {}, Size(2, 16_384)),
+        (card(80), 16, {"gpu_memory_mib": 20_000}, Size(2, 5000)),
+        (card(80), 16, {"gpu_memory_mib": 20_000, "hardened": True}, Size(4, 5000)),
+        (card(8), 16, {}, Size(1, 3276)),
+        (card(24), 16, {"slots": 4}, Size(4, 2457)),
+    ],
+)
+def test_slots_fit_the_cores_and_the_cap(gpu, cores, settings, expected):
+    assert size_for(Settings(**{"slots": None, **settings}), gpu, cores) == expected
+
+
+def test_a_cap_that_is_too_small_says_what_to_change():
+    with pytest.raises(UsageError, match="WARPGRADE_HARDENED"):
+        size_for(Settings(gpu_memory_mib=3000), card(80), 16)
+
+
+def test_gpus_are_all_used_unless_named(monkeypatch):
+    installed = [card(80, index) for index in range(3)]
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert gpus.select(installed, []) == tuple(installed)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    assert gpus.select(installed, []) == (installed[1],)
+    assert gpus.select(installed, ["0", "GPU-2"]) == (installed[0], installed[2])
+    with pytest.raises(UsageError, match="names 7"):
+        gpus.select(installed, ["7"])
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_grades_spread_over_the_gpus_and_then_wait():
+    stations = Stations(Settings(slots=2), Machine(None, "", (card(80, 0), card(80, 1)), ""), once=False)
+    with ThreadPoolExecutor(1) as thread, contextlib.ExitStack() as held:
+        assert [held.enter_context(stations.reserve()).gpu.index for _ in range(4)] == [0, 1, 0, 1]
+        fifth = thread.submit(stations.reserve().__enter__)
+        wait_until(lambda: stations.has_waiters)
+        assert not fifth.done()
+        held.close()
+        assert fifth.result(60) in stations.all
+
+
+def test_a_timed_section_has_the_gpu_alone():
+    turns, inside, seen, lock = Turns(patience_seconds=60), [], [], threading.Lock()
+
+    def work(kind):
+        with lock:
+            inside.append(kind)
+            seen.append(tuple(inside))
+        time.sleep(0.002)
+        with lock:
+            inside.remove(kind)
+
+    def grade(_):
+        with turns.checking() as turn:
+            work("check")
+            turns.begin_timing(turn)
+            work("timing")
+        return turn.overlapped
+
+    with ThreadPoolExecutor(8) as threads:
+        assert not any(threads.map(grade, range(100)))
+    assert all(together == ("timing",) for together in seen if "timing" in together)
+    assert any(len(together) > 1 for together in seen)
+
+
+def test_a_straggler_is_not_waited_for_and_the_timing_is_marked():
+    turns = Turns(patience_seconds=0.05)
+    with turns.checking() as straggler, turns.checking() as turn:
+        turns.begin_timing(turn)
+    assert (turn.overlapped, straggler.overlapped) == (True, False)
+
+
+def test_a_limit_costs_no_restart_of_the_slot(graders, sandbox):
+    grader, parent = (
+        graders("sim", sandbox),
+        "import os\nprint(open('/proc/self/stat').read().split()[3], id(torch))",
+    )
+    hides = "import os\nos.mkdir('closed', 0)\nfor _ in range(1500): os.mkdir('d'); os.chdir('d')\nwhile True: pass"
+    before = grader.grade(in_run(parent), mode="sample").stdout
+    assert grader.grade(in_run(hides), problem(capture_seconds=1), mode="sample").verdict == "time_limit"
+    assert grader.grade(in_run(parent), mode="sample").stdout == before != ""
+
+
+@pytest.mark.slow
+def test_endless_files_cannot_starve_a_quick_one(graders, tmp_path, monkeypatch):
+    monkeypatch.setattr(attempt, "SLOW_SECONDS", 1.0)
+    grader, database = graders("sim", slots=2), Database(tmp_path)
+    grader.warm_up()
+    service = Service(database, grader)
+    files = problem().files
+    service.problems.publish(
+        Problem.from_files(
+            "softmax", files | {"problem.toml": files["problem.toml"] + "[limits]\ncapture_seconds = 6"}
+        )
+    )
+    user = service.users.by_token(service.users.add("student", "student"))
+    sources = [in_run("import time; time.sleep(60)")] * 3 + [RIGHT]
+    ids = [service.submit(user, "softmax", source.encode(), "sample") for source in sources]
+
+    def verdicts():
+        return [service.submissions.detail(user, submission).verdict for submission in ids]
+
+    wait_until(lambda: verdicts()[3])
+    assert verdicts()[:3].count(None) >= 2  # first come, first served would have finished two of them by now
+    wait_until(lambda: all(verdicts()))
+    assert verdicts() == ["time_limit"] * 3 + ["accepted"]
+    service.close()
+    database.close()
+
+
+@contextlib.contextmanager
+def neighbours(program, count=1):
+    """Each prints a line once it is at work, and ends by itself within a minute."""
+    command = [sys.executable, "-u", "-c", f"import time\nend = time.time() + 60\n{program}"]
+    with contextlib.ExitStack() as stack:
+        processes = [
+            stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE)) for _ in range(count)
+        ]
+
+        def leave():
+            for process in processes:
+                process.kill()
+
+        stack.callback(leave)
+        assert all(process.stdout.readline() for process in processes)
+        yield leave
+
+
+def when_logged(caplog, words, action):
+    class Trigger:
+        def filter(self, record):
+            if words in record.getMessage():
+                action()
+            return True
+
+    caplog.handler.addFilter(trigger := Trigger())
+    return lambda: caplog.handler.removeFilter(trigger)
+
+
+@pytest.mark.slow
+def test_time_lost_to_neighbours_is_retried(sim, caplog, request):
+    core = min(os.sched_getaffinity(0))
+    needs_a_second = f"""
+        import os, time
+        os.sched_setaffinity(0, [{core}])
+        end = time.process_time() + 1
+        while time.process_time() < end: pass
+    """
+    with neighbours(
+        f"import os\nos.sched_setaffinity(0, [{core}])\nos.setsid()\nprint()\nwhile time.time() < end: pass",
+        8,
+    ) as leave:
+        request.addfinalizer(when_logged(caplog, "others were using", leave))
+        report = sim.grade(in_run(needs_a_second), problem(capture_seconds=4), mode="sample")
+    assert report.passed
+    assert "others were using" in caplog.text
+
+
+@pytest.mark.slow
+def test_time_lost_to_a_files_own_processes_is_not_retried(sim, caplog):
+    report = sim.grade(
+        in_run("import os\nfor _ in range(3): os.fork()\nwhile True: pass"), problem(capture_seconds=2)
+    )
+    assert (report.verdict, caplog.text) == ("time_limit", "")
+
+
+def test_a_rehearsal_that_fails_costs_no_grade(sim, caplog):
+    files = SMALL.files
+    fails_in_rehearsal = (
+        "\nreal = make_inputs\ndef make_inputs(draw, **shape):\n    return real(draw, **shape)[1:]\n"
+    )
+    broken = Problem.from_files("softmax", files | {"problem.py": files["problem.py"] + fails_in_rehearsal})
+    with Grader(sim.settings) as grader:
+        grader.warm_up(broken)
+        assert "rehearsal failed" in caplog.text
+        assert grader.grade(RIGHT, SMALL).passed
+
+
+@pytest.mark.gpu
+def test_hardened_capture_sees_the_real_card_and_cannot_open_it(graders, sandbox):
+    grader = graders("cuda", sandbox, hardened=True)
+    looks = """
+        import ctypes
+        print(torch.cuda.get_device_name())
+        try: assert ctypes.CDLL("libcuda.so.1").cuInit(0) != 0
+        except OSError: pass
+        try: print("opened", open("/dev/nvidiactl", "rb"))
+        except OSError: pass
+    """
+    report = grader.grade(in_run(looks))
+    assert (report.passed, report.stdout) == (True, f"{grader.machine.gpus[0].name}\n")
+    assert (report.timing.simulated, len(report.timing.kernels)) == (False, 10)
+
+
+@pytest.mark.gpu
+def test_a_timing_beside_another_users_work_is_marked(graders):
+    grader = graders("cuda")
+    busy = "import torch\nx = torch.ones(8192, 8192, device='cuda')\n(x @ x).sum().item(); print()\n"
+    with neighbours(busy + "while time.time() < end:\n    [x @ x for _ in range(20)][-1].sum().item()"):
+        report = grader.grade(RIGHT, mode="sample")
+    assert (report.passed, report.timing.disturbed, codes(report)) == (True, True, ["timing-disturbed"])
+    time.sleep(1)
+    assert not grader.grade(RIGHT, mode="sample").timing.disturbed
+
+
+@pytest.mark.gpu
+def test_gpu_memory_lost_to_a_neighbour_is_retried(graders, caplog, request):
+    grader = graders("cuda")
+    grader.warm_up()
+    hog = "import torch\nfree = torch.cuda.mem_get_info()[0]\nx = torch.empty(free - 2**28, dtype=torch.uint8, device='cuda')\n"
+    with neighbours(hog + "print()\ntime.sleep(60)") as leave:
+        request.addfinalizer(when_logged(caplog, "others were using", lambda: (leave(), time.sleep(2))))
+        report = grader.grade(in_run("torch.empty(2**31, dtype=torch.uint8, device='cuda')"), mode="sample")
+    assert outcome(report) == ("accepted", None)
+    assert "others were using" in caplog.text
