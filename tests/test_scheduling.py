@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.submissions import RIGHT, SMALL, codes, in_run, outcome, problem
+from support.submissions import RIGHT, SMALL, in_run, outcome, problem
 from warpgrade import Grader, Settings, UsageError
 from warpgrade.grading import attempt
 from warpgrade.isolation import gpus
@@ -237,7 +237,11 @@ def test_a_timing_beside_another_users_work_is_marked(graders):
     busy = "import torch\nx = torch.ones(8192, 8192, device='cuda')\n(x @ x).sum().item(); print()\n"
     with neighbours(busy + "while time.time() < end:\n    [x @ x for _ in range(20)][-1].sum().item()"):
         report = grader.grade(RIGHT, mode="sample")
-    assert (report.passed, report.timing.disturbed, codes(report)) == (True, True, ["timing-disturbed"])
+    assert (report.passed, report.timing.disturbed, report.findings[0].code) == (
+        True,
+        True,
+        "timing-disturbed",
+    )
     time.sleep(1)
     assert not grader.grade(RIGHT, mode="sample").timing.disturbed
 

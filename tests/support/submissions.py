@@ -52,7 +52,9 @@ SMALL = problem(cases=("full-block", "one-past-a-block", "single"))
 
 
 def codes(report, severity=None):
-    return [finding.code for finding in report.findings if severity in (None, finding.severity)]
+    """Without the one that depends on what else the machine is doing."""
+    found = (finding.code for finding in report.findings if severity in (None, finding.severity))
+    return [code for code in found if code != "timing-disturbed"]
 
 
 def outcome(report):

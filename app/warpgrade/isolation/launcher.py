@@ -10,6 +10,7 @@ SLOT_MODULE = ("-P", "-u", "-m", "warpgrade_sandbox.slot")
 # All that a slot finds in its environment, beside the paths that it needs.
 ENVIRONMENT = {
     "LANG": "C.UTF-8",
+    "USER": "student",  # torch asks for a name, and the password file is out of reach
     "PYTHONUTF8": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
     "CUDA_CACHE_DISABLE": "1",
