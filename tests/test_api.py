@@ -79,6 +79,17 @@ def test_without_waiting_the_events_follow_the_grade(course):
     assert resumed.text == 'id: 13\nevent: done\ndata: {"verdict": "accepted"}\n\n'
 
 
+def test_a_profile_has_a_route_of_its_own(course):
+    body = course.client.post(
+        "/api/v1/problems/softmax/profiles", params={"wait": 60}, json={"source": RIGHT}
+    ).json()
+    assert (body["mode"], body["verdict"], body["report"]["profile"]["points"]) == ("profile", "accepted", [])
+    assert body["report"]["profile"]["listing"]
+    assert_problem(
+        course.client.post(SUBMIT, params={"mode": "profile"}, json={"source": RIGHT}), 422, "mode"
+    )
+
+
 def test_a_wait_that_runs_out_answers_202(course):
     slow = {"source": in_run("import time; time.sleep(2)")}
     response = course.client.post(SUBMIT, params={"wait": 0.1, "mode": "sample"}, json=slow)
@@ -97,7 +108,7 @@ def test_a_student_sees_only_their_own_work_and_staff_see_all(course):
 
 def test_every_route_of_the_api_needs_a_token(course):
     paths = course.client.get("/openapi.json").json()["paths"]
-    assert len(paths) == 7
+    assert len(paths) == 8
     for path, methods in paths.items():
         for method in methods:
             for token in ("", "Bearer wg_unknown"):

@@ -2,9 +2,11 @@
 
 import functools
 import re
+import subprocess
 
 import pytest
 import torch
+import triton
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -53,8 +55,8 @@ def test_cleaning_the_ir_leaves_the_compiled_code_alone(card):
     assert instructions(clean) == instructions(code.binary)
     assert any(name.startswith("ld.global.v4") for name in instructions(clean))
     assert f".target sm_{CARDS[card].capability}" in clean.stages["ptx"]
-    assert (clean.threads, clean.registers_and_spills[1]) == (256, 0)
-    assert 8 <= clean.registers_and_spills[0] <= 64
+    assert (clean.threads, clean.resources.spills) == (256, 0)
+    assert 8 <= clean.resources.registers <= 64
     # The launcher passes two scratch pointers after the kernel's own arguments.
     assert len(re.findall(r"\.param \.\w+", clean.stages["ptx"])) == 4
 
@@ -148,3 +150,15 @@ def test_the_quick_count_of_shared_memory_is_the_compilers(body):
     tile = "rows = 64 * tl.arange(0, 64)[:, None]\ncolumns = tl.arange(0, 64)[None, :]\n"
     code = record(kernel_source("x, n", tile + body), (1,), torch.zeros(1), 4096).code
     assert triton_compat.shared_bytes(code.ir, code.options, code.card) == code.binary.shared_bytes > 0
+
+
+@pytest.mark.parametrize(("card", "lanes"), [("h100", 256), ("t4", 4096), ("a100", 16_384)])
+def test_registers_and_spills_are_those_that_cuobjdump_shows(tmp_path, card, lanes):
+    body = f"at = x + tl.arange(0, {lanes})\ntl.store(at, tl.softmax(tl.load(at)))"
+    binary = record(kernel_source("x", body), (1,), torch.zeros(1), card=CARDS[card], num_warps=2).code.binary
+    (tmp_path / "kernel.cubin").write_bytes(binary.cubin)
+    usage = subprocess.check_output(
+        [triton.knobs.nvidia.cuobjdump.path, "-res-usage", tmp_path / "kernel.cubin"]
+    )
+    assert f"REG:{binary.resources.registers} STACK:{4 * binary.resources.spills} ".encode() in usage
+    assert (binary.resources.spills > 0) == (lanes == 16_384)

@@ -81,6 +81,7 @@ def test_the_public_names():
     assert set(warpgrade.__all__) == {
         *("Grader", "grade_file", "Settings"),
         *("Report", "CaseResult", "Finding", "KernelTiming", "Timing", "Verdict"),
+        *("Failure", "Performance", "Profile"),
         *("WarpgradeError", "UsageError", "SandboxError"),
     }
 
@@ -94,6 +95,11 @@ def test_every_code_that_a_sandbox_can_send_is_in_the_catalogue():
 
 def test_the_docs_list_every_code_and_setting():
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    rules = [code for slug in bundled_slugs() for code in find_problem(slug).spec.rules]
+    rules = [
+        code
+        for slug in bundled_slugs()
+        for spec in [find_problem(slug).spec]
+        for code in (*spec.rules, *spec.mistakes)
+    ]
     settings = [f"WARPGRADE_{name.upper()}" for name in warpgrade.Settings.model_fields]
     assert [name for name in (*CATALOGUE, *rules, *settings) if f"`{name}`" not in docs] == []

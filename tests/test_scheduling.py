@@ -78,6 +78,21 @@ def test_grades_spread_over_the_gpus_and_then_wait():
         assert fifth.result(60) in stations.all
 
 
+def test_a_profile_waits_behind_a_grade_that_came_later():
+    stations, order = Stations(Settings(slots=1), Machine(None, "", (), ""), once=False), []
+
+    def take(name):
+        with stations.reserve(is_urgent=name == "grade"):
+            order.append(name)
+
+    with ThreadPoolExecutor(2) as threads, stations.reserve():
+        threads.submit(take, "profile")
+        time.sleep(0.1)
+        threads.submit(take, "grade")
+        wait_until(lambda: stations.has_waiters)
+    assert order == ["grade", "profile"]
+
+
 def test_a_timed_section_has_the_gpu_alone():
     turns, inside, seen, lock = Turns(patience_seconds=60), [], [], threading.Lock()
 

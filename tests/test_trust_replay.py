@@ -8,7 +8,8 @@ from warpgrade.problems.folder import CODE_FILES
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol import CARDS, Buffer, Limits, ReplayJob, Task
 from warpgrade_sandbox.replay.arena import Arena
-from warpgrade_sandbox.replay.checker import Attempt, Checker
+from warpgrade_sandbox.replay.attempt import Attempt
+from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.choices import Choice, Place
 from warpgrade_sandbox.replay.problem import Problem
 
@@ -21,13 +22,22 @@ class Replay:
         cases = [softmax.spec.case(case, 0) for case in softmax.spec.cases]
         task = Task(entry="run", kernel="k", cases=cases, card=CARDS["h100"], limits=Limits())
         files = {name: softmax.files[name] for name in CODE_FILES}
-        self.job = ReplayJob(task=task, seed=5, draws=softmax.spec.replay_draws(), rules=[], files=files)
+        self.job = ReplayJob(
+            task=task,
+            seed=5,
+            draws=softmax.spec.replay_draws(),
+            rules=[],
+            mistakes=[],
+            alternatives=None,
+            files=files,
+        )
         layout = cases[1].inputs["x"]
         buffers = dict.fromkeys((0, 1), Buffer(nbytes=layout.end_bytes, views=[layout]))
         choice = Choice([], buffers, {"x": Place(0, layout)}, {"y": Place(1, layout)}, frozenset({0}))
         self.device = "cuda" if device == "cuda" else "cpu"
         self.arena = Arena(choice, self.device, Limits())
         self.attempt = Attempt(cases[1], choice, is_small=True)
+        self.variant = ()
         self.problem = Problem(files, task.card)
         self.x, self.y = (
             self.arena.bytes_of(0).view(torch.float32).view(layout.shape),

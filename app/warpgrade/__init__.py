@@ -2,14 +2,27 @@
 
 from warpgrade.errors import SandboxError, UsageError, WarpgradeError
 from warpgrade.grading.grader import Grader, grade_file
-from warpgrade.report import CaseResult, Finding, KernelTiming, Report, Timing, Verdict
+from warpgrade.report import (
+    CaseResult,
+    Failure,
+    Finding,
+    KernelTiming,
+    Performance,
+    Profile,
+    Report,
+    Timing,
+    Verdict,
+)
 from warpgrade.settings import Settings
 
 __all__ = [
     "CaseResult",
+    "Failure",
     "Finding",
     "Grader",
     "KernelTiming",
+    "Performance",
+    "Profile",
     "Report",
     "SandboxError",
     "Settings",

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, FiniteFloat, computed_field
 
-Mode = Literal["sample", "full"]
+GradeMode = Literal["sample", "full"]
+Mode = Literal["sample", "full", "profile"]
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 Text = Annotated[str, AfterValidator(lambda text: _UNSTORABLE.sub("\ufffd", text))]
@@ -37,6 +38,8 @@ class Finding(_Model):
     line: int | None = None
     message: Text
     hint: Text | None = None
+    source_line: Text | None = None
+    fix: Text | None = None
 
 
 class CaseResult(_Model):
@@ -65,6 +68,60 @@ class Timing(_Model):
     disturbed: bool = False
 
 
+class Failure(_Model):
+    """The smallest failing case. The output's details are there if the kernel ran to its end."""
+
+    case: str
+    shape: dict[str, int]
+    inputs: str
+    reproduce: str
+    tensor: str | None = None
+    index: list[int] | None = None
+    actual: str | None = None
+    expected: str | None = None
+    map: list[str] = []  # "." right, "x" wrong, "_" never written
+
+
+class Performance(_Model):
+    """A right kernel at one shape. What was not measured there is None."""
+
+    shape: dict[str, int]
+    warps: int | None = None
+    registers: int | None = None
+    spills: int | None = None
+    shared_bytes: int | None = None
+    occupancy: FiniteFloat | None = None
+    occupancy_limit: str | None = None
+    padding_share: FiniteFloat | None = None
+    bytes_minimum: int
+    bytes_moved: int | None = None
+    bytes_naive: int | None = None
+    share_of_copy: FiniteFloat | None = None
+    speed_vs_reference: FiniteFloat | None = None
+    speed_vs_torch: FiniteFloat | None = None
+
+
+class ProfilePoint(_Model):
+    size: int
+    warps: int | None
+    gbps: dict[str, FiniteFloat]
+
+
+class SourceLine(_Model):
+    line: int
+    source: Text
+    ir: list[Text]
+    ptx: list[Text]
+
+
+class Profile(_Model):
+    dimension: str | None
+    fixed: dict[str, int]
+    points: list[ProfilePoint]
+    advice: list[str]
+    listing: list[SourceLine]
+
+
 class Report(_Model):
     format: int = 1
     problem: str
@@ -76,6 +133,9 @@ class Report(_Model):
     stdout: Text = ""
     cases: list[CaseResult] = []
     findings: list[Finding] = []
+    failure: Failure | None = None
+    performance: list[Performance] = []
+    profile: Profile | None = None
     timing: Timing
     seed: int
     sandbox: str

@@ -35,22 +35,29 @@ class Service:
         self._workers = ThreadPoolExecutor(grader.slots + 1, "warpgrade-grade")
         # A slow file starts again here, where such files can never hold more than half the slots.
         self._slow_workers = ThreadPoolExecutor(max(1, grader.slots // 2), "warpgrade-slow")
+        self._profilers = ThreadPoolExecutor(1, "warpgrade-profile")
         self._followers: dict[str, set[Callable[[], object]]] = defaultdict(set)
         for slug in bundled_slugs():
             self.problems.publish(find_problem(slug))
-        for submission_id in self.submissions.unfinished():
-            self._workers.submit(self._grade, submission_id)
+        for submission_id, mode in self.submissions.unfinished():
+            self._enqueue(submission_id, mode)
 
     def close(self) -> None:
         """Finishes the grades in hand. Those still waiting are taken up at the next start."""
-        self._slow_workers.shutdown(wait=False, cancel_futures=True)
-        self._workers.shutdown(cancel_futures=True)
-        self._slow_workers.shutdown()
+        for wait in (False, True):
+            for workers in (self._workers, self._slow_workers, self._profilers):
+                workers.shutdown(wait, cancel_futures=True)
 
     def submit(self, user: User, slug: str, source: bytes, mode: Mode) -> str:
         submission_id = self.submissions.add(user, self.problems.current(slug), source, mode, new_seed())
-        self._workers.submit(self._grade, submission_id)
+        self._enqueue(submission_id, mode)
         return submission_id
+
+    def _enqueue(self, submission_id: str, mode: str) -> None:
+        is_profile = mode == "profile"
+        (self._profilers if is_profile else self._workers).submit(
+            self._grade, submission_id, is_slow=is_profile
+        )
 
     def _grade(self, submission_id: str, is_slow: bool = False) -> None:
         try:

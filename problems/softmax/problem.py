@@ -4,6 +4,7 @@ import torch
 
 EXPONENTIALS = ("exp", "exp2", "expf", "exp2f", "fast_expf")
 MAXIMA = ("reduce.maxnumf", "reduce.maximumf", "reduce", "maxnumf", "maximumf")
+NEGLIGIBLE = -20  # beside ordinary values, exp of this adds nothing to a sum
 SUMS = ("reduce.addf", "dot")
 
 
@@ -29,6 +30,100 @@ def naive(x):
     shifted = x - x.amax(dim=1, keepdim=True)
     powers = shifted.exp()
     return powers / powers.sum(dim=1, keepdim=True)
+
+
+def _normalised(powers):
+    return powers / powers.sum(1, keepdim=True)
+
+
+def _top(x):
+    return x.amax(1, keepdim=True)
+
+
+def _line(kernel, *kinds):
+    return next((node.line for node in kernel.find(*kinds)), None)
+
+
+def _paddings(kernel, x):
+    """For each masked load that does not pad with -inf: the rows as it pads them, its value, and its line."""
+    for load in kernel.loads["x"]:
+        _, *masking = load.operands
+        value = masking[1].number if masking[1:] else 0.0
+        if masking and value not in (None, -math.inf):
+            yield (
+                torch.nn.functional.pad(x, (0, -x.shape[1] % kernel.tile[-1]), value=value),
+                value,
+                load.line,
+            )
+
+
+def mistake_no_maximum(kernel, x):
+    yield _normalised(x.exp()), _line(kernel, *EXPONENTIALS)
+
+
+def mistake_padding_in_sum(kernel, x):
+    for padded, value, line in _paddings(kernel, x):
+        for top in (_top(padded), _top(x)) if value > NEGLIGIBLE else ():
+            yield (x - top).exp() / (padded - top).exp().sum(1, keepdim=True), line
+
+
+def mistake_padding_in_maximum(kernel, x):
+    for padded, _, line in _paddings(kernel, x):
+        yield _normalised((x - _top(padded)).exp()), line
+        yield padded.softmax(1)[:, : x.shape[1]], line
+
+
+def mistake_partial_maximum(kernel, x):
+    for columns in (1 << power for power in range((x.shape[1] - 1).bit_length())):
+        yield _normalised((x - _top(x[:, :columns])).exp()), _line(kernel, *MAXIMA)
+
+
+def mistake_wrong_maximum(kernel, x):
+    tiles = x.split(math.prod(kernel.tile[:-1]))
+    over_tile = torch.cat([tile.max().expand(len(tile), 1) for tile in tiles]) if kernel.tile[1:] else x.max()
+    for shift in (
+        x.amin(1, keepdim=True),
+        -_top(x),
+        x.mean(1, keepdim=True),
+        x.sum(1, keepdim=True),
+        over_tile,
+    ):
+        yield _normalised((x - shift).exp()), _line(kernel, *EXPONENTIALS)
+
+
+def mistake_not_normalised(kernel, x):
+    for powers in ((x - _top(x)).exp(), x.exp()):
+        yield powers, _line(kernel, *EXPONENTIALS)
+
+
+def mistake_wrong_divisor(kernel, x):
+    powers = (x - _top(x)).exp()
+    sums = [values.sum(1, keepdim=True) for values in (x, x - _top(x), x.exp())]
+    for divisor in (*sums, 1 / powers.sum(1, keepdim=True), x.shape[1], kernel.tile[-1], _top(x)):
+        yield powers / divisor, _line(kernel, "divf")
+
+
+def mistake_wrong_axis(kernel, x):
+    yield x.softmax(0)
+    if kernel.tile[1:]:
+        tiles = x.split(math.prod(kernel.tile[:-1]))
+        for top_axis, sum_axis in ((0, 0), (0, 1), (1, 0)):
+            powers = [(tile - tile.amax(top_axis, keepdim=True)).exp() for tile in tiles]
+            line = _line(kernel, *(MAXIMA if top_axis == 0 else SUMS))
+            yield torch.cat([tile / tile.sum(sum_axis, keepdim=True) for tile in powers]), line
+
+
+def mistake_missing_rescale(kernel, x):
+    if kernel.loops and x.shape[1] > kernel.tile[-1] > 1:
+        chunks = x.split(kernel.tile[-1], dim=1)
+        own = torch.cat([_top(chunk) for chunk in chunks], dim=1)
+        for tops in (own.cummax(1).values, own):
+            total = sum((chunk - tops[:, [at]]).exp().sum(1, keepdim=True) for at, chunk in enumerate(chunks))
+            yield (x - _top(x)).exp() / total, _line(kernel, *SUMS)
+
+
+def mistake_wrong_base(kernel, x):
+    yield _normalised((x - _top(x)).exp2()), _line(kernel, *EXPONENTIALS)
 
 
 def rule_max_not_subtracted(kernel):

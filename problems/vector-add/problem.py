@@ -12,3 +12,7 @@ def expected(a, b, alpha):
 
 def naive(a, b, alpha):
     return a + alpha * b
+
+
+def mistake_alpha_ignored(kernel, a, b, alpha):
+    yield a + b

@@ -20,6 +20,7 @@ _FAULTS = {
     710: ("device-assert", "A device assertion failed."),
     716: ("misaligned-access", "The kernel made a misaligned memory access."),
 }
+_CONTEXT_MIB = 700  # the limit counts the context too
 _MAX_DYNAMIC_SHARED_BYTES = 8
 _SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10
 _CARD_ATTRIBUTES = {
@@ -68,7 +69,9 @@ def open_context() -> Card:
 
 def limit_allocator(card: Card, mib: int) -> None:
     """Makes torch refuse at once what the supervisor would kill for a moment later."""
-    torch.cuda.set_per_process_memory_fraction(min(1.0, mib * MIB / card.memory_bytes))
+    torch.cuda.set_per_process_memory_fraction(
+        min(1.0, max(mib - _CONTEXT_MIB, mib / 2) * MIB / card.memory_bytes)
+    )
 
 
 def synchronize() -> None:

@@ -10,17 +10,22 @@ def printable(text: str, limit: int) -> str:
     return text.encode(errors="replace").decode()
 
 
-def remark(code: str, message: str, line: int | None = None) -> Remark:
+def remark(code: str, message: str, line: int | None = None, fix: str | None = None) -> Remark:
     known_line = line if line is not None and 1 <= line <= 10_000_000 else None
-    return Remark(code=code, message=printable(message, MAX_MESSAGE_CHARS), line=known_line)
+    return Remark(
+        code=code,
+        message=printable(message, MAX_MESSAGE_CHARS),
+        line=known_line,
+        fix=fix and printable(fix, MAX_MESSAGE_CHARS),
+    )
 
 
 class Fault(RuntimeError):
     """Something wrong with the submission, in words that are fit for the student."""
 
-    def __init__(self, code: str, message: str, line: int | None = None) -> None:
+    def __init__(self, code: str, message: str, line: int | None = None, fix: str | None = None) -> None:
         super().__init__(message)
-        self.remark = remark(code, message, line)
+        self.remark = remark(code, message, line, fix)
 
 
 def malformed(reason: str) -> Fault:

@@ -222,6 +222,14 @@ class Remark(Message):
     code: Name
     message: Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)]
     line: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
+    fix: Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)] | None = None  # lines of code to write
+
+
+class Resources(Message):
+    registers: int = Field(ge=0, le=255)
+    spills: Size
+    shared_bytes: Size
+    warps: int = Field(ge=1, le=32)
 
 
 # Capture
@@ -231,6 +239,9 @@ class CaptureJob(Message):
     task: Task
     source: str
     replay_compiles: bool
+    # For a file that lacks the entry function: the starter's, and one that calls the file's own {wrapper}.
+    starter_entry: str
+    adapter: str | None
 
 
 class KernelOptions(Message):
@@ -325,6 +336,14 @@ class Returned(Message):
     is_true: bool
 
 
+class Compiled(Message):
+    """Sent for the example's kernels where replay compiles none."""
+
+    type: Literal["compiled"] = "compiled"
+    kernel: Name
+    resources: Resources
+
+
 class Noted(Message):
     type: Literal["noted"] = "noted"
     note: Remark
@@ -337,7 +356,7 @@ class Captured(Message):
     failure: Remark | None = None
 
 
-CaptureMessage = Kernel | Recording | Returned | Noted | Captured
+CaptureMessage = Kernel | Recording | Returned | Compiled | Noted | Captured
 FROM_CAPTURE = TypeAdapter[CaptureMessage](Annotated[CaptureMessage, Field(discriminator="type")])
 
 
@@ -349,6 +368,8 @@ class ReplayJob(Message):
     seed: int | None  # None for a rehearsal, which is answered with Replayed and followed by a job
     draws: list[Draw]
     rules: list[str]
+    mistakes: list[str]
+    alternatives: list[str] | None  # for a profile, the problem's other references
     files: dict[str, str]  # the problem's Python, by file name
 
 
@@ -363,6 +384,12 @@ ReplayInput = Kernel | Recording | Finish
 TO_REPLAY = TypeAdapter[ReplayInput](Annotated[ReplayInput, Field(discriminator="type")])
 
 
+class Traffic(Message):
+    bytes_moved: int
+    naive_bytes: int | None
+    padding_share: float  # of the lanes that load an input, those that are masked off
+
+
 class Checked(Message):
     type: Literal["checked"] = "checked"
     case: Name
@@ -370,12 +397,35 @@ class Checked(Message):
     max_error: float | None = None
     reference_error: float | None = None
     breaches: list[Remark] = []  # of the problem's rules
+    notes: list[Remark] = []
+    traffic: Traffic | None = None
+    kernels: list[Name] = []  # the configs of the problem's kernel
 
 
 class KernelTime(Message):
     case: Name
-    name: Literal["submission", "reference", "torch", "naive", "copy"]
+    name: Name
     microseconds: float = Field(gt=0, allow_inf_nan=False)
+
+
+class Mismatch(Message):
+    tensor: str
+    index: list[int]
+    actual: str
+    expected: str
+    map: list[str]
+
+
+class Failure(Message):
+    case: Name
+    draw: Name
+    mismatch: Mismatch | None = None
+
+
+class ListedLine(Message):
+    line: int
+    ir: list[str]
+    ptx: list[str]
 
 
 class Replayed(Message):
@@ -385,6 +435,10 @@ class Replayed(Message):
     times: list[KernelTime] = []
     disturbed: bool = False
     failed: Checked | None = None
+    resources: dict[str, Resources] = {}  # by case
+    smallest_failure: Failure | None = None
+    causes: list[Remark] = []
+    listing: list[ListedLine] = []
 
 
 class ProblemBroken(Message):

@@ -55,12 +55,16 @@ class Recorder:
     def finish(self, case: str, failure: Remark | None) -> Recording:
         return Recording(case=case, buffers=self._buffers, launches=list(self.launches), failure=failure)
 
-    def _config(self, call: Call) -> Config:
+    def identify(self, call: Call) -> str:
+        """The id of the call's kernel, which is announced."""
         name = self._kernel_name if call.function is self._kernel_function else call.name[:200]
         identity = hashlib.sha256(f"{name}{call.code.options!r}{call.code.ir}".encode()).hexdigest()[:12]
         self._announce(Kernel(id=identity, name=name, ir=call.code.ir, options=call.code.options))
+        return identity
+
+    def _config(self, call: Call) -> Config:
         arguments = [self._pointer(a) if isinstance(a, torch.Tensor) else a for a in arguments_of(call)]
-        return Config(kernel=identity, grid=grid_of(call), arguments=tuple(arguments))
+        return Config(kernel=self.identify(call), grid=grid_of(call), arguments=tuple(arguments))
 
     def _pointer(self, tensor: torch.Tensor) -> Pointer:
         storage = tensor.untyped_storage()

@@ -8,7 +8,6 @@ import contextlib
 import functools
 import hashlib
 import re
-import subprocess
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -31,13 +30,15 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import PTXASError
 from triton.runtime.jit import JITFunction, KernelInterface, TensorWrapper
 
+from warpgrade_sandbox.cubin import registers_and_spills
 from warpgrade_sandbox.faults import Fault, Unfit, check_resources, malformed
 from warpgrade_sandbox.modules import SUBMISSION_FILE
-from warpgrade_sandbox.protocol import Card, KernelOptions
+from warpgrade_sandbox.protocol import Card, KernelOptions, Resources
 
 VERSION: str = triton.__version__
 WARP_SIZE = 32
 MAX_THREADS = 1024
+_LONG_MESSAGE_CHARS = 300
 
 # Lowering as for this older card turns tensor descriptors into plain pointers.
 _CAPABILITY_WITHOUT_DESCRIPTORS = 80
@@ -62,12 +63,20 @@ class Binary:
         return WARP_SIZE * int(self.metadata["num_warps"])
 
     @functools.cached_property
-    def registers_and_spills(self) -> tuple[int, int]:
-        with tempfile.NamedTemporaryFile(suffix=".cubin", buffering=0) as file:
-            file.write(self.cubin)
-            usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
-        registers, stack_bytes = re.findall(r"REG:(\d+) STACK:(\d+)", usage)[0]
-        return int(registers), int(stack_bytes) // 4
+    def resources(self) -> Resources:
+        registers, spills = registers_and_spills(self.cubin)
+        warps = self.threads // WARP_SIZE
+        return Resources(registers=registers, spills=spills, shared_bytes=self.shared_bytes, warps=warps)
+
+
+class ConstantsMissing(Fault):
+    """A compiled kernel was launched as older Tritons wanted: without its constexpr arguments."""
+
+    def __init__(self, missing: dict[int, tuple[str, object]]) -> None:
+        names = ", ".join(f"`{name}`" for name, _ in missing.values())
+        message = f"In Triton {VERSION}, the launch of a compiled kernel needs the constexpr arguments too: {names}."
+        super().__init__("launch-arguments", message)
+        self.missing = missing
 
 
 def _target(card: Card) -> Any:
@@ -182,13 +191,22 @@ def _compile_fault(error: BaseException) -> Fault:
     if kind is Unfit:
         message = "a static assertion failed" + (f": {message}" if message != str(error) else "")
     return kind(
-        "kernel-compile-error", f"Triton could not compile the kernel: {' '.join(message.split())}", line
+        "kernel-compile-error", f"Triton could not compile the kernel: {_first_sentences(message)}", line
     )
+
+
+def _first_sentences(message: str) -> str:
+    text = " ".join(message.split())
+    return text.partition(". ")[0] + "." if len(text) > _LONG_MESSAGE_CHARS else text
 
 
 def is_options_error(error: BaseException) -> bool:
     """Triton refuses bad options, such as `num_warps=3`, with plain built-in exceptions."""
     return any(frame.f_code.co_name == "parse_options" for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def parameter_names(function: Any) -> list[str]:
+    return list(function.arg_names)
 
 
 def jit_function(value: object) -> object | None:
@@ -363,11 +381,11 @@ class _Kernel:
 
     @property
     def n_regs(self) -> int:
-        return self._code.binary.registers_and_spills[0]
+        return self._code.binary.resources.registers
 
     @property
     def n_spills(self) -> int:
-        return self._code.binary.registers_and_spills[1]
+        return self._code.binary.resources.spills
 
     def _init_handles(self) -> None:
         _ = self._code.binary
@@ -383,15 +401,22 @@ class _Kernel:
         def launch(*arguments: Any, stream: object = None) -> None:
             types = tuple(self.src.signature.values())
             if len(arguments) != len(types):
-                raise Fault(
-                    "launch-arguments",
-                    f"The compiled kernel takes {len(types)} arguments and was given {len(arguments)}: "
-                    f"in Triton {VERSION} its launch needs the constexpr arguments too.",
-                )
+                raise self._miscount(len(arguments))
             passed = list(_runtime_arguments(types, arguments))
             self._driver.submit(Call(self.src.fn, self.name, self._code, (grid[0], grid[1], grid[2]), passed))
 
         return launch
+
+    def _miscount(self, given: int) -> Fault:
+        function = self.src.fn
+        constants = {
+            at: (function.arg_names[at], self.src.constants.get((at,))) for at in function.constexprs
+        }
+        if given == len(function.arg_names) - len(constants):
+            return ConstantsMissing(constants)
+        return Fault(
+            "launch-arguments", f"The kernel takes {len(function.arg_names)} arguments and was given {given}."
+        )
 
 
 def _runtime_arguments(type_: Any, value: Any) -> Iterator[Any]:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -14,12 +14,15 @@ from pydantic import BaseModel
 
 from warpgrade.api.upload import OPENAPI_BODY, read_upload
 from warpgrade.problems.folder import Problem
-from warpgrade.report import Mode
+from warpgrade.report import GradeMode, Mode
 from warpgrade.service import Service
 from warpgrade.store.submissions import SubmissionDetail, SubmissionSummary
 from warpgrade.store.tables import User
 
 MAX_WAIT_SECONDS = 300
+_NOT_YET_GRADED: dict[int | str, dict[str, Any]] = {
+    202: {"model": SubmissionDetail, "description": "Stored, and not yet graded"}
+}
 
 router = APIRouter(prefix="/api/v1")
 
@@ -80,19 +83,29 @@ def get_problem(service: TheService, viewer: Viewer, slug: str) -> ProblemDetail
     return ProblemDetail(**ProblemSummary.of(problem).model_dump(), **texts)
 
 
-@router.post(
-    "/problems/{slug}/submissions",
-    openapi_extra=OPENAPI_BODY,
-    responses={202: {"model": SubmissionDetail, "description": "Stored, and not yet graded"}},
-)
+@router.post("/problems/{slug}/submissions", openapi_extra=OPENAPI_BODY, responses=_NOT_YET_GRADED)
 async def submit(
     service: TheService,
     viewer: Viewer,
     request: Request,
     response: Response,
     slug: str,
-    mode: Mode = "full",
+    mode: GradeMode = "full",
     wait: Wait = 0,
+) -> SubmissionDetail:
+    return await _accept(service, viewer, request, response, slug, mode, wait)
+
+
+@router.post("/problems/{slug}/profiles", openapi_extra=OPENAPI_BODY, responses=_NOT_YET_GRADED)
+async def profile(
+    service: TheService, viewer: Viewer, request: Request, response: Response, slug: str, wait: Wait = 0
+) -> SubmissionDetail:
+    """A submission whose mode is `profile`. It waits behind every grade."""
+    return await _accept(service, viewer, request, response, slug, "profile", wait)
+
+
+async def _accept(
+    service: Service, viewer: User, request: Request, response: Response, slug: str, mode: Mode, wait: float
 ) -> SubmissionDetail:
     submission_id = await run_in_threadpool(service.submit, viewer, slug, await read_upload(request), mode)
     submission = await _after_waiting(service, viewer, submission_id, wait)

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from warpgrade.errors import UsageError, WarpgradeError
-from warpgrade.grading.grader import MAX_SEED, grade_file
-from warpgrade.report import Verdict
+from warpgrade.grading.grader import DEFAULT_PROBLEM, MAX_SEED, grade_file
+from warpgrade.report import Report, Verdict
 from warpgrade.settings import Settings
 
 EXIT_FAILED, EXIT_USAGE, EXIT_GRADER_ERROR = 1, 2, 3
@@ -26,6 +26,9 @@ app = typer.Typer(
 users = typer.Typer(help="Manage who can sign in.", no_args_is_help=True)
 app.add_typer(users, name="user")
 
+File = Annotated[Path, typer.Argument(help="A Python file or a Jupyter notebook.")]
+ProblemName = Annotated[str, typer.Option(help="A bundled problem's name, or a problem's folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Device = Annotated[Literal["auto", "cuda", "sim"] | None, typer.Option(help="A real GPU, or the simulator.")]
 Sandbox = Annotated[
     Literal["auto", "docker", "local", "none"] | None, typer.Option(help="What confines the file.")
@@ -51,11 +54,9 @@ def _settings(**flags: Any) -> Settings:
 
 @app.command()
 def grade(
-    file: Annotated[Path, typer.Argument(help="A Python file or a Jupyter notebook.")],
-    problem: Annotated[
-        str, typer.Option(help="A bundled problem's name, or a problem's folder.")
-    ] = "softmax",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    file: File,
+    problem: ProblemName = DEFAULT_PROBLEM,
+    as_json: AsJson = False,
     mode: Annotated[
         Literal["sample", "full"], typer.Option(help="The example alone, or every case.")
     ] = "full",
@@ -67,17 +68,43 @@ def grade(
     sim_gpu: SimGpu = None,
 ) -> None:
     """Grade one file. Exits with 0 if it is accepted, 1 if not, 2 on wrong usage, 3 if the grader failed."""
+    settings = _settings(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
+    _show_and_exit(grade_file(file, problem, mode=mode, seed=seed, settings=settings), as_json)
+
+
+@app.command()
+def profile(
+    file: File,
+    problem: ProblemName = DEFAULT_PROBLEM,
+    plot: Annotated[Path | None, typer.Option(help="Draw the chart to this .png, .svg or .pdf file.")] = None,
+    as_json: AsJson = False,
+    device: Device = None,
+    sandbox: Sandbox = None,
+    sim_gpu: SimGpu = None,
+) -> None:
+    """Time a right kernel across sizes and numbers of warps, and show what its lines compile to."""
+    if plot and (plot.suffix not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
+        raise UsageError(f"--plot takes a .png, .svg or .pdf file in a folder that exists, not {plot}.")
+    settings = _settings(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
+    report = grade_file(file, problem, mode="profile", settings=settings)
+    if plot and report.profile and report.profile.points:
+        from warpgrade.cli.chart import draw_chart
+
+        draw_chart(report.profile, report.timing.device, plot)
+    elif plot:
+        print("No chart was drawn: that takes a right kernel and a real GPU.", file=sys.stderr)
+    _show_and_exit(report, as_json)
+
+
+def _show_and_exit(report: Report, as_json: bool) -> None:
     from warpgrade.cli.render import print_report
 
-    settings = _settings(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
-    report = grade_file(file, problem, mode=mode, seed=seed, settings=settings)
     if as_json:
         sys.stdout.buffer.write(report.model_dump_json(indent=2).encode() + b"\n")
     else:
         print_report(report)
-    raise typer.Exit(
-        {Verdict.ACCEPTED: 0, Verdict.GRADER_ERROR: EXIT_GRADER_ERROR}.get(report.verdict, EXIT_FAILED)
-    )
+    statuses = {Verdict.ACCEPTED: 0, Verdict.GRADER_ERROR: EXIT_GRADER_ERROR}
+    raise typer.Exit(statuses.get(report.verdict, EXIT_FAILED))
 
 
 @app.command()

@@ -48,9 +48,10 @@ def _width(case: Case) -> int:
 
 def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station, card: Card) -> ReplayJob:
     """With no seed, a rehearsal."""
-    spec = problem.spec
-    wanted = spec.cases if mode == "full" else spec.cases[:1]
-    example, *others = (spec.case(case, seed or 0) for case in wanted if station.gpu or case.timed != "only")
+    spec = problem.spec.for_mode(mode)
+    example, *others = (
+        spec.case(case, seed or 0) for case in spec.cases if station.gpu or case.timed != "only"
+    )
     # The longest work starts first: on a GPU the compile of the widest block, on `sim` the largest check.
     others.sort(key=_width if station.gpu else lambda case: case.minimum_bytes, reverse=True)
     task = Task(
@@ -61,13 +62,22 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         limits=station.limits_within_share(spec.limits),
     )
     files = {name: problem.files[name] for name in CODE_FILES}
-    return ReplayJob(task=task, seed=seed, draws=spec.replay_draws(), rules=list(spec.rules), files=files)
+    return ReplayJob(
+        task=task,
+        seed=seed,
+        draws=spec.replay_draws(),
+        rules=list(spec.rules),
+        mistakes=list(spec.mistakes),
+        alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
+        files=files,
+    )
 
 
 def attempt(
     request: Request, source: str, station: Station, settings: Settings, must_make_way: Callable[[], bool]
 ) -> Result:
     problem, has_gpu = request.problem, station.gpu is not None
+    spec = problem.spec.for_mode(request.mode)
     capture_pool, replay_pool = station.pools(problem.spec.limits)
     with contextlib.ExitStack() as stack:
         capture, replay = stack.enter_context(capture_pool.lease()), stack.enter_context(replay_pool.lease())
@@ -76,11 +86,20 @@ def attempt(
         card = replay.ready.card or CARDS[settings.sim_gpu]
         job = replay_job(problem, request.mode, request.seed, station, card)
         exchange = Exchange(
-            capture, replay, CaptureJob(task=job.task, source=source, replay_compiles=has_gpu), job
+            capture,
+            replay,
+            CaptureJob(
+                task=job.task,
+                source=source,
+                replay_compiles=has_gpu,
+                starter_entry=problem.starter_entry,
+                adapter=problem.spec.entry.adapter,
+            ),
+            job,
         )
 
         def judge() -> Judgement:
-            return Judgement(problem.spec, job.task, source, exchange.outcome)
+            return Judgement(spec, job.task, source, exchange.outcome)
 
         slow_at = time.monotonic() + SLOW_SECONDS
         for checked in exchange.check():

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+from warpgrade.grading.explanations import explain
 from warpgrade.report import Finding, Verdict
-from warpgrade_sandbox.protocol import Remark
+from warpgrade_sandbox.protocol import Remark, Severity
 
 
 class Entry(NamedTuple):
     verdict: Verdict | None  # None for a note
     hint: str | None = None
+    is_warning: bool = False
 
 
 _RETYPE = "Word processors, PDFs and chat tools put these in. Retype the line in a code editor."
@@ -18,7 +20,7 @@ CATALOGUE: dict[str, Entry] = {
     "file-too-large": Entry(Verdict.INVALID_SUBMISSION),
     "not-text": Entry(Verdict.INVALID_SUBMISSION, "Send the Python file itself, or a Jupyter notebook."),
     "bad-notebook": Entry(Verdict.INVALID_SUBMISSION, "Save the notebook again, or export it as a .py file."),
-    "missing-entry": Entry(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
+    "missing-entry": Entry(Verdict.INVALID_SUBMISSION, "Add these lines at the end of the file."),
     "missing-kernel": Entry(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
     "bad-signature": Entry(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
     "syntax-error": Entry(Verdict.COMPILE_ERROR),
@@ -32,6 +34,9 @@ CATALOGUE: dict[str, Entry] = {
     "exited-early": Entry(Verdict.RUNTIME_ERROR, "Return the result; do not end the process."),
     "crashed": Entry(Verdict.RUNTIME_ERROR),
     "tensor-not-on-gpu": Entry(Verdict.RUNTIME_ERROR, 'Create it with device="cuda".'),
+    "foreign-device": Entry(
+        Verdict.RUNTIME_ERROR, 'Write device="cuda": it works here with or without a GPU.'
+    ),
     "launch-arguments": Entry(Verdict.RUNTIME_ERROR),
     "misaligned-access": Entry(Verdict.RUNTIME_ERROR),
     "device-assert": Entry(Verdict.RUNTIME_ERROR),
@@ -65,6 +70,39 @@ CATALOGUE: dict[str, Entry] = {
         Verdict.WRONG_ANSWER, "Check that the grid and the block cover the whole output."
     ),
     "non-finite-output": Entry(Verdict.WRONG_ANSWER),
+    "grid-too-small": Entry(
+        Verdict.WRONG_ANSWER, "Round the grid up, with triton.cdiv, and mask what is past the end."
+    ),
+    "block-too-small": Entry(
+        Verdict.WRONG_ANSWER, "Size the block from the row, with triton.next_power_of_2, or loop over it."
+    ),
+    "wrong-stride": Entry(
+        Verdict.WRONG_ANSWER,
+        "Pass each tensor's .stride() to the kernel, and multiply each index by its own.",
+    ),
+    "missing-mask": Entry(Verdict.WRONG_ANSWER, "Pass mask=offsets < length."),
+    "load-without-other": Entry(Verdict.WRONG_ANSWER),
+    "half-precision": Entry(Verdict.WRONG_ANSWER, "Keep the values in float32, from the load to the store."),
+    "output-is-input": Entry(
+        Verdict.WRONG_ANSWER, "Only what the kernel computes counts, not what torch computed before it."
+    ),
+    "larger-input": Entry(
+        Verdict.WRONG_ANSWER,
+        "Use the sizes that you are given, and pad with a mask in the kernel, not with torch.",
+    ),
+    "unset-memory": Entry(
+        Verdict.WRONG_ANSWER, "Start a buffer that the kernel adds to with torch.zeros, not torch.empty."
+    ),
+    "first-non-finite": Entry(None, is_warning=True),
+    "recorded-number": Entry(
+        None, "Compute in the kernel whatever depends on the input's values.", is_warning=True
+    ),
+    "input-changed": Entry(
+        None,
+        "Whatever reads it afterwards, such as run()'s own comparison, sees other values.",
+        is_warning=True,
+    ),
+    "mostly-padding": Entry(None, "Size the block from the data, with triton.next_power_of_2."),
     "wrong-values": Entry(Verdict.WRONG_ANSWER),
     "result-not-true": Entry(Verdict.WRONG_ANSWER),
     "grader-error": Entry(
@@ -89,12 +127,15 @@ CAPTURE_NOTES = frozenset({"benchmark-skipped", "plot-skipped", "interpreter-ign
 
 
 def finding(code: str, message: str, line: int | None = None) -> Finding:
-    verdict, hint = CATALOGUE[code]
-    return Finding(code=code, severity="error" if verdict else "note", line=line, message=message, hint=hint)
+    verdict, hint, is_warning = CATALOGUE[code]
+    severity: Severity = "error" if verdict else "warning" if is_warning else "note"
+    return Finding(
+        code=code, severity=severity, line=line, message=message, hint=explain(code, message) or hint
+    )
 
 
 def from_remark(remark: Remark) -> Finding:
-    return finding(remark.code, remark.message, remark.line)
+    return finding(remark.code, remark.message, remark.line).model_copy(update={"fix": remark.fix})
 
 
 class Rejected(Exception):

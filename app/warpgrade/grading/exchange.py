@@ -18,6 +18,7 @@ from warpgrade_sandbox.protocol import (
     CaptureJob,
     CaptureMessage,
     Checked,
+    Compiled,
     Ending,
     Finish,
     Kernel,
@@ -27,6 +28,7 @@ from warpgrade_sandbox.protocol import (
     Remark,
     Replayed,
     ReplayJob,
+    Resources,
     Returned,
     Role,
 )
@@ -44,6 +46,7 @@ class Outcome:
     returned: Returned | None = None
     notes: dict[str, Remark] = field(default_factory=dict)
     claims: dict[str, Remark | None] = field(default_factory=dict)  # for each recorded case, its failure
+    resources: dict[str, Resources] = field(default_factory=dict)  # by kernel
     captured: Captured | None = None
     is_malformed: bool = False
     capture_ending: Ending | None = None
@@ -80,8 +83,11 @@ class Exchange:
 
     def finish(self, timed: bool) -> None:
         self._replay.send(Finish(timed=timed))
+        has_ended = self.outcome.replay_ending is not None
         while not (self.outcome.replayed or self.outcome.replay_ending):
             self._handle_next()
+        if not (timed or has_ended):  # it was only explaining a verdict that already stands
+            self.outcome.replay_ending = None
 
     def _handle_next(self) -> None:
         try:
@@ -124,6 +130,8 @@ class Exchange:
                 self._forward(message)
             case Returned() if outcome.returned is None:
                 outcome.returned = message
+            case Compiled():
+                outcome.resources[message.kernel] = message.resources
             case Noted(note=note) if note.code in CAPTURE_NOTES:
                 outcome.notes.setdefault(note.code, note)
             case Captured():

@@ -7,17 +7,21 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Self, get_args
 
 from warpgrade.errors import SandboxError, UsageError
 from warpgrade.grading import neighbours
 from warpgrade.grading.attempt import MadeWay, Request, Result, attempt, replay_job
 from warpgrade.grading.catalogue import Rejected, finding
+from warpgrade.grading.failure import describe_failure
 from warpgrade.grading.judgement import ranked, verdict_of
+from warpgrade.grading.performance import describe_performance
+from warpgrade.grading.profile import describe_profile
 from warpgrade.grading.source import MAX_FILE_BYTES, read_source
 from warpgrade.isolation.machine import examine
 from warpgrade.isolation.stations import Station, Stations
 from warpgrade.problems.folder import Problem, find_problem
+from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol import CARDS
@@ -27,6 +31,7 @@ log = logging.getLogger(__name__)
 DEFAULT_PROBLEM = "softmax"
 MAX_SEED = 2**53 - 1  # so that JavaScript reads it whole
 _TRIES = 2
+_MAX_LINE_CHARS = 300
 _PACKAGE_PATH = re.compile(r"(?<!\S)(\"?)/\S{0,300}?-packages/")
 
 
@@ -85,8 +90,8 @@ class Grader:
         on_case: Callable[[CaseResult], object] | None = None,
     ) -> Report:
         """`on_case` is called with each case as it finishes; after a retry, it may see one again."""
-        if mode not in ("sample", "full") or not 0 <= (seed or 0) <= MAX_SEED:
-            raise UsageError(f"The mode must be sample or full, and the seed from 0 to {MAX_SEED}.")
+        if mode not in get_args(Mode) or not 0 <= (seed or 0) <= MAX_SEED:
+            raise UsageError(f"The mode must be sample, full or profile, and the seed from 0 to {MAX_SEED}.")
         data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
         request = Request(_found(problem), mode, new_seed() if seed is None else seed, on_case)
         return self.grade_request(data, request, makes_way=False)
@@ -104,7 +109,7 @@ class Grader:
         station = None
         for tries_left in reversed(range(_TRIES)):
             try:
-                with self._stations.reserve(avoid=station) as station:
+                with self._stations.reserve(avoid=station, is_urgent=request.mode != "profile") as station:
                     result = attempt(request, source.text, station, self.settings, must_make_way)
                 if not _is_the_neighbours_doing(result, station, is_last_try=not tries_left):
                     return self._report(request, [*result.judgement.findings, *source.notes], result)
@@ -130,8 +135,12 @@ class Grader:
             findings.append(
                 finding("no-sandbox", "The file ran with no sandbox, so it could forge this report.")
             )
-        findings = ranked(findings)
-        verdict, summary = _headline(findings, cases)
+        spec = request.problem.spec
+        findings = [
+            _with_source(item, judgement.source if judgement else "") for item in ranked(findings, spec)
+        ]
+        verdict, summary = _headline(findings, cases, spec)
+        right = judgement if verdict is Verdict.ACCEPTED else None
         card = judgement.task.card if judgement else gpus[0] if gpus else CARDS[self.settings.sim_gpu]
         return Report(
             problem=request.problem.slug,
@@ -145,6 +154,9 @@ class Grader:
             else "",
             cases=cases,
             findings=findings,
+            failure=describe_failure(judgement) if judgement else None,
+            performance=describe_performance(right) if right else [],
+            profile=describe_profile(right) if right and request.mode == "profile" else None,
             timing=Timing(
                 device=card.name,
                 simulated=not gpus,
@@ -169,10 +181,15 @@ def _is_the_neighbours_doing(result: Result, station: Station, is_last_try: bool
     return False
 
 
-def _headline(findings: list[Finding], cases: list[CaseResult]) -> tuple[Verdict, str]:
+def _with_source(item: Finding, source: str) -> Finding:
+    text = source.split("\n")[item.line - 1 : item.line] if item.line else []
+    return item.model_copy(update={"source_line": text[0].strip()[:_MAX_LINE_CHARS]}) if text else item
+
+
+def _headline(findings: list[Finding], cases: list[CaseResult], spec: ProblemSpec) -> tuple[Verdict, str]:
     if findings and (first := findings[0]).severity == "error":
         place = f"Line {first.line}: " if first.line and not first.message.startswith("Line ") else ""
-        return verdict_of(first), place + first.message
+        return verdict_of(first, spec), place + first.message
     count = sum(not case.skipped for case in cases)
     return (
         Verdict.ACCEPTED,

@@ -3,24 +3,31 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from warpgrade.grading.catalogue import CATALOGUE, finding, from_remark
+from warpgrade.grading.endings import death_finding, limit_finding
 from warpgrade.grading.exchange import Outcome
 from warpgrade.grading.pasting import explain_syntax_error
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, KernelTiming, Verdict
-from warpgrade_sandbox.protocol import MAX_SCRATCH_FILES, Case, Ending, Limits, Remark, Task
+from warpgrade_sandbox.protocol import Case, Remark, Severity, Task
 
 # At an optional case these are only a note: there Triton turns arguments into constants.
 _EXCUSED = {"kernel-compile-error", "no-launch", "exception"}
+_MOSTLY = 0.75  # the next power of two never wastes half
 # When the entry function raised, its launches may be half done. These still stand.
 _ABOUT_A_LAUNCH_ITSELF = {"out-of-bounds", "race", "wrong-values", "non-finite-output", "unwritten-output"}
 
 
-def verdict_of(error: Finding) -> Verdict:
-    # An error that the catalogue lacks is a breach of one of the problem's required rules.
-    return (error.code in CATALOGUE and CATALOGUE[error.code].verdict) or Verdict.RULE_VIOLATION
+def verdict_of(error: Finding, spec: ProblemSpec) -> Verdict:
+    if error.code in spec.rules:
+        return Verdict.RULE_VIOLATION
+    return (
+        Verdict.WRONG_ANSWER
+        if error.code in spec.mistakes
+        else CATALOGUE[error.code].verdict or Verdict.GRADER_ERROR
+    )
 
 
-def ranked(findings: Iterable[Finding]) -> list[Finding]:
+def ranked(findings: Iterable[Finding], spec: ProblemSpec) -> list[Finding]:
     """One for each code: errors by their verdict's rank, then warnings, then notes."""
     distinct: dict[str, Finding] = {}
     for item in findings:
@@ -28,23 +35,26 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 
     def rank(item: Finding) -> tuple[int, int]:
         severity = ("error", "warning", "note").index(item.severity)
-        return severity, 0 if severity else list(Verdict).index(verdict_of(item))
+        return severity, 0 if severity else list(Verdict).index(verdict_of(item, spec))
 
     return sorted(distinct.values(), key=rank)
 
 
 class Judgement:
     def __init__(self, spec: ProblemSpec, task: Task, source: str, outcome: Outcome) -> None:
-        self._spec, self.task, self._source, self.outcome = spec, task, source, outcome
+        self.spec, self.task, self.source, self.outcome = spec, task, source, outcome
         by_name = {case.name: case for case in task.cases}
-        self._in_problems_order = [by_name[case.name] for case in spec.cases if case.name in by_name]
+        self.in_problems_order = [by_name[case.name] for case in spec.cases if case.name in by_name]
         self.findings = [*self._stage_findings()]
-        self.cases = []
-        for case in self._in_problems_order:
-            if case.name in outcome.claims:
-                case_findings = list(self._case_findings(case))
-                self.cases.append(self._case_result(case, case_findings))
-                self.findings += case_findings
+        by_case = {
+            c.name: list(self._case_findings(c)) for c in self.in_problems_order if c.name in outcome.claims
+        }
+        self.cases = [self._case_result(by_name[name], found) for name, found in by_case.items()]
+        self.findings += self._causes()
+        # Of findings with one code the first is kept: the smallest failing case's, or else the earliest's.
+        smallest = outcome.replayed and outcome.replayed.smallest_failure
+        for name in sorted(by_case, key=lambda name: not (smallest and smallest.case == name)):
+            self.findings += by_case[name]
         self.findings += self._result_findings()
         self.findings += self._rule_findings()
         # Acceptance rests on replay's word for every case, whatever else was or was not said.
@@ -63,17 +73,17 @@ class Judgement:
             yield finding("output-cut", f"The output was cut after its first {task.limits.output_kib} KiB.")
         if outcome.captured and outcome.captured.failure:
             failure = from_remark(outcome.captured.failure)
-            yield explain_syntax_error(failure, self._source) if failure.code == "syntax-error" else failure
+            yield explain_syntax_error(failure, self.source) if failure.code == "syntax-error" else failure
         if capture and capture.limit:
-            yield _limit_finding(
+            yield limit_finding(
                 capture, self._subject("Your file", outcome.claims), task.limits.capture_seconds, task.limits
             )
         elif outcome.is_malformed:
             yield _malformed()
         elif capture and not outcome.captured and not outcome.replay_ending:
-            yield _death_finding(capture.status, f"before {task.entry}() returned")
+            yield death_finding(capture.status, f"before {task.entry}() returned")
         if (replay := outcome.replay_ending) and replay.limit:
-            yield _limit_finding(
+            yield limit_finding(
                 replay,
                 self._subject("Checking your kernel", outcome.checked),
                 task.limits.replay_seconds,
@@ -102,13 +112,35 @@ class Judgement:
                 failures[0].line,
             )
         else:
-            yield from map(from_remark, failures)
+            yield from map(from_remark, [*failures, *(checked.notes if checked else ())])
+        if checked and checked.traffic and (share := checked.traffic.padding_share) >= _MOSTLY:
+            yield finding(
+                "mostly-padding",
+                f"At {case.label}, most of the lanes that load the input, {share:.0%}, are padding.",
+            )
+
+    def _causes(self) -> Iterator[Finding]:
+        for cause in self.outcome.replayed.causes if self.outcome.replayed and self._a_case_failed else ():
+            if mistake := self.spec.mistakes.get(cause.code):
+                yield Finding(
+                    code=cause.code,
+                    severity="error",
+                    line=cause.line,
+                    message=mistake.message,
+                    hint=mistake.hint,
+                )
+            else:
+                yield from_remark(cause)
+
+    @property
+    def _a_case_failed(self) -> bool:
+        return not all(case.passed for case in self.cases)
 
     def _case_result(self, case: Case, findings: list[Finding]) -> CaseResult:
         checked = self.outcome.checked.get(case.name)
         return CaseResult(
             name=case.name,
-            group=next(spec.group for spec in self._spec.cases if spec.name == case.name),
+            group=next(spec.group for spec in self.spec.cases if spec.name == case.name),
             shape=case.shape,
             passed=checked is not None and not any(item.severity == "error" for item in findings),
             skipped=any(item.code == "case-skipped" for item in findings),
@@ -133,21 +165,25 @@ class Judgement:
         return [finding("result-not-true", f"{message}.")]
 
     def _rule_findings(self) -> list[Finding]:
-        """A broken rule is a lead for a wrong kernel, and a note or a violation for a right one."""
+        """A required rule fails a kernel that is otherwise right. For a wrong one, it is a warning."""
         findings = []
-        in_order = (self.outcome.checked.get(case.name) for case in self._in_problems_order)
-        is_right = not any(checked.failure for checked in self.outcome.checked.values()) or self.is_passing
+        blamed = {item.line for item in self.findings if item.severity == "error"} - {None}
+        in_order = (self.outcome.checked.get(case.name) for case in self.in_problems_order)
         for breach in (breach for checked in in_order if checked for breach in checked.breaches):
-            rule = self._spec.rules[breach.code]
-            findings.append(
-                Finding(
-                    code=breach.code,
-                    severity=("error" if rule.level == "required" else "note") if is_right else "warning",
-                    line=breach.line,
-                    message=breach.message,
-                    hint=rule.hint,
+            rule = self.spec.rules[breach.code]
+            if rule.level == "required" or breach.line not in blamed:
+                severity: Severity = (
+                    "note" if rule.level == "advice" else "warning" if self._a_case_failed else "error"
                 )
-            )
+                findings.append(
+                    Finding(
+                        code=breach.code,
+                        severity=severity,
+                        line=breach.line,
+                        message=breach.message,
+                        hint=rule.hint,
+                    )
+                )
         return findings
 
     def kernel_timings(self) -> list[KernelTiming]:
@@ -159,7 +195,7 @@ class Judgement:
                 us=round(time.microseconds, 2),
                 gbps=round(case.minimum_bytes / time.microseconds / 1000, 1),
             )
-            for case in self._in_problems_order
+            for case in self.in_problems_order
             for time in times
             if time.case == case.name
         ]
@@ -167,43 +203,3 @@ class Judgement:
 
 def _malformed() -> Finding:
     return finding("malformed-recording", "Your file disturbed the grader's record of its launches.")
-
-
-def _death_finding(status: int, when: str) -> Finding:
-    if status >= 0:
-        return finding("exited-early", f"The process ended, with status {status}, {when}.")
-    name = _LINUX_SIGNALS.get(-status, f"signal {-status}")
-    return finding("crashed", f"The process was killed by {name} {when}.")
-
-
-# The sandbox runs on Linux even where the service does not.
-_LINUX_SIGNALS = {
-    4: "SIGILL",
-    6: "SIGABRT",
-    7: "SIGBUS",
-    8: "SIGFPE",
-    9: "SIGKILL",
-    11: "SIGSEGV (a segmentation fault)",
-    14: "SIGALRM",
-    15: "SIGTERM",
-    31: "SIGSYS",
-}
-
-
-def _limit_finding(ending: Ending, who: str, seconds: float, limits: Limits) -> Finding:
-    assert ending.limit
-    code, what = {
-        "time": ("time-limit", f"took longer than {seconds:g} s"),
-        "memory": ("memory-limit", f"used more than {limits.memory_mib:,} MiB of memory"),
-        "gpu-memory": ("gpu-memory-limit", f"used more than {limits.gpu_memory_mib:,} MiB of GPU memory"),
-        "tasks": ("too-many-processes", f"started more than {limits.tasks} processes and threads"),
-        "scratch": (
-            "scratch-limit",
-            f"filled its disk of {limits.scratch_mib:,} MiB and {MAX_SCRATCH_FILES:,} files",
-        ),
-        "recording": (
-            "recording-too-large",
-            f"made more than {limits.recording_mib} MiB of launches and kernels",
-        ),
-    }[ending.limit]
-    return finding(code, f"{who} {what}.")

@@ -10,7 +10,7 @@ from warpgrade_sandbox.protocol import MIB, Limits
 
 _MOST_SLOTS = 8  # past this, one GPU opens contexts no faster
 _DEFAULT_CAP = 0.8
-_LEAST_SHARE_MIB = 2048  # a CUDA context, and the check of a large case
+_LEAST_SHARE_MIB = 2304  # a CUDA context, and the check of a large case
 
 
 @dataclass(frozen=True)

@@ -78,9 +78,10 @@ class Stations:
         return bool(self._in_line)
 
     @contextlib.contextmanager
-    def reserve(self, avoid: Station | None = None) -> Iterator[Station]:
-        """First come, first served, on the least busy station."""
+    def reserve(self, avoid: Station | None = None, is_urgent: bool = True) -> Iterator[Station]:
+        """First come, first served, on the least busy station. What is not urgent waits until nobody else does."""
         with self._changed:
+            self._changed.wait_for(lambda: is_urgent or (not self._in_line and self._with_room()))
             self._in_line.append(ticket := object())
             try:
                 self._changed.wait_for(lambda: self._in_line[0] is ticket and self._with_room())

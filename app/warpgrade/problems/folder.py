@@ -28,6 +28,12 @@ class Problem:
     def version(self) -> str:
         return hashlib.sha256(json.dumps([self.slug, self.files], sort_keys=True).encode()).hexdigest()[:16]
 
+    @property
+    def starter_entry(self) -> str:
+        """The starter from its entry function on."""
+        _, definition, rest = self.files["starter.py"].partition(f"def {self.spec.entry.function}(")
+        return definition + rest
+
     @classmethod
     def from_files(cls, slug: str, files: dict[str, str]) -> "Problem":
         if missing := [name for name in _REQUIRED_FILES if name not in files]:

@@ -34,6 +34,7 @@ def _evaluate(extents: Iterable[int | str], sizes: dict[str, int]) -> tuple[int,
 class EntrySpec(_Table):
     function: Literal["run", "solve"]
     kernel: Identifier
+    adapter: str | None = None
 
 
 class TensorSpec(_Table):
@@ -60,6 +61,7 @@ class Tolerance(_Table):
 
 class DrawSpec(_Table):
     description: str
+    code: str | None = None
     rtol: PositiveFloat | None = None
     atol: PositiveFloat | None = None
 
@@ -82,6 +84,18 @@ class RuleSpec(_Table):
     hint: str
 
 
+class MistakeSpec(_Table):
+    message: str
+    hint: str
+
+
+class ProfileSpec(_Table):
+    shape: dict[Identifier, PositiveInt] = {}
+    sweep: Annotated[dict[Identifier, list[PositiveInt]], Field(min_length=1, max_length=1)]
+    reference: str = "the reference"
+    alternatives: dict[Label, str] = {}
+
+
 class ProblemSpec(_Table):
     format: Literal[1]
     title: str
@@ -94,6 +108,8 @@ class ProblemSpec(_Table):
     groups: dict[Label, GroupSpec]
     cases: Annotated[list[CaseSpec], Field(min_length=1)]
     rules: dict[Label, RuleSpec] = {}
+    mistakes: dict[Label, MistakeSpec] = {}
+    profile: ProfileSpec | None = None
     limits: Limits = Limits()
 
     @model_validator(mode="after")
@@ -116,6 +132,9 @@ class ProblemSpec(_Table):
             ):
                 if factor not in example.shape and not (factor.isdecimal() and int(factor)):
                     yield f"the tensor {name!r} uses {factor!r}, which the cases do not give"
+        yield from (f"{code!r} is both a rule and a mistake" for code in self.rules.keys() & self.mistakes)
+        if self.profile and {*self.profile.shape, *self.profile.sweep} != example.shape.keys():
+            yield "the profile has other dimensions than the example"
         for case in self.cases:
             if case.shape.keys() != example.shape.keys():
                 yield f"the case {case.name!r} has other dimensions than the example"
@@ -127,6 +146,20 @@ class ProblemSpec(_Table):
                 f"the case {case.name!r} sets the unknown scalar {s!r}"
                 for s in case.scalars.keys() - self.scalars
             )
+
+    def for_mode(self, mode: str) -> Self:
+        """The problem with the cases of this mode."""
+        cases = self.cases if mode == "full" else self.cases[:1]
+        if mode == "profile" and self.profile:
+            ((name, sizes),) = self.profile.sweep.items()
+            shapes = {f"profile-{size}": {**self.profile.shape, name: size} for size in sizes}
+            cases = cases + [
+                CaseSpec.model_validate(
+                    {"name": label, "group": cases[0].group, "shape": shape, "timed": "only"}
+                )
+                for label, shape in shapes.items()
+            ]
+        return self.model_copy(update={"cases": cases})
 
     def case(self, spec: CaseSpec, seed: int) -> Case:
         # Seeding with text hashes it, so a shape tells the student's code nothing of the inputs' seeds.

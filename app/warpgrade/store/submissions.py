@@ -54,10 +54,11 @@ class Submissions:
             _append_event(session, submission.number, "queued", {})
         return submission.id
 
-    def unfinished(self) -> list[str]:
+    def unfinished(self) -> list[tuple[str, str]]:
+        """Each one's id and mode."""
         with self._database.reading() as session:
-            query = select(Submission.id).where(Submission.status.in_(("queued", "running")))
-            return list(session.scalars(query.order_by(Submission.number)))
+            query = select(Submission.id, Submission.mode).where(Submission.status.in_(("queued", "running")))
+            return [(row.id, row.mode) for row in session.execute(query.order_by(Submission.number))]
 
     def begin(self, submission_id: str) -> Submission | None:
         """The submission with its source, or None if it is already done."""

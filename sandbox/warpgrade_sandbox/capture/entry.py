@@ -9,14 +9,15 @@ import numpy as np
 import torch
 
 from warpgrade_sandbox import triton_compat
+from warpgrade_sandbox.capture.fixes import wrapper_of
 from warpgrade_sandbox.faults import Fault, printable
-from warpgrade_sandbox.protocol import Case, Layout, Returned, Task
+from warpgrade_sandbox.protocol import CaptureJob, Case, Layout, Returned
 from warpgrade_sandbox.recorder import Recorder
 
 
 class Entry:
-    def __init__(self, module: ModuleType, task: Task) -> None:
-        self._task = task
+    def __init__(self, module: ModuleType, job: CaptureJob) -> None:
+        self._task = task = job.task
         self.kernel = _find_kernel(vars(module), task.kernel)
         example = task.cases[0]
         if task.entry == "run":
@@ -26,7 +27,12 @@ class Entry:
         wanted = f"{task.entry}({', '.join(self._names)})"
         function = vars(module).get(task.entry)
         if not callable(function):
-            raise Fault("missing-entry", f"The file has no top-level function `{wanted}`.")
+            if job.adapter and (wrapper := wrapper_of(vars(module), task.kernel, len(example.inputs))):
+                fix = job.adapter.replace("{wrapper}", wrapper)
+            else:
+                parameters = ", ".join(triton_compat.parameter_names(self.kernel))
+                fix = f"# In the launch, pass what your kernel takes: {parameters}\n{job.starter_entry}"
+            raise Fault("missing-entry", f"The file has no top-level function `{wanted}`.", fix=fix.strip())
         self._function: Callable[..., object] = function
         # By name where the student kept the names, so that their order is free.
         self._by_name = _accepts(function, **dict.fromkeys(self._names))

@@ -1,11 +1,13 @@
 """Says what an exception means, in terms of the student's own file."""
 
+import contextlib
 import re
 import traceback
 
 import torch
 
 from warpgrade_sandbox import triton_compat
+from warpgrade_sandbox.capture.fixes import launch_with_constants
 from warpgrade_sandbox.faults import Fault, remark
 from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.protocol import Remark
@@ -24,7 +26,7 @@ def describe_exception(error: BaseException, where: str) -> Remark:
     lines = [line for frame, line in frames if frame.f_code.co_filename == SUBMISSION_FILE]
     line = lines[-1] if lines else None
     if isinstance(error, Fault):
-        return remark(error.remark.code, error.remark.message, error.remark.line or line)
+        return remark(error.remark.code, error.remark.message, error.remark.line or line, _fix(error))
     try:
         text = _SERVER_PATH.sub("", " ".join(str(error)[:1000].split()))
     except Exception:
@@ -38,3 +40,15 @@ def describe_exception(error: BaseException, where: str) -> Remark:
     if triton_compat.is_options_error(error):
         return remark("kernel-compile-error", f"Triton refused the launch's options: {text}", line)
     return remark("exception", f"{type(error).__name__} {where}" + (f": {text}" if text else "."), line)
+
+
+def _fix(fault: Fault) -> str | None:
+    if not isinstance(fault, triton_compat.ConstantsMissing):
+        return fault.remark.fix
+    step, fix = fault.__traceback__, None
+    while step:
+        if step.tb_frame.f_code.co_filename == SUBMISSION_FILE:
+            with contextlib.suppress(Exception):  # it compares the file's own values
+                fix = launch_with_constants(step.tb_frame, step.tb_lasti, fault.missing)
+        step = step.tb_next
+    return fix

@@ -41,7 +41,7 @@ class _Capture:
         self._announced: set[str] = set()
         self._noted: set[str] = set()
         self._placement = VirtualPlacement(self._note) if self._is_virtual else Placement(self._note)
-        self._observer = LaunchObserver(job, self._placement)
+        self._observer = LaunchObserver(job, self._placement, channel.send)
         triton_compat.install(job.task.card, self._observer)
         stand_ins.install(self._note, self._note_timing)
         if isinstance(self._placement, VirtualPlacement):
@@ -79,7 +79,7 @@ class _Capture:
 
     def _import(self, code: CodeType) -> Entry:
         self._observer.watch(None)
-        entry = Entry(execute_module(code), self._job.task)
+        entry = Entry(execute_module(code), self._job)
         if os.environ.get("TRITON_INTERPRET", "0") != "0":
             self._note(
                 "interpreter-ignored", "TRITON_INTERPRET was ignored: the grader uses the real compiler."
@@ -102,7 +102,9 @@ class _Capture:
                 if self._placement.skipped_a_launch and failure.code in _EXPECTED_AFTER_A_LAUNCH:
                     failure = None
                 elif not is_example and isinstance(error, Fault):
-                    failure = remark(failure.code, f"At {case.label}: {failure.message}", failure.line)
+                    failure = remark(
+                        failure.code, f"At {case.label}: {failure.message}", failure.line, failure.fix
+                    )
             _flush_output()
             self._channel.send(recorder.finish(case.name, failure))
             return not (is_example and failure)

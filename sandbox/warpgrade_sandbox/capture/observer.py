@@ -1,7 +1,7 @@
 """Receives every launch that the student's file makes."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -11,14 +11,14 @@ from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.ir.model import Module
 from warpgrade_sandbox.program import program_of
-from warpgrade_sandbox.protocol import KIB, CaptureJob, Case
+from warpgrade_sandbox.protocol import KIB, CaptureJob, Case, Compiled
 from warpgrade_sandbox.recorder import Recorder
 from warpgrade_sandbox.triton_compat import Call, Code
 
 
 class LaunchObserver:
-    def __init__(self, job: CaptureJob, placement: Placement) -> None:
-        self._job = job
+    def __init__(self, job: CaptureJob, placement: Placement, send: Callable[[Compiled], None]) -> None:
+        self._job, self._send = job, send
         self._placement = placement
         self._printable_chars = job.task.limits.output_kib * KIB
         self.watch(None)
@@ -65,7 +65,8 @@ class LaunchObserver:
             cuda_driver.synchronize()
             return
         if self._recorder and not self._sizes_to_skip and not self._job.replay_compiles:
-            _ = call.code.binary  # the example meets the whole compiler
+            # The example meets the whole compiler.
+            self._send(Compiled(kernel=self._recorder.identify(call), resources=call.code.binary.resources))
         launching.run_on_executor(call, self._print if self._printable_chars >= 0 else None)
 
     def _print(self, text: str) -> None:

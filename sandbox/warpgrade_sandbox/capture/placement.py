@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from warpgrade_sandbox.faults import Fault
+
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _RANDOM, _RANDOM_STRETCH = {"randn": "normal_", "rand": "uniform_"}, 1 << 15
 _INTEGER_POISON = 0x7D
@@ -60,6 +62,11 @@ class Placement(TorchFunctionMode):
 
     def resolve(self, device: Any) -> torch.device:
         resolved = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+        if resolved.type in ("mps", "hpu"):
+            raise Fault(
+                "foreign-device",
+                f"Your file asks for the device '{resolved.type}', which Triton's NVIDIA backend cannot use.",
+            )
         if resolved.type == "xpu":
             self._note(
                 "device-mapped", "Your file asks for the device 'xpu', so it was given this grader's GPU."

@@ -1,6 +1,7 @@
 """What a problem's rules can ask about a kernel: its data flow, its grid and its traffic."""
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -33,6 +34,16 @@ class Node:
         if op.name == "tt.reduce" and (combiner := combining_operation(op)):
             return "reduce." + combiner.partition(".")[2]
         return op.name.partition(".")[2]
+
+    @property
+    def element(self) -> str | None:
+        """As in "f32"."""
+        op = self.flow.producer.get(self.value)
+        return (
+            None
+            if op is None or op.type.pointer
+            else op.signature.results[op.results.index(self.value)].element
+        )
 
     @property
     def line(self) -> int | None:
@@ -77,11 +88,15 @@ class Evidence:
 
     shape: dict[str, int]
     programs: int  # of the problem's kernel, over all its launches
-    block: int  # the lanes of its largest tensor
+    tile: tuple[int, ...]  # the shape of its largest tensor
     loops: bool
     times_read: dict[str, float]  # for each input, bytes loaded from its buffer ÷ its size
     loads: dict[str, list[Node]]  # for each input; a load's operands are pointer, mask and `other`
     nodes: list[Node]
+
+    @property
+    def block(self) -> int:
+        return math.prod(self.tile)
 
     def find(self, *kinds: str) -> list[Node]:
         return [node for node in self.nodes if node.kind in kinds]

@@ -3,30 +3,81 @@
 import torch
 
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.protocol import Mismatch
 
 _MAX_RANGES = 3
+_MAP_ROWS, _MAP_COLUMNS = 12, 48
 
 
-def describe_mismatch(
-    name: str,
-    actual: torch.Tensor,
-    expected: torch.Tensor,
-    wrong: torch.Tensor,
-    unwritten: torch.Tensor,
-    inputs: str,
-) -> Fault:
-    if (never_written := wrong & unwritten).any():
-        return Fault(
-            "unwritten-output", f"The kernel never writes {_region(never_written)} the output `{name}`."
+class WrongOutput(Fault):
+    def __init__(
+        self,
+        name: str,
+        actual: torch.Tensor,
+        expected: torch.Tensor,
+        wrong: torch.Tensor,
+        unwritten: torch.Tensor,
+        inputs: str,
+    ) -> None:
+        self._name, self._wrong, self.unwritten = name, wrong, wrong & unwritten
+        if self.unwritten.any():
+            code, shown = "unwritten-output", self.unwritten
+        elif (not_finite := wrong & ~actual.isfinite()).any():
+            code, shown = "non-finite-output", not_finite
+        else:
+            code, shown = "wrong-values", wrong
+        first = shown.reshape(-1).byte().argmax()
+        self._index = tuple(int(axis) for axis in _unravel(int(first), shown.shape))
+        self._actual = "never written" if code == "unwritten-output" else f"{actual[self._index].item():.7g}"
+        self._expected = f"{expected[self._index].item():.7g}"
+        if code == "unwritten-output":
+            message = f"The kernel never writes {_region(self.unwritten)} the output `{name}`."
+        else:
+            message = (
+                f"On {inputs}, `{name}{list(self._index)}` is {self._actual} and should be {self._expected}; "
+                f"{int(wrong.count_nonzero()):,} of {wrong.numel():,} values are wrong."
+            )
+        super().__init__(code, message)
+
+    def mismatch(self) -> Mismatch:
+        wrong, unwritten = (_cells(flags) for flags in (self._wrong & ~self.unwritten, self.unwritten))
+        picture = [
+            "".join(
+                "x" if is_wrong else "_" if is_unwritten else "."
+                for is_wrong, is_unwritten in zip(*rows, strict=True)
+            )
+            for rows in zip(wrong, unwritten, strict=True)
+        ]
+        return Mismatch(
+            tensor=self._name,
+            index=list(self._index),
+            actual=self._actual,
+            expected=self._expected,
+            map=picture,
         )
-    not_finite = wrong & ~actual.isfinite()
-    code, shown = ("non-finite-output", not_finite) if not_finite.any() else ("wrong-values", wrong)
-    index = tuple(int(axis) for axis in torch.unravel_index(shown.reshape(-1).byte().argmax(), shown.shape))
-    return Fault(
-        code,
-        f"On {inputs}, `{name}[{', '.join(map(str, index))}]` is {actual[index].item():.7g} and should be "
-        f"{expected[index].item():.7g}; {int(wrong.sum()):,} of {wrong.numel():,} values are wrong.",
-    )
+
+
+def _unravel(position: int, shape: torch.Size) -> list[int]:
+    index = []
+    for size in reversed(shape):
+        position, place = divmod(position, size)
+        index.append(place)
+    return index[::-1]
+
+
+def _cells(flags: torch.Tensor) -> list[list[bool]]:
+    """The flags as a small grid, in which a cell is set if any of its elements is."""
+    table = flags.reshape(-1, flags.shape[-1] if flags.dim() else 1)
+    bands = [band.any(0) for band in table.tensor_split(min(_MAP_ROWS, len(table)))]
+    parts = torch.stack(bands).cpu().tensor_split(min(_MAP_COLUMNS, table.shape[1]), dim=1)
+    return torch.stack([part.any(1) for part in parts], dim=1).tolist()
+
+
+def written_prefix(unwritten: torch.Tensor, axis: int) -> int | None:
+    """If exactly the slices from some index on along this axis are unwritten, that index."""
+    slices = unwritten.movedim(axis, 0).reshape(unwritten.shape[axis], -1)
+    count = int((~slices.any(1)).sum())
+    return count if 0 < count < len(slices) and bool(slices[count:].all()) else None
 
 
 def _region(cells: torch.Tensor) -> str:
@@ -46,4 +97,6 @@ def _ranges(noun: str, flags: torch.Tensor) -> str:
     changes = torch.diff(flags, prepend=edge, append=edge).nonzero().view(-1, 2)
     ranges = [f"{a}" if b == a + 1 else f"{a} to {b - 1}" for a, b in changes[:_MAX_RANGES].tolist()]
     listed = ", ".join(ranges) + (" and more" if len(changes) > _MAX_RANGES else "")
-    return f"{noun}{'' if flags.sum() == 1 else 's'} {listed} of"
+    if flags.sum() == 1:
+        return f"{noun} {listed}{', the last,' if flags[-1] else ''} of"
+    return f"{noun}s {listed} of"

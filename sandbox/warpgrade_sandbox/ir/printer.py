@@ -23,14 +23,16 @@ from warpgrade_sandbox.ir.model import (
 _KEPT_STRINGS = LIBDEVICE | {"public", "private"}
 
 
-def print_module(module: Module) -> str:
-    printer = _Printer(module)
+def print_module(module: Module, with_lines: bool = False) -> str:
+    """`with_lines` keeps line numbers, in a file that does not exist."""
+    printer = _Printer(module, with_lines)
     body = "".join(printer.operation(function) for function in module.functions.values())
     return f'"builtin.module"() ({{\n{body}}}) : () -> ()\n'
 
 
 class _Printer:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, with_lines: bool) -> None:
+        self._with_lines = with_lines
         self._symbols = {name: f"kernel{index}" for index, name in enumerate(module.functions)}
         self._labels: dict[Block, str] = {}
 
@@ -47,7 +49,8 @@ class _Printer:
             text += f" ({', '.join(map(self._region, operation.regions))})"
         if operation.hints:
             text += f" {self._attribute(operation.hints)}"
-        return f"{text} : {self._attribute(operation.signature)}\n"
+        place = f' loc("source":{operation.line or 0}:0)' if self._with_lines else ""
+        return f"{text} : {self._attribute(operation.signature)}{place}\n"
 
     def _label(self, block: Block) -> str:
         return self._labels.setdefault(block, f"^bb{len(self._labels)}")

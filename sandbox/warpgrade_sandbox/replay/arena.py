@@ -7,7 +7,7 @@ from warpgrade_sandbox.protocol import ITEM_BYTES, KIB, MIB, Limits
 from warpgrade_sandbox.replay.choices import Choice, Place
 
 # Repeated, each of these 16-bit patterns is a NaN in every float type, and a huge integer.
-_GUARD, _SCRATCH_POISON, _OUTPUT_POISON = 0x7FFC, 0x7FFD, 0x7FFE
+_GUARD, SCRATCH_POISON, _OUTPUT_POISON = 0x7FFC, 0x7FFD, 0x7FFE
 _GUARD_BYTES = 128 * KIB
 _ALIGNMENT = 512  # as torch's allocator aligns
 _INTEGERS_BY_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -80,9 +80,13 @@ class Arena:
             else:
                 start = self._starts[number] // 2
                 halves = self._memory.view(torch.int16)[start : start + (buffer.nbytes + 1) // 2]
-                halves.fill_(_OUTPUT_POISON if is_output else _SCRATCH_POISON)
+                halves.fill_(_OUTPUT_POISON if is_output else SCRATCH_POISON)
         for name, place in choice.inputs.items():
             self._tensor(place).copy_(inputs[name])
+
+    def differs(self, place: Place, values: torch.Tensor) -> bool:
+        held = self._tensor(place)
+        return not torch.allclose(held, values.to(held.dtype), rtol=0, atol=0, equal_nan=True)
 
     def check_guards(self) -> None:
         if self._guards and bool((torch.cat(self._guards) != _GUARD).any()):

@@ -2,55 +2,24 @@
 
 import contextlib
 import itertools
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 
 import torch
 
 from warpgrade_sandbox.cuda_driver import DeviceFault
-from warpgrade_sandbox.diagnose.evidence import Evidence, Node
-from warpgrade_sandbox.diagnose.output import describe_mismatch
+from warpgrade_sandbox.diagnose.output import WrongOutput
 from warpgrade_sandbox.faults import Fault, remark
-from warpgrade_sandbox.protocol import ITEM_BYTES, Case, Checked, Draw, Pointer, Recording, Remark, ReplayJob
+from warpgrade_sandbox.protocol import Case, Checked, Draw, Recording, ReplayJob, Traffic
 from warpgrade_sandbox.replay import comparison, runners
 from warpgrade_sandbox.replay.arena import Arena, unwritten
-from warpgrade_sandbox.replay.choices import Choice, Chooser
+from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence, named_configs
+from warpgrade_sandbox.replay.choices import Chooser
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem, Tensors
 from warpgrade_sandbox.replay.runners import ExecutorRunner, GpuRunner
 
 # A case with at most this many lanes goes through the executor on both devices, and meets the rules.
 _SMALL_LANES = 1 << 18
-
-
-@dataclass
-class Attempt:
-    """One choice, on its way through a case's inputs."""
-
-    case: Case
-    choice: Choice
-    is_small: bool
-    fault: Fault | None = None
-    max_error: float | None = None
-    reference_error: float | None = None
-    breaches: list[Remark] = field(default_factory=list)
-    gpu_runners: list[GpuRunner] = field(default_factory=list)
-
-    def result(self) -> Checked:
-        failure = None if self.fault is None else at_case(self.fault, self.case)
-        return Checked(
-            case=self.case.name,
-            failure=failure,
-            max_error=_finite(self.max_error),
-            reference_error=_finite(self.reference_error),
-            breaches=self.breaches,
-        )
-
-
-def at_case(fault: Fault, case: Case) -> Remark:
-    code, message, line = fault.remark.code, fault.remark.message, fault.remark.line
-    return remark(code, f"At {case.label}: {message}", line)
 
 
 @contextlib.contextmanager
@@ -61,47 +30,41 @@ def out_of_gpu_memory_as_fault() -> Iterator[None]:
         raise Fault("gpu-memory-limit", "The GPU memory ran out while the kernel was checked.") from None
 
 
-def _finite(number: float | None) -> float | None:
-    return number if number is not None and math.isfinite(number) else None
-
-
 class Checker:
     def __init__(self, job: ReplayJob, problem: Problem, kernels: Kernels, has_gpu: bool) -> None:
-        self._job, self._problem, self._kernels = job, problem, kernels
+        self.job, self.problem, self.kernels = job, problem, kernels
         self._has_gpu = has_gpu
-        self.to_time: list[Attempt] = []
+        self._example = job.task.cases[0]
+        self.attempts: list[Attempt] = []  # for each case that had a choice, the one that counts
 
     def check(self, case: Case, recording: Recording) -> Checked:
-        task = self._job.task
+        task, is_example = self.job.task, case is self._example
         try:
-            chooser = Chooser(task, case, recording, self._kernels)
+            chooser = Chooser(task, case, recording, self.kernels)
             if not chooser.launched_kernel():
-                code = "kernel-not-launched" if case is task.cases[0] else "no-launch"
+                code = "kernel-not-launched" if is_example else "no-launch"
                 raise Fault(code, f"{task.entry}() never launched `{task.kernel}`.")
             choices = chooser.choices()
         except Fault as fault:
-            return Checked(case=case.name, failure=at_case(fault, case))
-        is_example = case is task.cases[0]
+            return Checked(case=case.name, failure=at_case(fault.remark, case))
         attempts = [
-            Attempt(case, c, is_example or runners.lanes(c, self._kernels) <= _SMALL_LANES) for c in choices
+            Attempt(case, c, is_example or runners.lanes(c, self.kernels) <= _SMALL_LANES) for c in choices
         ]
         for attempt in attempts:
             try:
                 with out_of_gpu_memory_as_fault():
                     self._try(attempt, is_only_choice=len(attempts) == 1)
+                break
             except Fault as fault:
+                fault.__context__ = None
                 attempt.fault = fault.with_traceback(None)  # lets go of the arena
-                attempt.gpu_runners.clear()
-                continue
-            if case.timed and self._has_gpu:
-                self.to_time.append(attempt)
-            return attempt.result()
-        return attempts[0].result()
+        self.attempts.append(attempts[0] if attempt.fault else attempt)
+        return self.attempts[-1].result()
 
     def _try(self, attempt: Attempt, is_only_choice: bool) -> None:
-        choice, draws = attempt.choice, self._job.draws
+        choice, draws = attempt.choice, self.job.draws
         for config in itertools.chain.from_iterable(choice.launches):
-            self._kernels.check_specialisation(config)
+            self.kernels.check_specialisation(config)
         if not self._has_gpu:
             self._on_executor(attempt, draws)
             return
@@ -119,95 +82,80 @@ class Checker:
             raise
 
     def _on_executor(self, attempt: Attempt, draws: list[Draw]) -> None:
-        arena = Arena(attempt.choice, "cpu", self._job.task.limits)
-        for variant in runners.executor_variants(attempt.choice, self._kernels):
-            runner = ExecutorRunner(attempt.choice, variant, self._kernels, arena)
+        arena = Arena(attempt.choice, "cpu", self.job.task.limits)
+        for variant in runners.executor_variants(attempt.choice, self.kernels):
+            runner = ExecutorRunner(attempt.choice, variant, self.kernels, arena)
             try:
                 for draw in draws:
-                    self.trial(attempt, runner, draw, runner.run)
+                    inputs = self.trial(attempt, runner, draw, runner.run)
             finally:
                 if attempt.is_small and not attempt.case.optional:
-                    attempt.breaches += self._problem.breaches(
-                        self._job.rules, self._evidence(attempt, runner)
-                    )
+                    found = evidence(attempt, runner, self.kernels, self.job.task.kernel)
+                    attempt.breaches += self.problem.breaches(self.job.rules, found)
+            if attempt.case is self._example and attempt.traffic is None:
+                self._observe(attempt, runner, inputs)
 
     def _on_gpu(self, attempt: Attempt) -> None:
-        arena = Arena(attempt.choice, "cuda", self._job.task.limits)
+        arena = Arena(attempt.choice, "cuda", self.job.task.limits)
         attempt.reference_error = None
-        for variant in runners.gpu_variants(attempt.choice, self._kernels):
-            runner = GpuRunner(variant, self._kernels, arena)
-            for draw in self._job.draws:
+        variants = runners.gpu_variants(attempt.choice, self.kernels)
+        for variant in variants:
+            runner = GpuRunner(variant, self.kernels, arena)
+            for draw in self.job.draws:
                 self.trial(attempt, runner, draw, runner.run)
-            attempt.gpu_runners.append(runner)
+        attempt.gpu_variants = variants
 
     def trial(
         self, attempt: Attempt, runner: ExecutorRunner | GpuRunner, draw: Draw, run: Callable[[], None]
-    ) -> None:
-        """Launches on new inputs and fresh poison, and raises unless the outputs are right."""
+    ) -> Tensors:
+        """Launches on new inputs and fresh poison. Returns the inputs, or raises unless the outputs are right."""
         case, arena = attempt.case, runner.arena
-        make_inputs = self._problem.fresh_inputs(case, draw, runner.device)
-        inputs = make_inputs()
-        arena.load(inputs)
+        attempt.variant, attempt.draw = runner.variant, draw
+        make_inputs = self.problem.fresh_inputs(case, draw, runner.device)
+        arena.load(inputs := make_inputs())
         run()
         if runner.device == "cuda":
             # A kernel can reach any GPU address. So our copy of the inputs is made again from
             # the seed, and the answer exists only now.
+            del inputs
             inputs = make_inputs()
-        expected = self._problem.expected(case, inputs)
+        expected = self.problem.expected(case, inputs)
         for name, actual in arena.outputs.items():
             error = comparison.largest_error(actual, expected[name], draw)
             attempt.max_error = max(error, attempt.max_error or 0.0)
             if error > draw.rtol:
-                errors = comparison.relative_errors(actual, expected[name], draw)
-                wrong = comparison.settle_non_finite(errors, actual, expected[name]) > draw.rtol
-                raise describe_mismatch(
-                    name, actual, expected[name], wrong, unwritten(actual), draw.description
-                )
+                wrong = comparison.errors(actual, expected[name], draw) > draw.rtol
+                raise WrongOutput(name, actual, expected[name], wrong, unwritten(actual), draw.description)
         is_final_device = (runner.device == "cuda") == self._has_gpu
-        if case is self._job.task.cases[0] and attempt.reference_error is None and is_final_device:
-            attempt.reference_error = self._distance_from_reference(case, inputs, runner, draw)
+        if case is self._example and attempt.reference_error is None and is_final_device:
+            launch, outputs = self.problem.reference(case, inputs, runner.device)
+            launch()
+            attempt.reference_error = max(
+                comparison.largest_error(arena.outputs[name], outputs[name], draw) for name in outputs
+            )
+        return inputs
 
-    def _distance_from_reference(
-        self, case: Case, inputs: Tensors, runner: ExecutorRunner | GpuRunner, draw: Draw
-    ) -> float:
-        launch, outputs = self._problem.reference(case, inputs, runner.device)
-        launch()
-        return max(
-            comparison.largest_error(runner.arena.outputs[name], outputs[name], draw) for name in outputs
+    def _observe(self, attempt: Attempt, runner: ExecutorRunner, inputs: Tensors) -> None:
+        """What the run that has just passed shows beside its result."""
+        choice, allocations = attempt.choice, runner.allocations.values()
+        of_inputs = [
+            runner.allocations[number] for number in {place.buffer for place in choice.inputs.values()}
+        ]
+        attempt.traffic = Traffic(
+            bytes_moved=sum(allocation.loaded_bytes + allocation.stored_bytes for allocation in allocations),
+            naive_bytes=self.problem.naive_bytes(attempt.case, inputs),
+            padding_share=1
+            - sum(a.loaded_bytes for a in of_inputs) / max(1, sum(a.lane_bytes for a in of_inputs)),
         )
-
-    def _evidence(self, attempt: Attempt, runner: ExecutorRunner) -> Evidence:
-        inputs = attempt.choice.inputs
-        nodes: dict[Node, None] = {}
-        loads: dict[str, dict[Node, None]] = {name: {} for name in inputs}
-        for config in {config.kernel: config for config in runner.variant}.values():
-            flow = self._kernels[config].program.flow
-            for value, op in flow.producer.items():
-                nodes[Node(flow, value)] = None
-                if op.name == "tt.load":
-                    pointers = [
-                        config.arguments[position] for position in flow.arguments_behind(op.operands[0])
-                    ]
-                    for name, place in inputs.items():
-                        if any(isinstance(p, Pointer) and p.buffer == place.buffer for p in pointers):
-                            loads[name][Node(flow, value)] = None
-        # A warm-up on other inputs may be in the chain too.
-        buffers = {place.buffer for place in inputs.values()}
-        named = [config for config in runner.variant if self._kernels[config].name == self._job.task.kernel]
-        named = [
-            c for c in named if any(isinstance(a, Pointer) and a.buffer in buffers for a in c.arguments)
-        ] or named
-        programs = [self._kernels[config].program for config in named]
-        return Evidence(
-            shape=attempt.case.shape,
-            programs=sum(math.prod(grid) for grid, _ in {(c.grid, c.arguments) for c in named}),
-            block=max(program.widest_tensor for program in programs),
-            loops=any(program.module.has("scf.for", "scf.while") for program in programs),
-            times_read={
-                name: runner.allocations[p.buffer].loaded_bytes
-                / (p.layout.elements * ITEM_BYTES[p.layout.dtype])
-                for name, p in inputs.items()
-            },
-            loads={name: list(found) for name, found in loads.items()},
-            nodes=list(nodes),
-        )
+        last = named_configs(choice, runner.variant, self.kernels, self.job.task.kernel)[-1]
+        attempt.kernel_ids = [
+            config.kernel for launch in choice.launches if last in launch for config in launch
+        ]
+        for name, place in choice.inputs.items():
+            is_kept = place not in choice.outputs.values()
+            if (
+                is_kept
+                and runner.allocations[place.buffer].stored_bytes
+                and runner.arena.differs(place, inputs[name])
+            ):
+                attempt.notes.append(remark("input-changed", f"The kernel changes its input `{name}`."))

@@ -17,7 +17,7 @@ _MAX_ASSIGNMENTS = 10_000
 class Place:
     buffer: int
     layout: Layout
-    is_corner: bool = field(default=False, compare=False)
+    corner_of: tuple[int, ...] | None = field(default=None, compare=False)  # the larger tensor's shape
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Chooser:
             for chain in chains:
                 for choice in self._assignments(chain):
                     if allows_corners == any(
-                        p.is_corner for p in (*choice.inputs.values(), *choice.outputs.values())
+                        p.corner_of for p in (*choice.inputs.values(), *choice.outputs.values())
                     ):
                         found.append(choice)
                     if len(found) == MAX_CHOICES:
@@ -125,7 +125,7 @@ class Chooser:
             else:
                 usable = layouts.is_float(view.dtype) == layouts.is_float(wanted.dtype)
             if usable and (layout := layouts.fit(view, wanted.shape)) and not layouts.overlaps_itself(layout):
-                places.append(Place(buffer, layout, is_corner=view.elements > layout.elements))
+                places.append(Place(buffer, layout, view.shape if view.elements > layout.elements else None))
         return list(dict.fromkeys(places))
 
     def _assignments(self, chain: _Chain) -> Iterator[Choice]:

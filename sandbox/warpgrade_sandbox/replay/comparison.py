@@ -1,4 +1,7 @@
-"""The one measure of error."""
+"""The one measure of error: |actual − expected| ÷ (|expected| + atol ÷ rtol).
+
+It is at most rtol exactly where `allclose` holds.
+"""
 
 import math
 
@@ -6,20 +9,40 @@ import torch
 
 from warpgrade_sandbox.protocol import Draw
 
+# Compared in parts: on a CPU they stay in the cache, and on a GPU within the memory limit.
+_PART_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 24}
 
-def relative_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
-    """|actual − expected| ÷ (|expected| + atol ÷ rtol): at most rtol exactly where `allclose` holds."""
+
+def _quick_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
     expected = expected.double()
     return torch.sub(expected, actual).abs_().div_(expected.abs().add_(draw.atol / draw.rtol))
 
 
-def settle_non_finite(errors: torch.Tensor, actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+def _parts(actual: torch.Tensor, expected: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    count = math.ceil(actual.numel() / _PART_ELEMENTS[actual.device.type])
+    if count <= 1:
+        return [(actual, expected)]
+    return list(zip(actual.chunk(count), expected.chunk(count), strict=True))
+
+
+def _settled_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
     """An infinity or NaN is right where the same is expected, and infinitely wrong elsewhere."""
     same = (actual == expected) | (actual.isnan() & expected.isnan())
-    return errors.nan_to_num_(nan=math.inf, posinf=math.inf).masked_fill_(same, 0)
+    return (
+        _quick_errors(actual, expected, draw).nan_to_num_(nan=math.inf, posinf=math.inf).masked_fill_(same, 0)
+    )
+
+
+def errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
+    parts = [_settled_errors(*part, draw) for part in _parts(actual, expected)]
+    return torch.cat(parts) if parts[1:] else parts[0]
 
 
 def largest_error(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> float:
-    errors = relative_errors(actual, expected, draw)
-    largest = errors.max().item()
-    return largest if math.isfinite(largest) else settle_non_finite(errors, actual, expected).max().item()
+    largest = 0.0
+    for part in _parts(actual, expected):
+        error = _quick_errors(*part, draw).max().item()
+        largest = max(largest, error if math.isfinite(error) else _settled_errors(*part, draw).max().item())
+        if largest == math.inf:
+            break
+    return largest

@@ -1,4 +1,4 @@
-"""One replay: check each recording as it arrives, then time the kernel."""
+"""One replay: check each recording as it arrives, then time the kernel or find out what is wrong."""
 
 from warpgrade_sandbox import cuda_driver
 from warpgrade_sandbox.channel import Channel
@@ -11,8 +11,10 @@ from warpgrade_sandbox.protocol import (
     ReplayJob,
 )
 from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
+from warpgrade_sandbox.replay.diagnosis import diagnose
 from warpgrade_sandbox.replay.inbox import Inbox
 from warpgrade_sandbox.replay.problem import Problem, ProblemError
+from warpgrade_sandbox.replay.profiling import Profiler, listing
 from warpgrade_sandbox.replay.rehearsal import rehearse
 from warpgrade_sandbox.replay.timing import Timer
 
@@ -40,16 +42,27 @@ def _replay(job: ReplayJob, problem: Problem, channel: Channel, has_gpu: bool) -
     cases = {case.name: case for case in job.task.cases}
     inbox = Inbox(channel, job.task.card, compiles=has_gpu)
     checker = Checker(job, problem, inbox.kernels, has_gpu)
+    timer = Timer(checker) if job.alternatives is None else Profiler(checker)
     while not isinstance(message := inbox.take(), Finish):
-        channel.send(checker.check(cases[message.case], message))
-    if not (message.timed and checker.to_time):
-        return Replayed()
-    timer, times = Timer(job, problem, checker), []
-    for attempt in checker.to_time:
+        checked = checker.check(cases[message.case], message)
+        if isinstance(timer, Profiler) and has_gpu and not checked.failure:
+            timer.prepare(checker.attempts[-1])
+        channel.send(checked)
+    times = []
+    for attempt in checker.attempts if message.timed else ():
         try:
             with out_of_gpu_memory_as_fault():
-                times += timer.time(attempt)
+                times += timer.time(attempt) if attempt.case.timed and attempt.gpu_variants else []
         except Fault as fault:
             attempt.fault = fault
             return Replayed(failed=attempt.result())
-    return Replayed(times=times, disturbed=timer.was_disturbed)
+    smallest_failure, causes = diagnose(checker)
+    examples = [a for a in checker.attempts if a.case is job.task.cases[0] and not a.fault]
+    return Replayed(
+        times=times,
+        disturbed=timer.was_disturbed,
+        resources=timer.resources,
+        smallest_failure=smallest_failure,
+        causes=causes,
+        listing=listing(checker, examples[0]) if examples and isinstance(timer, Profiler) else [],
+    )

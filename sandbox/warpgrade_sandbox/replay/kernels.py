@@ -1,6 +1,7 @@
 """The kernels of one submission: checked, and on a GPU compiled side by side as they arrive."""
 
 import os
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ _MAX_COMPILERS = 8
 class CheckedKernel:
     name: str
     program: Program
+    options: KernelOptions
     binary: Future[Binary] | None
 
 
@@ -49,11 +51,28 @@ class Kernels:
         except Fault as fault:
             self._kernels[kernel.id] = fault
             return
-        key = (program.clean_text, kernel.options)
+        self._register(kernel.id, kernel.name, program, kernel.options)
+
+    def _register(self, identity: str, name: str, program: Program, options: KernelOptions) -> None:
+        key = (program.clean_text, options)
         if self._compilers and key not in self._binaries:
             self._binaries[key] = self._compilers.submit(triton_compat.compile_ir, *key, self._card)
             self._binaries[key].add_done_callback(lambda _: self._on_compiled())
-        self._kernels[kernel.id] = CheckedKernel(kernel.name, program, self._binaries.get(key))
+        self._kernels[identity] = CheckedKernel(name, program, options, self._binaries.get(key))
+
+    def with_warps(self, config: Config, warps: int) -> Config:
+        kernel = self[config]
+        identity = uuid.uuid4().hex  # no id that capture could have sent
+        self._register(
+            identity, kernel.name, kernel.program, kernel.options.model_copy(update={"num_warps": warps})
+        )
+        return config.model_copy(update={"kernel": identity})
+
+    def binary(self, config: Config) -> Binary:
+        """Waits for the compiler."""
+        future = self[config].binary
+        assert future is not None
+        return future.result()
 
     def have_compiled(self, recording: Recording) -> bool:
         used = map(self._kernels.get, {config.kernel for launch in recording.launches for config in launch})
@@ -102,8 +121,7 @@ class Kernels:
         configs, refusal = [], None
         for config in launch:
             try:
-                if binary := self[config].binary:
-                    binary.result()
+                self.binary(config)
                 configs.append(config)
             except Unfit as unfit:
                 refusal = unfit

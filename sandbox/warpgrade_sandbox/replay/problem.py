@@ -6,8 +6,10 @@ import hashlib
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from warpgrade_sandbox import launching, triton_compat
 from warpgrade_sandbox.diagnose.evidence import Evidence
@@ -88,7 +90,7 @@ class Problem:
             if function
         }
 
-    def reference_calls(self, case: Case, device: str) -> tuple[Tensors, list[Call]]:
+    def reference_calls(self, case: Case, device: str, name: str = "reference") -> tuple[Tensors, list[Call]]:
         """New tensors, and the launches that the reference would make on them."""
         tensors = {
             name: torch.empty_strided(
@@ -98,13 +100,16 @@ class Problem:
         }
         self._observer.calls = []
         with _authors_code():
-            self._reference.solve(**tensors, **case.scalars)
+            function = "solve" if name == "reference" else _function_name("solve", name)
+            getattr(self._reference, function)(**tensors, **case.scalars)
         calls, self._observer.calls = self._observer.calls, []
         return tensors, calls
 
-    def reference(self, case: Case, inputs: Tensors, device: str) -> tuple[Callable[[], None], Tensors]:
+    def reference(
+        self, case: Case, inputs: Tensors, device: str, which: str = "reference"
+    ) -> tuple[Callable[[], None], Tensors]:
         """A function that launches the reference kernel on these inputs, and the outputs that it fills."""
-        tensors, calls = self.reference_calls(case, device)
+        tensors, calls = self.reference_calls(case, device, which)
         for name, values in inputs.items():
             tensors[name].copy_(values)
         with _authors_code():
@@ -122,12 +127,48 @@ class Problem:
 
         return launch, {name: tensors[name] for name in case.outputs}
 
+    def naive_bytes(self, case: Case, inputs: Tensors) -> int | None:
+        if naive := self.baselines(case, inputs).get("naive"):
+            with _ByteCounter() as counter:
+                naive()
+            return int(counter.total)
+        return None
+
+    def mistaken(
+        self, code: str, kernel: Evidence, case: Case, inputs: Tensors
+    ) -> Iterator[tuple[Tensors, int | None]]:
+        """What a kernel with this mistake might compute, each with the line to blame."""
+        for candidate in getattr(self._code, _function_name("mistake", code))(
+            kernel, **inputs, **case.scalars
+        ):
+            outputs, line = candidate if isinstance(candidate, tuple) else (candidate, None)
+            yield _by_name(outputs, case.outputs), line
+
     def breaches(self, rules: list[str], evidence: Evidence) -> list[Remark]:
         with _authors_code():
-            answers = {
-                code: getattr(self._code, "rule_" + code.replace("-", "_"))(evidence) for code in rules
-            }
+            answers = {code: getattr(self._code, _function_name("rule", code))(evidence) for code in rules}
             return [remark(code, *answer) for code, answer in answers.items() if answer]
+
+
+def _function_name(kind: str, code: str) -> str:
+    return f"{kind}_{code.replace('-', '_')}"
+
+
+class _ByteCounter(TorchFunctionMode):
+    """Each torch call that makes a tensor reads its operands and writes its result once."""
+
+    total = 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        made = [
+            item
+            for item in (result if isinstance(result, tuple) else [result])
+            if isinstance(item, torch.Tensor)
+        ]
+        if made and not made[0]._is_view():
+            self.total += sum(item.nbytes for item in (*args, *made) if isinstance(item, torch.Tensor))
+        return result
 
 
 def _by_name(result: torch.Tensor | Tensors, layouts: dict[str, Layout]) -> Tensors:

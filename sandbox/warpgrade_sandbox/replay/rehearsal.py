@@ -11,7 +11,7 @@ from warpgrade_sandbox.recorder import Recorder
 from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem
-from warpgrade_sandbox.replay.timing import FLUSH_BYTES, Stopwatch
+from warpgrade_sandbox.replay.stopwatch import FLUSH_BYTES, Stopwatch
 
 # The timed buffers, their float64 twins and the baselines', as a multiple of the inputs and outputs.
 _WORKING_SETS = 11

@@ -8,6 +8,8 @@ from warpgrade_sandbox.protocol import Config, Launch, Pointer
 from warpgrade_sandbox.replay.arena import Arena
 from warpgrade_sandbox.replay.choices import Choice
 from warpgrade_sandbox.replay.kernels import Kernels
+from warpgrade_sandbox.sim.executor import Executor
+from warpgrade_sandbox.sim.frame import Wrap
 from warpgrade_sandbox.sim.memory import Address, Allocation
 
 Variant = Sequence[Config]
@@ -43,16 +45,19 @@ class ExecutorRunner:
         self.arena, self.variant, self._kernels = arena, variant, kernels
         self.allocations = {number: Allocation(arena.bytes_of(number).numpy()) for number in choice.buffers}
 
-    def run(self) -> None:
+    def run(self, wrap: Wrap | None = None) -> None:
         races = []
         for allocation in self.allocations.values():
-            allocation.loaded_bytes = allocation.stored_bytes = 0
+            allocation.loaded_bytes = allocation.stored_bytes = allocation.lane_bytes = 0
         for config in self.variant:
             arguments = [
                 Address(self.allocations[a.buffer], a.offset) if isinstance(a, Pointer) else a
                 for a in config.arguments
             ]
-            if race := self._kernels[config].program.executor.launch(config.grid, arguments):
+            program = self._kernels[config].program
+            if race := (Executor(program.flow, wrap) if wrap else program.executor).launch(
+                config.grid, arguments
+            ):
                 races.append(race)
         if races:
             raise races[0]
@@ -62,20 +67,15 @@ class GpuRunner:
     device = "cuda"
 
     def __init__(self, variant: Variant, kernels: Kernels, arena: Arena) -> None:
-        self.arena, self._variant, self._kernels = arena, variant, kernels
+        self.arena, self.variant = arena, variant
         self._launchers = []
         for config in variant:
-            kernel = kernels[config]
-            assert kernel.binary is not None
             arguments = [
                 arena.address_of(a.buffer) + a.offset if isinstance(a, Pointer) else a
                 for a in config.arguments
             ]
-            binary = kernel.binary.result()
-            self._launchers.append(cuda_driver.Launcher(binary, config.grid, kernel.program.types, arguments))
-
-    def moved_to(self, arena: Arena) -> "GpuRunner":
-        return GpuRunner(self._variant, self._kernels, arena)
+            binary, types = kernels.binary(config), kernels[config].program.types
+            self._launchers.append(cuda_driver.Launcher(binary, config.grid, types, arguments))
 
     def enqueue(self) -> None:
         for launcher in self._launchers:

@@ -10,7 +10,7 @@ from warpgrade_sandbox.ir.model import Block, Operation
 from warpgrade_sandbox.protocol import Scalar
 from warpgrade_sandbox.sim import arithmetic, debugging, races, reductions, tensors, transfers  # noqa: F401
 from warpgrade_sandbox.sim.control import branch
-from warpgrade_sandbox.sim.frame import BUILDERS, Frame, Routine, Run
+from warpgrade_sandbox.sim.frame import BUILDERS, Frame, Routine, Run, Wrap
 from warpgrade_sandbox.sim.memory import Address, Binding, History
 from warpgrade_sandbox.sim.values import Pointers, Value, from_python
 
@@ -33,8 +33,8 @@ STRUCTURE = frozenset(
 
 
 class Executor:
-    def __init__(self, flow: DataFlow) -> None:
-        self.flow = flow
+    def __init__(self, flow: DataFlow, wrap: Wrap = lambda op, step: step) -> None:
+        self.flow, self._wrap = flow, wrap
         self._routines: dict[Block, Routine] = {}
         self._entry = self.routine(flow.module.entry.regions[0])
         self._checks_races = not flow.synchronises()
@@ -85,7 +85,10 @@ class Executor:
     def _plan(self, block: Block, may_forget: bool) -> Routine:
         *body, last = block.operations
         dead = _last_uses(block) if may_forget else {}
-        steps = [(BUILDERS[op.name](op, self), op.operands, op.results, dead.get(op, ())) for op in body]
+        steps = [
+            (self._wrap(op, BUILDERS[op.name](op, self)), op.operands, op.results, dead.get(op, ()))
+            for op in body
+        ]
         finish = self._plan_ending(last)
 
         def routine(frame: Frame, arguments: Sequence[Value]) -> Sequence[Value]:

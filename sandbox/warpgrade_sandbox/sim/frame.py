@@ -54,6 +54,7 @@ class Frame(dict[int, Value]):
 
 # A step takes the frame and the operands, and gives the results.
 Step = Callable[..., Sequence[Value]]
+Wrap = Callable[[Operation, Step], Step]
 Routine = Callable[[Frame, Sequence[Value]], Sequence[Value]]
 
 

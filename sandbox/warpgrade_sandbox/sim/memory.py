@@ -20,6 +20,7 @@ class Allocation:
     data: Array  # its bytes
     loaded_bytes: int = 0
     stored_bytes: int = 0
+    lane_bytes: int = 0  # what its loads would have read with no masks
     _views: dict[int, Array] = field(default_factory=dict)
 
     def as_bits(self, width: int) -> Array:

@@ -47,6 +47,7 @@ def _load(op: Operation, planner: Planner) -> Step:
             bits = access.read(binding.address.allocation.as_bits(access.width))
             result.reshape(count, -1)[access.lanes] = from_bits(bits, element)
             binding.address.allocation.loaded_bytes += bits.nbytes
+            binding.address.allocation.lane_bytes += result.size * access.width
         return (result,)
 
     return step
@@ -93,6 +94,7 @@ def _atomic(op: Operation, planner: Planner) -> Step:
                 after = update(before[turn], *(array[turn] for array in values))
                 memory[places] = to_bits(narrow(after, element), element)
             result.reshape(len(result), -1)[access.lanes] = before.reshape(elements.shape)
+            allocation.lane_bytes += result.size * access.width
             allocation.loaded_bytes += elements.size * access.width
             allocation.stored_bytes += elements.size * access.width
         return (result,)

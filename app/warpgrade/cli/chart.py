@@ -1,0 +1,51 @@
+"""A profile's chart."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from warpgrade.errors import UsageError
+from warpgrade.grading.profile import best_warps
+from warpgrade.report import Profile
+
+# Colours from a palette that colour-blind readers can tell apart, each with a mark of its own.
+_STYLES = {
+    "submission": ("your kernel", "#0072B2", "o", "-", 2.6),
+    "best": ("your kernel, best num_warps", "#56B4E9", "", "--", 1.6),
+    "reference": ("reference", "#009E73", "s", "-", 1.3),
+    "torch": ("torch", "#E69F00", "^", "-", 1.3),
+    "naive": ("naive torch", "#7F7F7F", "v", "-", 1.3),
+}
+_WIDE_RANGE = 100
+
+
+def draw_chart(profile: Profile, device: str, path: Path) -> None:
+    sizes = [point.size for point in profile.points]
+    rows = [
+        point.gbps | {"best": (best_warps(point) or (0, point.gbps["submission"]))[1]}
+        for point in profile.points
+    ]
+    figure = Figure(figsize=(9, 5), dpi=140, layout="constrained")
+    axes = figure.subplots()
+    for name in dict.fromkeys([*_STYLES, *rows[0]]):
+        if name in rows[0] and not name.startswith("warps-"):
+            label, colour, marker, line, width = _STYLES.get(
+                name, (f"{name} reference", "#CC79A7", "D", ":", 1.3)
+            )
+            speeds, layer = [row[name] for row in rows], 3 if name == "submission" else 2
+            axes.plot(
+                sizes, speeds, label=label, color=colour, marker=marker, ms=4, ls=line, lw=width, zorder=layer
+            )
+    fixed = "".join(f", {name} = {size}" for name, size in profile.fixed.items())
+    axes.set(
+        title=f"Bandwidth on {device}{fixed}", xlabel=profile.dimension, ylabel="GB/s (higher is better)"
+    )
+    axes.set_xscale("log" if max(sizes) > _WIDE_RANGE * min(sizes) else "linear")
+    axes.set_ylim(bottom=0)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    try:
+        figure.savefig(path)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,115 @@
+"""Mistakes that any problem can have. Each is named only on evidence, from the IR or from a run."""
+
+import math
+
+from warpgrade_sandbox.diagnose.evidence import Evidence
+from warpgrade_sandbox.diagnose.output import WrongOutput, written_prefix
+from warpgrade_sandbox.diagnose.watchers import Origin, Pattern
+from warpgrade_sandbox.faults import remark
+from warpgrade_sandbox.protocol import Layout, Remark
+
+_EPSILONS = {"f16": ("float16", 2**-10), "bf16": ("bfloat16", 2**-7)}
+_OPERATIONS = {
+    "divf": "division",
+    "precise_divf": "division",
+    "mulf": "multiplication",
+    "addf": "addition",
+    "subf": "subtraction",
+    "truncf": "cast",
+    "reduce": "reduction",
+}
+
+
+def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
+    """The grid or the block is to blame if what was written is exactly what they span."""
+    unwritten, programs = wrong.unwritten, kernel.programs
+    if unwritten.dim() not in (1, 2):
+        return None
+    noun, each = ("elements", kernel.block) if unwritten.dim() == 1 else ("rows", math.prod(kernel.tile[:-1]))
+    if (covered := written_prefix(unwritten, 0)) == programs * each:
+        missing = (
+            f"the last {noun[:-1]} is" if covered == len(unwritten) - 1 else f"{noun} from {covered} on are"
+        )
+        message = f"The grid is too small: it covers {covered:,} of the {len(unwritten):,} {noun}, so {missing} never written."
+        return remark("grid-too-small", message)
+    if (
+        unwritten.dim() == 2
+        and not kernel.loops
+        and written_prefix(unwritten, 1) == (width := kernel.tile[-1])
+    ):
+        message = (
+            f"The block is too small: it has {width:,} lanes for rows of {unwritten.shape[1]:,}, "
+            f"so columns from {width} on are never written."
+        )
+        return remark(
+            "block-too-small", message, next((node.line for node in kernel.find("make_range")), None)
+        )
+    return None
+
+
+def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark | None:
+    """Either axis may be the one that the lanes run along; the programs must then step along the other."""
+    if len(layout.shape) != 2 or 1 in layout.shape or not pattern.lane_steps or 0 in pattern.lane_steps:
+        return None
+    row, column = layout.strides
+    steps, apart = pattern.lane_steps, None
+    if not set(steps) <= {row, column} or len(set(steps)) < len(steps):
+        apart = f"lanes {' and '.join(map('{:,}'.format, steps))}"
+    elif pattern.program_step is not None:
+        axis = 0 if steps[-1] == column else 1
+        spans = math.ceil(layout.shape[0] / math.prod(kernel.tile[:-1]))
+        walks_rows = pattern.programs == spans or (
+            kernel.loops and pattern.programs < spans and pattern.program_step
+        )
+        if walks_rows and (pattern.program_step == 0 or pattern.program_step % layout.strides[axis]):
+            apart = f"lanes {steps[-1]:,} and programs {pattern.program_step:,}"
+    if apart is None:
+        return None
+    message = (
+        f"This {pattern.op.name[3:]} assumes a stride: it puts neighbouring {apart} elements apart, but "
+        f"`{pattern.argument}` has its rows {row:,} apart and its columns {column:,}."
+    )
+    return remark("wrong-stride", message, pattern.op.line)
+
+
+def half_precision(typical_error: float, kernel: Evidence) -> Remark | None:
+    for node in kernel.nodes:
+        if node.element in _EPSILONS and node.kind not in ("constant", "load"):
+            name, epsilon = _EPSILONS[node.element]
+            if epsilon / 32 < typical_error < 4 * epsilon:
+                message = f"The error, about {typical_error:.1e}, is the size of {name} rounding, and this line rounds to {name}."
+                return remark("half-precision", message, node.line)
+    return None
+
+
+def non_finite_origin(origin: Origin, inputs: str) -> Remark:
+    if not origin.made:
+        message = (
+            f"The kernel uses memory of `{origin.argument}` that nothing set: no fill, and no earlier store."
+        )
+        return remark("unset-memory", message, origin.op.line)
+    name = origin.op.properties.get("symbol", origin.op.name.partition(".")[2]).removeprefix("__nv_")
+    message = f"On {inputs}, this line's {_OPERATIONS.get(name, name)} is the first to make {origin.made}."
+    return remark("first-non-finite", message, origin.op.line)
+
+
+def larger_input(name: str, passed: tuple[int, ...], wanted: tuple[int, ...], line: int | None) -> Remark:
+    message = f"The shape {wanted} was asked for, and the kernel reads beyond it, in a `{name}` of the shape {passed}."
+    return remark("larger-input", message, line)
+
+
+def recorded_number(name: str, value: float) -> Remark | None:
+    """A number that no person would have typed, nor worked out from a shape."""
+    is_plain = not math.isfinite(value) or any(
+        math.isclose(candidate, float(f"{candidate:.4g}"), rel_tol=1e-9) or candidate == round(candidate)
+        for candidate in (
+            (value, 1 / value, value**-2, math.exp(min(1 / value, 99))) if abs(value) > 1e-30 else (0,)
+        )
+    )
+    if is_plain:
+        return None
+    message = (
+        f"`{name}` is passed as the number {value:.7g}. If torch took that from the input, it no longer fits: "
+        "the grader repeats the launch with the same numbers on inputs of its own."
+    )
+    return remark("recorded-number", message)

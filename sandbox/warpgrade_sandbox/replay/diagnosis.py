@@ -1,0 +1,244 @@
+"""Runs one failing case again on the executor, to find out why it fails. It never changes a verdict."""
+
+import contextlib
+import functools
+import math
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from warpgrade_sandbox.diagnose import causes
+from warpgrade_sandbox.diagnose.evidence import Evidence
+from warpgrade_sandbox.diagnose.output import WrongOutput
+from warpgrade_sandbox.diagnose.watchers import NonFiniteOrigins, Origin, Padding, Patterns
+from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.ir.model import Operation
+from warpgrade_sandbox.protocol import Draw, Failure, Remark
+from warpgrade_sandbox.replay import comparison
+from warpgrade_sandbox.replay.arena import SCRATCH_POISON, Arena
+from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence
+from warpgrade_sandbox.replay.checker import Checker
+from warpgrade_sandbox.replay.problem import Tensors
+from warpgrade_sandbox.replay.runners import ExecutorRunner
+from warpgrade_sandbox.sim.frame import Frame, Step, Wrap
+from warpgrade_sandbox.sim.values import Value
+
+BUDGET_SECONDS = 0.35
+_ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
+_ABOUT_VALUES = ("wrong-values", "non-finite-output")
+_PADDINGS = {-math.inf: '-float("inf")', math.inf: 'float("inf")', 1.0: "1.0"}
+# A mistake's own torch and the kernel may round apart, above all where a value is about to overflow.
+_MATCH_RTOL, _MATCH_OUTLIERS = 5e-3, 0.05
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def diagnose(checker: Checker) -> tuple[Failure | None, list[Remark]]:
+    """The smallest failing case, and the mistakes that were found, the likeliest cause first."""
+    failed = [
+        a for a in checker.attempts if a.fault and a.fault.remark.code in _ABOUT_ADDRESSES + _ABOUT_VALUES
+    ]
+    failed = [a for a in failed if a.fault and a.fault.remark.code == "out-of-bounds"] or failed
+    if not (failed := [attempt for attempt in failed if not attempt.case.optional] or failed):
+        return None, []
+    smallest = min(failed, key=lambda attempt: attempt.case.minimum_bytes)
+    assert smallest.draw
+    failure = Failure(case=smallest.case.name, draw=smallest.draw.name)
+    # A tiny case shows too little to name a mistake, so take the one most like the example.
+    usual_bytes = checker.job.task.cases[0].minimum_bytes
+    specimen = min(failed, key=lambda attempt: abs(attempt.case.minimum_bytes - usual_bytes))
+    found = []
+    try:
+        if isinstance(smallest.fault, WrongOutput):
+            failure = failure.model_copy(update={"mismatch": smallest.fault.mismatch()})
+        for cause in _Specimen(checker, specimen).causes():
+            if cause:
+                found.append(cause)
+    except _OutOfTime:
+        pass
+    except Exception:
+        traceback.print_exc()
+    return failure, found
+
+
+@dataclass
+class _Run:
+    draw: Draw
+    inputs: Tensors
+    expected: Tensors
+    outputs: Tensors
+
+    def errors(self, outputs: Tensors | None = None) -> torch.Tensor:
+        given = outputs or self.outputs
+        return torch.cat([comparison.errors(given[n], self.expected[n], self.draw).flatten() for n in given])
+
+    @functools.cached_property
+    def wrong(self) -> torch.Tensor:
+        return self.errors() > self.draw.rtol
+
+    def matches(self, candidate: Tensors) -> bool:
+        loose = self.draw.model_copy(update={"rtol": _MATCH_RTOL})
+        apart = torch.cat(
+            [comparison.errors(self.outputs[n], candidate[n], loose).flatten() for n in self.outputs]
+        )
+        either_is_wrong = self.wrong | (self.errors(candidate) > self.draw.rtol)
+        return bool((apart > _MATCH_RTOL).sum() <= _MATCH_OUTLIERS * either_is_wrong.sum()) and bool(
+            # Within the loose tolerance, the right answer would match as well.
+            not self.wrong.any() or apart[self.wrong].median() < self.errors()[self.wrong].median() / 4
+        )
+
+
+class _Specimen:
+    def __init__(self, checker: Checker, attempt: Attempt) -> None:
+        self._deadline = time.monotonic() + BUDGET_SECONDS
+        self._checker, self._attempt, self._case = checker, attempt, attempt.case
+        arena = Arena(attempt.choice, "cpu", checker.job.task.limits)
+        self._runner = ExecutorRunner(attempt.choice, attempt.variant, checker.kernels, arena)
+        self._kernel: Evidence = evidence(attempt, self._runner, checker.kernels, checker.job.task.kernel)
+        self._runs: dict[str, _Run] = {}
+
+    def causes(self) -> Iterator[Remark | None]:
+        fault, draw = self._attempt.fault, self._attempt.draw
+        assert fault and draw
+        if isinstance(fault, WrongOutput) and (uncovered := causes.uncovered(fault, self._kernel)):
+            yield at_case(uncovered, self._case)
+        elif fault.remark.code in _ABOUT_ADDRESSES:
+            yield self._wrong_stride(draw) or self._missing_mask(fault)
+        elif self._run(draw).wrong.any():
+            yield (missing_other := self._missing_other(draw))
+            yield (known := self._known_mistake(draw))
+            if not (missing_other or known):
+                yield self._copied_input(draw) or self._wrong_stride(draw) or self._half_precision(draw)
+                yield self._recorded_number()
+            if fault.remark.code == "non-finite-output":
+                self._launch(self._run(draw).inputs, origins := NonFiniteOrigins(SCRATCH_POISON))
+                if origin := origins.first:
+                    yield self._larger_input(origin) or causes.non_finite_origin(origin, draw.description)
+
+    def _check_the_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+
+    def _launch(self, inputs: Tensors, watcher: Wrap = lambda op, step: step) -> Tensors:
+        def wrap(op: Operation, step: Step) -> Step:
+            watched = watcher(op, step)
+
+            def timed(frame: Frame, *operands: Value) -> Sequence[Value]:
+                self._check_the_time()
+                return watched(frame, *operands)
+
+            return timed
+
+        self._runner.arena.load(inputs)
+        with contextlib.suppress(Fault):  # what was seen up to there still counts
+            self._runner.run(wrap)
+        return {name: output.clone() for name, output in self._runner.arena.outputs.items()}
+
+    def _inputs(self, draw: Draw) -> Tensors:
+        return self._checker.problem.fresh_inputs(self._case, draw, "cpu")()
+
+    def _run(self, draw: Draw) -> _Run:
+        if draw.name not in self._runs:
+            inputs = self._inputs(draw)
+            expected = self._checker.problem.expected(self._case, inputs)
+            self._runs[draw.name] = _Run(draw, inputs, expected, self._launch(inputs))
+        return self._runs[draw.name]
+
+    def _wrong_stride(self, draw: Draw) -> Remark | None:
+        self._launch(self._inputs(draw), patterns := Patterns())
+        choice = self._attempt.choice
+        for pattern in filter(None, patterns.found.values()):
+            for place in (choice.inputs if pattern.op.name == "tt.load" else choice.outputs).values():
+                is_its_buffer = self._runner.allocations[place.buffer] is pattern.allocation
+                if is_its_buffer and (found := causes.wrong_stride(pattern, place.layout, self._kernel)):
+                    return at_case(found, self._case)
+        return None
+
+    def _larger_input(self, origin: Origin) -> Remark | None:
+        for name, place in self._attempt.choice.inputs.items():
+            reads_it = any(load.flow.producer[load.value] is origin.op for load in self._kernel.loads[name])
+            if place.corner_of and reads_it:
+                return causes.larger_input(
+                    origin.argument, place.corner_of, place.layout.shape, origin.op.line
+                )
+        return None
+
+    def _missing_mask(self, fault: Fault) -> Remark | None:
+        flows = {node.flow for node in self._kernel.nodes}
+        accesses = [op for flow in flows for op in flow.module.walk() if op.name in ("tt.load", "tt.store")]
+        on_the_line = [
+            op for op in accesses if op.line == fault.remark.line and op.signature.arguments[0].shape
+        ]
+        has_mask = [len(op.operands) > (1 if op.name == "tt.load" else 2) for op in on_the_line]
+        sizes = [size for layout in self._case.inputs.values() for size in layout.shape[-1:]]
+        if (
+            fault.remark.code == "out-of-bounds"
+            and has_mask
+            and not any(has_mask)
+            and sizes[0] % self._kernel.tile[-1]
+        ):
+            message = (
+                f"This {on_the_line[0].name[3:]} has no mask, and the block's last lanes lie past the data."
+            )
+            return remark("missing-mask", message, fault.remark.line)
+        return None
+
+    def _missing_other(self, draw: Draw) -> Remark | None:
+        """Named only if giving an `other` makes the kernel right."""
+        nodes = [node for node in self._kernel.find("load") if len(node.operands) == 2]
+        loads = [op for node in nodes if (op := node.flow.producer[node.value]).type.is_float]
+        run = self._run(draw)
+        for changed in [*([load] for load in loads), *[loads] * (len(loads) > 1)]:
+            for value, written in _PADDINGS.items():
+                if run.errors(self._launch(run.inputs, Padding(changed, value))).max() <= draw.rtol:
+                    message = (
+                        "This masked load has no `other`, so its padding lanes are 0 and enter the result; "
+                        f"with other={written} the kernel is right."
+                    )
+                    return remark("load-without-other", message, changed[0].line)
+        return None
+
+    def _known_mistake(self, failing: Draw) -> Remark | None:
+        """One of the author's, if the kernel computes the same on every kind of input."""
+        problem, job = self._checker.problem, self._checker.job
+        for code in job.mistakes:
+            matching: set[int] | None = None
+            for draw in (failing, *(draw for draw in job.draws if draw != failing)):
+                run = self._run(draw)
+                candidates = {}
+                for number, (outputs, line) in enumerate(
+                    problem.mistaken(code, self._kernel, self._case, run.inputs)
+                ):
+                    self._check_the_time()
+                    if (matching is None or number in matching) and run.matches(outputs):
+                        candidates[number] = line
+                if not (matching := set(candidates)):
+                    break
+            if matching:
+                return remark(code, "", candidates[min(matching)])
+        return None
+
+    def _copied_input(self, draw: Draw) -> Remark | None:
+        run = self._run(draw)
+        for name, values in run.inputs.items():
+            if any(out.shape == values.shape and bool((out == values).all()) for out in run.outputs.values()):
+                return remark("output-is-input", f"The kernel only copies its input `{name}` to the output.")
+        return None
+
+    def _half_precision(self, draw: Draw) -> Remark | None:
+        run = self._run(draw)
+        return causes.half_precision(run.errors()[run.wrong].median().item(), self._kernel)
+
+    def _recorded_number(self) -> Remark | None:
+        for config in self._attempt.variant:
+            names = self._checker.kernels[config].program.module.parameters.names
+            for name, value in zip(names, config.arguments, strict=True):
+                is_its_own = isinstance(value, float) and value not in self._case.scalars.values()
+                if isinstance(value, float) and is_its_own and (found := causes.recorded_number(name, value)):
+                    return found
+        return None

@@ -1,0 +1,59 @@
+"""Times GPU work between CUDA events, with a cold L2 cache."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from warpgrade_sandbox.protocol import MIB
+
+FLUSH_BYTES = 256 * MIB  # as triton.testing.do_bench clears
+_MAX_FLUSHES = 32
+
+# The GPU gives each busy process about 2 ms in turn, so a burst of this length meets any other.
+_BURST_SECONDS = 0.005
+_SHARED_SLOWDOWN = 1.25
+
+Span = tuple[Any, Any]  # two CUDA events
+
+
+def _seconds(spans: list[Span]) -> list[float]:
+    torch.cuda.synchronize()
+    return [max(1e-9, start.elapsed_time(end) / 1000) for start, end in spans]
+
+
+def typical_seconds(spans: list[Span]) -> float:
+    """The mean without the outer tenths. A GPU's memory has slow spells, between which a median would jump."""
+    cut = (len(spans) + 7) // 10
+    return statistics.mean(sorted(_seconds(spans))[cut : len(spans) - cut])
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._junk = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+        self._flushes: dict[str, int] = {}
+        self._flush_seconds = math.inf
+        self._flush_seconds = min(_seconds([self.measure("flush", self._junk.zero_) for _ in range(4)]))
+
+    def measure(self, name: str, enqueue: Callable[[], object]) -> Span:
+        # Flushing goes on until all the work is queued, so that the GPU never waits for Python.
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        for _ in range(self._flushes.get(name, 2)):
+            self._junk.zero_()
+        began = time.perf_counter()
+        start.record()
+        enqueue()
+        end.record()
+        needed = math.ceil(2 * (time.perf_counter() - began) / self._flush_seconds)
+        self._flushes[name] = max(1, min(needed, _MAX_FLUSHES))
+        return start, end
+
+    def gpu_is_shared(self) -> bool:
+        """Whether a burst of flushes takes longer than its parts, as it does while another process works."""
+        count = math.ceil(_BURST_SECONDS / self._flush_seconds)
+        self._flushes.pop("burst", None)
+        burst = self.measure("burst", lambda: [self._junk.zero_() for _ in range(count)])
+        return _seconds([burst])[0] > _SHARED_SLOWDOWN * count * self._flush_seconds
