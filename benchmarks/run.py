@@ -12,7 +12,9 @@ from pathlib import Path
 
 import baselines
 from server import serving
+from submission import fresh_source
 from warpgrade.isolation.launcher import ENVIRONMENT
+from warpgrade.paths import BUNDLED_PROBLEMS
 
 
 def large_case_us(report):
@@ -86,6 +88,29 @@ def load(server, options):
         )
 
 
+def diagnosis(server, options):
+    def milliseconds(source):
+        time.sleep(options.pause)
+        return server.grade("full", source)["timing"]["stages_ms"].get("diagnosis", 0)
+
+    solutions = BUNDLED_PROBLEMS / "softmax/solutions"
+    wrong = [
+        path.read_text()
+        for verdict in ("wrong_answer", "out_of_bounds")
+        for path in solutions.glob(f"{verdict}/*")
+    ]
+    # The dearest kinds: one that no known mistake matches, and one that is wrong only at a large case.
+    wrong += [
+        fresh_source().replace("powers /", f"{change} * powers /")
+        for change in ("1.5", "tl.where(row > 999, 2, 1)")
+    ]
+    times = list(map(milliseconds, wrong))
+    print(
+        f"  a right file: {milliseconds(None)} ms; "
+        f"{len(times)} wrong ones: median {statistics.median(times)} ms, worst {max(times)} ms"
+    )
+
+
 def memory(server, options):
     step = max(1, options.memory_grades // 5)
     with ThreadPoolExecutor(options.clients) as clients:
@@ -111,7 +136,7 @@ def executor(options):
 
 
 def main():
-    over_http = {"latency": latency, "load": load, "memory": memory}
+    over_http = {"latency": latency, "diagnosis": diagnosis, "load": load, "memory": memory}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--only", nargs="+", choices=[*over_http, "executor"], default=[*over_http, "executor"]

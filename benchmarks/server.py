@@ -17,17 +17,17 @@ class Server:
     def __init__(self, client, pid, description):
         self._client, self._pid, self.description = client, pid, description
 
-    def grade(self, mode, source=None):
+    def grade(self, mode, wrong_source=None):
         """The report, with the client's own time from POST to report as `seconds`."""
         start = time.perf_counter()
         response = self._client.post(
             "/api/v1/problems/softmax/submissions",
             params={"mode": mode, "wait": 300},
-            files={"file": ("file.py", source or fresh_source())},
+            files={"file": ("file.py", wrong_source or fresh_source())},
         )
         seconds = time.perf_counter() - start
         report = response.raise_for_status().json()["report"]
-        assert report["passed"], report["summary"]
+        assert report["passed"] == (wrong_source is None), report["summary"]
         return report | {"seconds": seconds}
 
     def resident_mb(self):

@@ -219,6 +219,7 @@ def test_a_profile_lists_the_code_of_each_line_and_on_a_gpu_measures_every_curve
     load = next(item for item in profile.listing if item.line == line_of("tl.load", RIGHT))
     assert load.source.startswith("values = tl.load")
     assert any("tt.load" in line for line in load.ir)
+    assert sum("tt.reduce" in line for item in profile.listing for line in item.ir) == 2
     assert any("ld.global" in line for line in load.ptx)
     assert [point.size for point in profile.points[::13]] == [256, 12_672] * (device == "cuda")
     for point in profile.points:

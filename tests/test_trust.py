@@ -69,7 +69,7 @@ def send(grader, messages, mode="sample", **limits):
 def test_a_forged_recording_is_just_another_program(grader):
     assert send(grader, honest()).passed
     wrong = honest(ir_of(edit(RESULT, "powers")))
-    assert outcome(send(grader, wrong)) == ("wrong_answer", "wrong-values")
+    assert outcome(send(grader, wrong)) == ("wrong_answer", "not-normalised")
 
 
 def test_every_case_needs_its_recording(grader):
@@ -174,7 +174,7 @@ def test_a_false_promise_of_alignment_never_reaches_the_gpu(grader):
 def test_an_output_that_is_not_read_starts_as_poison_whatever_it_held(grader):
     messages = forged("recording.buffers.1.fill", "0000803f")
     messages["recording"]["launches"][0][0]["grid"] = [63, 1, 1]
-    assert outcome(send(grader, messages)) == ("wrong_answer", "unwritten-output")
+    assert outcome(send(grader, messages)) == ("wrong_answer", "grid-too-small")
 
 
 def test_kept_integers_are_bounded(sim):

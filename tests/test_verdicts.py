@@ -203,20 +203,20 @@ def test_right_with_a_note(grader, code, source):
 # What is wrong: (source, verdict, code, words of the summary, text on the line that is named)
 FAILING = {
     "the last row is skipped": (
-        edit("[(M,)]", "[(max(1, M // 2 * 2),)]"), "wrong_answer", "unwritten-output", "row 32", None
+        edit("[(M,)]", "[(max(1, M // 2 * 2),)]"), "wrong_answer", "grid-too-small", "the last row", None
     ),
-    "the block is fixed": (edit(BLOCK, ", BLOCK=512"), "wrong_answer", "unwritten-output", "column 512", None),
+    "the block is fixed": (edit(BLOCK, ", BLOCK=512"), "wrong_answer", "block-too-small", "from 512 on", "tl.arange"),
     "half precision": (
-        edit(RESULT, f"({RESULT}).to(tl.float16)", RETURN, "return True"), "wrong_answer", "wrong-values", "should be", None
+        edit(RESULT, f"({RESULT}).to(tl.float16)", RETURN, "return True"), "wrong_answer", "half-precision", "float16", "tl.store"
     ),
     "a maximum over part of the row": (
         edit("tl.max(values,", "tl.max(tl.where(columns < 256, values, -1e30),"),
-        "wrong_answer", "non-finite-output", "200 above", None,
+        "wrong_answer", "partial-maximum", "part of the row", "tl.max",
     ),
-    "scratch that nothing set": (summed_in_scratch("torch.empty"), "wrong_answer", "non-finite-output", "nan", None),
+    "scratch that nothing set": (summed_in_scratch("torch.empty"), "wrong_answer", "unset-memory", "`sums`", "atomic_add"),
     "one config of two is wrong": (
         autotuned("triton.Config({'BLOCK': b}) for b in (1024, 512)", BLOCK, ""),
-        "wrong_answer", "unwritten-output", "N=513", None,
+        "wrong_answer", "block-too-small", "N=513", "tl.arange",
     ),
     "the shape is ignored": (in_run("M, N = 64, 300"), "wrong_answer", "no-input", "(33, 512)", None),
     "a half input": (
@@ -225,11 +225,11 @@ FAILING = {
     "an expanded input": (edit(INPUT, f"{INPUT}[:1].clone().expand(M, N)"), "wrong_answer", "no-input", "share", None),
     "torch subtracts the maximum": (
         edit("values - tl.max(values, axis=0)", "values", "](x, y", "](x - x.amax(1, True), y"),
-        "wrong_answer", "non-finite-output", "30 times", None,
+        "wrong_answer", "no-maximum", "does not subtract", "tl.exp",
     ),
     "torch's answer in a spare buffer": (
         with_argument("answer", "x.softmax(1)", RESULT, "tl.load(answer + row * width + columns, mask=in_row)"),
-        "wrong_answer", "wrong-values", "should be", None,
+        "wrong_answer", "output-is-input", "only copies", None,
     ),
     "a number taken from the data": (
         with_argument("pad", "x.min().item() - 200", '-float("inf")', "pad"), "wrong_answer", "wrong-values", "-10,000", None

@@ -63,7 +63,7 @@ def mistake_no_maximum(kernel, x):
 
 def mistake_padding_in_sum(kernel, x):
     for padded, value, line in _paddings(kernel, x):
-        for top in (_top(padded), _top(x)) if value > NEGLIGIBLE else ():
+        for top in (_top(padded), _top(x)) if NEGLIGIBLE < value < math.inf else ():
             yield (x - top).exp() / (padded - top).exp().sum(1, keepdim=True), line
 
 
@@ -87,6 +87,8 @@ def mistake_wrong_maximum(kernel, x):
         x.mean(1, keepdim=True),
         x.sum(1, keepdim=True),
         over_tile,
+        _top(x).clamp(min=0),  # a running maximum that starts at 0
+        *[-math.inf] * len(kernel.find("reduce.minnumf")),  # the minimum, which is the padding
     ):
         yield _normalised((x - shift).exp()), _line(kernel, *EXPONENTIALS)
 

@@ -1,5 +1,7 @@
 """A report, for the terminal."""
 
+import textwrap
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -26,7 +28,8 @@ def print_report(report: Report) -> None:
     console.print(plain(report.summary))
     for position, finding in enumerate(report.findings):
         _print_finding(console, finding, is_summary=position == 0 and not report.passed)
-    if report.failure:
+    # An error at the example needs no recipe: running the file shows it.
+    if report.failure and (report.failure.tensor or report.failure.case != report.cases[0].name):
         _print_failure(console, report.failure)
     if report.run_result is not None:
         console.print(plain(f"\nrun() returned {report.run_result}"))
@@ -57,7 +60,7 @@ def _print_finding(console: Console, finding: Finding, is_summary: bool) -> None
     if finding.hint or finding.fix:
         console.print(indented(f"Hint: {finding.hint or 'Write this instead.'}"))
     if finding.fix:
-        console.print(indented(finding.fix, "green", by=4))
+        _print_code(console, finding.fix)
 
 
 def _print_failure(console: Console, failure: Failure) -> None:
@@ -74,7 +77,12 @@ def _print_failure(console: Console, failure: Failure) -> None:
         )
         console.print(indented(Text.assemble(*legend, "\n")))
     console.print(indented("To see it at home:"))
-    console.print(indented(failure.reproduce, "green", by=4))
+    _print_code(console, failure.reproduce)
+
+
+def _print_code(console: Console, code: str) -> None:
+    """Never folded, so that it can be copied."""
+    console.print(plain(textwrap.indent(code, "    "), "green"), soft_wrap=True)
 
 
 def _cases(cases: list[CaseResult]) -> Table:

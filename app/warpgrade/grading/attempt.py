@@ -117,7 +117,7 @@ def attempt(
             request.end_stage("waiting_to_time")
             replay.restart_clock(job.task.limits.replay_seconds, job.task.limits)
         exchange.finish(is_timed)
-        request.end_stage("timing" if is_timed else "check")
+        request.end_stage("timing" if is_timed else "diagnosis")
         if replayed := exchange.outcome.replayed:
             replay_pool.rehearsal = replay_job(problem, "full", None, station, card)
     # A hardened capture has no GPU, and replay itself notices any kernel of another's that is running.

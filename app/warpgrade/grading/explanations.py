@@ -23,7 +23,7 @@ _BY_MESSAGE = {
             "Inside a kernel, torch, NumPy and math do not work. Use the function of that name in `tl`."
         ),
         r"is not defined": "Check the spelling. A name set inside a loop or an `if` is gone after it, unless it was set before.",
-        r"has no attribute": "Triton has no such name. Check the spelling; more maths is in triton.language.extra.libdevice.",
+        r"module 'triton.*has no attribute": "Triton has no such name. More maths is in triton.language.extra.libdevice.",
         r"[Ll]oop-carried|type stays consistent|[Mm]ismatched type|initial value": (
             "A variable must keep its type and shape through a loop or an `if`. Start it with tl.zeros or tl.full."
         ),
@@ -37,6 +37,11 @@ _BY_MESSAGE = {
         r"`other` cannot be provided without `mask`": "Give the load a mask too.",
         r"Expected dtype": "This function takes float32 or float64. Convert first, with .to(tl.float32).",
         r"numel \(\d+\) exceeds": "The block is too large. Use a smaller one, and loop.",
+        r"Boolean value of Tensor": "An `if` takes one value. To choose lane by lane, use tl.where, or a mask.",
+        r"AST node type: (Break|Continue)": "A kernel has no break or continue. Put the condition in a `while` or an `if`.",
+        r"unsupported tensor index": "A block cannot be indexed. Load that element through its pointer, or use tl.where.",
+        r"Unsupported ptr type": "The address is a plain number. Pass the tensor itself, and add the offsets to it.",
+        r"'tuple_type' object": "An argument is a tuple, such as x.stride() or x.shape. Pass one number: x.stride(0).",
         r"num_warps": "Use 1, 2, 4, 8, 16 or 32 warps.",
     },
     "exception": {
@@ -50,6 +55,7 @@ _BY_MESSAGE = {
         r"object of type 'int' has no len": "The grid must be a tuple: kernel[(rows,)](...), with the comma.",
         r"Cannot call @triton.jit'd outside": "A kernel is launched with a grid: kernel[(rows,)](...).",
         r"dynamic_func\(\)|was specified but unrecognised": "The launch's arguments do not match the kernel's parameters.",
+        r"failed to specialize argument": "A kernel takes torch tensors on the GPU, and plain Python numbers.",
         r"same device": 'One tensor is on the CPU. Create each with device="cuda", or move it with .cuda().',
         r"ModuleNotFoundError": "The grader has torch, Triton, NumPy and the standard library. Remove other imports.",
         r"EOFError": 'Nobody is there to answer input(). Remove it, or put it under `if __name__ == "__main__":`.',

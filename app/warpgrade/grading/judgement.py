@@ -55,6 +55,8 @@ class Judgement:
         smallest = outcome.replayed and outcome.replayed.smallest_failure
         for name in sorted(by_case, key=lambda name: not (smallest and smallest.case == name)):
             self.findings += by_case[name]
+        if any(item.code == "kernel-not-launched" for item in self.findings):  # the other cases only echo it
+            self.findings = [item for item in self.findings if item.code not in ("no-launch", "case-skipped")]
         self.findings += self._result_findings()
         self.findings += self._rule_findings()
         # Acceptance rests on replay's word for every case, whatever else was or was not said.

@@ -98,7 +98,8 @@ class _Capture:
                 if is_example:
                     self._channel.send(describe_result(result))
             except BaseException as error:
-                failure = describe_exception(error, f"in {task.entry}() at {case.label}")
+                when = "" if recorder.launches else ", before any launch"
+                failure = describe_exception(error, f"in {task.entry}() at {case.label}{when}")
                 if self._placement.skipped_a_launch and failure.code in _EXPECTED_AFTER_A_LAUNCH:
                     failure = None
                 elif not is_example and isinstance(error, Fault):

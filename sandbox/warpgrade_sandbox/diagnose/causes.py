@@ -32,9 +32,10 @@ def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
         )
         message = f"The grid is too small: it covers {covered:,} of the {len(unwritten):,} {noun}, so {missing} never written."
         return remark("grid-too-small", message)
+    may_loop_over_columns = kernel.loops and programs * each >= len(unwritten)
     if (
         unwritten.dim() == 2
-        and not kernel.loops
+        and not may_loop_over_columns
         and written_prefix(unwritten, 1) == (width := kernel.tile[-1])
     ):
         message = (
@@ -94,7 +95,7 @@ def non_finite_origin(origin: Origin, inputs: str) -> Remark:
 
 
 def larger_input(name: str, passed: tuple[int, ...], wanted: tuple[int, ...], line: int | None) -> Remark:
-    message = f"The shape {wanted} was asked for, and the kernel reads beyond it, in a `{name}` of the shape {passed}."
+    message = f"The shape {wanted} was asked for, and the kernel reads beyond it, in `{name}`, whose shape is {passed}."
     return remark("larger-input", message, line)
 
 

@@ -36,8 +36,14 @@ class Checker:
         self._has_gpu = has_gpu
         self._example = job.task.cases[0]
         self.attempts: list[Attempt] = []  # for each case that had a choice, the one that counts
+        self.failed_cases: list[Case] = []
 
     def check(self, case: Case, recording: Recording) -> Checked:
+        checked = self._check(case, recording)
+        self.failed_cases += [case] if checked.failure else []
+        return checked
+
+    def _check(self, case: Case, recording: Recording) -> Checked:
         task, is_example = self.job.task, case is self._example
         try:
             chooser = Chooser(task, case, recording, self.kernels)

@@ -26,7 +26,7 @@ from warpgrade_sandbox.replay.runners import ExecutorRunner
 from warpgrade_sandbox.sim.frame import Frame, Step, Wrap
 from warpgrade_sandbox.sim.values import Value
 
-BUDGET_SECONDS = 0.35
+BUDGET_SECONDS = 0.35  # of the processor's, so that a busy host gives the same findings
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
 _ABOUT_VALUES = ("wrong-values", "non-finite-output")
 _PADDINGS = {-math.inf: '-float("inf")', math.inf: 'float("inf")', 1.0: "1.0"}
@@ -44,7 +44,9 @@ def diagnose(checker: Checker) -> tuple[Failure | None, list[Remark]]:
         a for a in checker.attempts if a.fault and a.fault.remark.code in _ABOUT_ADDRESSES + _ABOUT_VALUES
     ]
     failed = [a for a in failed if a.fault and a.fault.remark.code == "out-of-bounds"] or failed
-    if not (failed := [attempt for attempt in failed if not attempt.case.optional] or failed):
+    if any(not case.optional for case in checker.failed_cases):  # an optional one is a degenerate one
+        failed = [attempt for attempt in failed if not attempt.case.optional]
+    if not failed:
         return None, []
     smallest = min(failed, key=lambda attempt: attempt.case.minimum_bytes)
     assert smallest.draw
@@ -95,7 +97,7 @@ class _Run:
 
 class _Specimen:
     def __init__(self, checker: Checker, attempt: Attempt) -> None:
-        self._deadline = time.monotonic() + BUDGET_SECONDS
+        self._deadline = time.thread_time() + BUDGET_SECONDS
         self._checker, self._attempt, self._case = checker, attempt, attempt.case
         arena = Arena(attempt.choice, "cpu", checker.job.task.limits)
         self._runner = ExecutorRunner(attempt.choice, attempt.variant, checker.kernels, arena)
@@ -121,7 +123,7 @@ class _Specimen:
                     yield self._larger_input(origin) or causes.non_finite_origin(origin, draw.description)
 
     def _check_the_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if time.thread_time() > self._deadline:
             raise _OutOfTime
 
     def _launch(self, inputs: Tensors, watcher: Wrap = lambda op, step: step) -> Tensors:
@@ -192,16 +194,21 @@ class _Specimen:
         """Named only if giving an `other` makes the kernel right."""
         nodes = [node for node in self._kernel.find("load") if len(node.operands) == 2]
         loads = [op for node in nodes if (op := node.flow.producer[node.value]).type.is_float]
-        run = self._run(draw)
         for changed in [*([load] for load in loads), *[loads] * (len(loads) > 1)]:
             for value, written in _PADDINGS.items():
-                if run.errors(self._launch(run.inputs, Padding(changed, value))).max() <= draw.rtol:
+                if all(
+                    self._is_right(each, Padding(changed, value)) for each in (draw, *self._checker.job.draws)
+                ):
                     message = (
                         "This masked load has no `other`, so its padding lanes are 0 and enter the result; "
                         f"with other={written} the kernel is right."
                     )
                     return remark("load-without-other", message, changed[0].line)
         return None
+
+    def _is_right(self, draw: Draw, change: Wrap) -> bool:
+        run = self._run(draw)
+        return bool(run.errors(self._launch(run.inputs, change)).max() <= draw.rtol)
 
     def _known_mistake(self, failing: Draw) -> Remark | None:
         """One of the author's, if the kernel computes the same on every kind of input."""

@@ -1,8 +1,10 @@
 """A profile: the kernel with other numbers of warps, the problem's other references, and a listing."""
 
 import contextlib
+import itertools
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from warpgrade_sandbox import triton_compat
 from warpgrade_sandbox.cuda_driver import DeviceFault
@@ -19,7 +21,6 @@ _LANES_PER_THREAD = range(1, 257)  # past that a compile takes seconds, and the 
 _ROUNDS = 5
 _MAX_LISTED = 4000
 _IR_PLACE = re.compile(r'^(#loc\d*) = loc\("[^"]*":(\d+):', re.MULTILINE)
-_IR_LINE = re.compile(r"^\s*(.*?) loc\((#loc\d*)\)$", re.MULTILINE)
 
 
 class Profiler(Timer):
@@ -81,10 +82,8 @@ def listing(checker: Checker, attempt: Attempt) -> list[ListedLine]:
     with contextlib.suppress(Fault):
         text = print_module(kernel.program.module, with_lines=True)
         stages = triton_compat.compile_ir(text, kernel.options, task.card).stages
-        places = dict(_IR_PLACE.findall(stages["ttir"]))
-        for operation, alias in _IR_LINE.findall(stages["ttir"])[:_MAX_LISTED]:
-            if alias in places and operation != "}":
-                ir[int(places[alias])].append(operation[:200])
+        for line, operation in itertools.islice(_placed_operations(stages["ttir"]), _MAX_LISTED):
+            ir[line].append(operation[:200])
         line = 0
         for row in stages["ptx"].splitlines()[: 4 * _MAX_LISTED]:
             words = row.partition("//")[0].split()
@@ -95,3 +94,16 @@ def listing(checker: Checker, attempt: Attempt) -> list[ListedLine]:
     return [
         ListedLine(line=line, ir=ir[line], ptx=ptx[line]) for line in sorted(ir.keys() | ptx.keys()) if line
     ]
+
+
+def _placed_operations(text: str) -> Iterator[tuple[int, str]]:
+    """An operation with a region has its place after that region, on the line that closes it."""
+    places, opened = dict(_IR_PLACE.findall(text)), []
+    for row in map(str.strip, text.splitlines()):
+        operation, _, alias = row.removesuffix(")").rpartition(" loc(")
+        if row.endswith("{"):
+            opened += [] if row.startswith("}") else [row.rstrip("({ ")]
+        elif row.startswith("}"):
+            operation = opened.pop() if opened else ""
+        if alias in places and not operation.startswith(("module", "tt.func", "tt.reduce.return")):
+            yield int(places[alias]), operation

@@ -4,29 +4,34 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from warpgrade_sandbox.protocol import MIB
 
 FLUSH_BYTES = 256 * MIB  # as triton.testing.do_bench clears
-_MAX_FLUSHES = 32
+_LEAST_FLUSHES, _MAX_FLUSHES = 2, 32
 
 # The GPU gives each busy process about 2 ms in turn, so a burst of this length meets any other.
 _BURST_SECONDS = 0.005
 _SHARED_SLOWDOWN = 1.25
 
-Span = tuple[Any, Any]  # two CUDA events
+
+class Span(NamedTuple):
+    start: Any
+    end: Any
+    was_late: bool  # the GPU reached the start before all the work was queued, and may have waited for Python
 
 
 def _seconds(spans: list[Span]) -> list[float]:
     torch.cuda.synchronize()
-    return [max(1e-9, start.elapsed_time(end) / 1000) for start, end in spans]
+    return [max(1e-9, start.elapsed_time(end) / 1000) for start, end, _ in spans]
 
 
 def typical_seconds(spans: list[Span]) -> float:
     """The mean without the outer tenths. A GPU's memory has slow spells, between which a median would jump."""
+    spans = [span for span in spans if not span.was_late] or spans
     cut = (len(spans) + 7) // 10
     return statistics.mean(sorted(_seconds(spans))[cut : len(spans) - cut])
 
@@ -41,15 +46,16 @@ class Stopwatch:
     def measure(self, name: str, enqueue: Callable[[], object]) -> Span:
         # Flushing goes on until all the work is queued, so that the GPU never waits for Python.
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        for _ in range(self._flushes.get(name, 2)):
+        for _ in range(self._flushes.get(name, _LEAST_FLUSHES)):
             self._junk.zero_()
         began = time.perf_counter()
         start.record()
         enqueue()
         end.record()
+        was_late = start.query()
         needed = math.ceil(2 * (time.perf_counter() - began) / self._flush_seconds)
-        self._flushes[name] = max(1, min(needed, _MAX_FLUSHES))
-        return start, end
+        self._flushes[name] = min(max(needed, _LEAST_FLUSHES), _MAX_FLUSHES)
+        return Span(start, end, was_late)
 
     def gpu_is_shared(self) -> bool:
         """Whether a burst of flushes takes longer than its parts, as it does while another process works."""
