@@ -26,7 +26,7 @@ def describe(reports):
     seconds = [report["seconds"] for report in reports]
     stages = [
         report["timing"]["stages_ms"]
-        | {"http_and_store": 1000 * report["seconds"] - report["timing"]["wall_ms"]}
+        | {"queue_http_and_store": 1000 * report["seconds"] - report["timing"]["wall_ms"]}
         for report in reports
     ]
     medians = ", ".join(

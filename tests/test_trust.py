@@ -190,6 +190,14 @@ def test_a_claimed_result_is_text_and_never_a_verdict(sim):
     )
 
 
+def test_no_claimed_text_brings_a_nul_into_the_report(sim):
+    report = send(
+        sim, forged("captured.failure", {"code": "exception", "message": "\0", "line": 999, "fix": "\0"})
+    )
+    assert (report.verdict, report.findings[0].fix) == ("runtime_error", "\ufffd")
+    assert "\\u0000" not in report.model_dump_json()
+
+
 def test_inputs_follow_the_seed_and_nothing_else(grader):
     first, again, other = (
         grader.grade(RIGHT, problem(cases=["random"]), seed=seed).cases for seed in (1, 1, 2)

@@ -18,8 +18,10 @@ def softmax_kernel(x_ptr, y_ptr, x_row_stride, y_row_stride, width, BLOCK: tl.co
 
 
 @triton.jit
-def persistent_kernel(x_ptr, y_ptr, x_row_stride, y_row_stride, rows, width, BLOCK: tl.constexpr):
-    for row in tl.range(tl.program_id(0), rows, tl.num_programs(0), num_stages=2):
+def persistent_kernel(
+    x_ptr, y_ptr, x_row_stride, y_row_stride, rows, width, BLOCK: tl.constexpr, STAGES: tl.constexpr
+):
+    for row in tl.range(tl.program_id(0), rows, tl.num_programs(0), num_stages=STAGES):
         one_row(x_ptr + row * x_row_stride, y_ptr + row * y_row_stride, width, BLOCK)
 
 
@@ -38,9 +40,10 @@ def solve_persistent(x, y):
     """As many programs as the card holds at once, each looping over rows."""
     rows, width = x.shape
     block, warps = _block_and_warps(width)
-    arguments = (x, y, x.stride(0), y.stride(0), rows, width, block)
-    compiled = persistent_kernel.warmup(*arguments, num_warps=warps, grid=(1,))
     card = triton.runtime.driver.active.utils.get_device_properties(0)
+    stages = 2 if 4 * block < card["max_shared_mem"] else 1  # a second stage holds a row in shared memory
+    arguments = (x, y, x.stride(0), y.stride(0), rows, width, block, stages)
+    compiled = persistent_kernel.warmup(*arguments, num_warps=warps, grid=(1,))
     threads = warps * card["warpSize"]
     by_registers = card["max_num_regs"] // (compiled.n_regs * threads)
     by_memory = card["max_shared_mem"] // max(1, compiled.metadata.shared)

@@ -126,16 +126,16 @@ CAPTURE_FAILURES = frozenset(
 CAPTURE_NOTES = frozenset({"benchmark-skipped", "plot-skipped", "interpreter-ignored", "device-mapped"})
 
 
-def finding(code: str, message: str, line: int | None = None) -> Finding:
+def finding(code: str, message: str, line: int | None = None, fix: str | None = None) -> Finding:
     verdict, hint, is_warning = CATALOGUE[code]
     severity: Severity = "error" if verdict else "warning" if is_warning else "note"
     return Finding(
-        code=code, severity=severity, line=line, message=message, hint=explain(code, message) or hint
+        code=code, severity=severity, line=line, message=message, hint=explain(code, message) or hint, fix=fix
     )
 
 
 def from_remark(remark: Remark) -> Finding:
-    return finding(remark.code, remark.message, remark.line).model_copy(update={"fix": remark.fix})
+    return finding(remark.code, remark.message, remark.line, remark.fix)
 
 
 class Rejected(Exception):

@@ -86,8 +86,9 @@ class Exchange:
         has_ended = self.outcome.replay_ending is not None
         while not (self.outcome.replayed or self.outcome.replay_ending):
             self._handle_next()
-        if not (timed or has_ended):  # it was only explaining a verdict that already stands
-            self.outcome.replay_ending = None
+        if self.outcome.replay_ending and not (timed or has_ended):
+            # It was only explaining a verdict that already stands.
+            self.outcome.replay_ending, self.outcome.replayed = None, Replayed()
 
     def _handle_next(self) -> None:
         try:
