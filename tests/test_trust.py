@@ -123,7 +123,7 @@ def test_ir_that_triton_would_refuse_is_refused_on_both_devices(grader):
     "expression",
     [
         'tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [powers], tl.float32, True, 1)',
-        "tl.load(x_ptr.to(tl.int64).to(tl.pointer_type(tl.float32)) + columns)",
+        "tl.load((x_ptr.to(tl.int64) ^ width).to(tl.pointer_type(tl.float32)) + columns)",
     ],
     ids=["inline assembly", "a pointer from an integer"],
 )

@@ -17,6 +17,7 @@ from warpgrade.errors import UsageError
 
 FILE_NAME = "warpgrade.sqlite3"
 _BUSY_SECONDS = 30
+_CACHE_KIB = 128  # for each connection; the system caches the file anyway
 
 
 class Database:
@@ -63,6 +64,7 @@ def _configure(connection: sqlite3.Connection, record: object) -> None:
     connection.isolation_level = None  # transactions begin in `_begin`
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
 
 def _begin(connection: Connection) -> None:
