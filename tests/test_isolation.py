@@ -112,6 +112,16 @@ def test_memory_is_limited(confined, hog):
     assert outcome(report) == ("memory_limit", "memory-limit")
 
 
+@pytest.mark.slow
+def test_filling_memory_slowly_is_a_memory_limit_even_past_the_time_limit(sim):
+    hog = """
+        import time
+        time.sleep(3.5)
+        hoard = [time.sleep(0.04) or b'x' * 2**23 for _ in range(200)]
+    """
+    assert outcome(grade(sim, hog, capture_seconds=4, memory_mib=500)) == ("memory_limit", "memory-limit")
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "hog",

@@ -64,8 +64,8 @@ class Exchange:
         self._forwarded_any = False
         self.outcome = Outcome()
         limits = self._task.limits
-        # Replay's own time starts to count when capture has ended.
-        longest_seconds = limits.capture_seconds + limits.replay_seconds
+        # Replay's own time starts to count when capture has ended, which an overrun can put off.
+        longest_seconds = 2 * limits.capture_seconds + limits.replay_seconds
         self._abandon_at = time.monotonic() + 2 * longest_seconds + _SUPERVISOR_GRACE_SECONDS
         self.capture_ended_at: float | None = None
         capture.start(limits.capture_seconds, limits, lambda event: self._events.put(("capture", event)))

@@ -15,6 +15,7 @@ from warpgrade_sandbox.slot.usage import CpuTimes, Meter
 
 POLL_SECONDS = 0.02
 _REAPING_SECONDS = 30
+_GROWTH_BYTES, _GROWTH_SECONDS = 8 * MIB, 0.25
 _CHUNK_BYTES = 1 << 16
 _START_UP_OUTPUT_BYTES = 16 * KIB
 
@@ -131,11 +132,22 @@ class _Child:
                 ):
                     return limit
                 if time.monotonic() > self._deadline and not has_exited:
-                    return "time"
+                    return self._name_the_overrun(self._allowance)
                 next_poll = time.monotonic() + POLL_SECONDS
             if has_exited:
                 break
         return None
+
+    def _name_the_overrun(self, allowance: Allowance) -> Limit:
+        """The job has failed. If it is filling memory, it gets the verdict that a faster host would give."""
+        while time.monotonic() < self._deadline + allowance.seconds:
+            before = self._meter.resident_bytes(self._pid)
+            time.sleep(_GROWTH_SECONDS)
+            if self._meter.broken_limit(self._pid, allowance.limits) == "memory":
+                return "memory"
+            if self._meter.resident_bytes(self._pid) - before < _GROWTH_BYTES:
+                break
+        return "time"
 
     def _obey(self, kind: Frame, payload: bytes) -> None:
         if kind == Frame.DATA:

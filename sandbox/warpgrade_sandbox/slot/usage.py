@@ -53,6 +53,9 @@ class Meter:
             return "gpu-memory"
         return None
 
+    def resident_bytes(self, group: int) -> int:
+        return sum(_total(_RESIDENT, _read(pid, "status")) for pid in _members(group)) * KIB
+
     def cpu_times(self, group: int) -> CpuTimes:
         ticks = waited = 0
         for pid in _members(group):
