@@ -14,26 +14,19 @@ from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_m
 from warpgrade_sandbox.protocol import CARDS
 
 
-class Calls(list):
-    def check(self, call):
-        pass
-
-    launch = list.extend
-
-
 def measure(rows, width=781):
-    triton_compat.install(CARDS["h100"], calls := Calls())
+    triton_compat.install(CARDS["h100"], collector := triton_compat.CallCollector())
     kernel = execute_module(compile_source(fresh_source(), SUBMISSION_FILE)).softmax_kernel
     x, y = torch.randn(rows, width), torch.zeros(rows, width)
     kernel[(rows,)](x, y, width, width, width, BLOCK=1024)
     seconds = []
     for _ in range(9):
         start = time.perf_counter()
-        launching.run_on_executor(calls[0])
+        launching.run_on_executor(collector.calls[0])
         seconds.append(time.perf_counter() - start)
     assert torch.allclose(y, x.softmax(1))
     tracemalloc.start()  # NumPy reports its arrays to it
-    launching.run_on_executor(calls[0])
+    launching.run_on_executor(collector.calls[0])
     return {"seconds": statistics.median(seconds), "extra_bytes": tracemalloc.get_traced_memory()[1]}
 
 

@@ -14,6 +14,7 @@ from warpgrade_sandbox.protocol import Scalar
 from warpgrade_sandbox.sim.memory import Address, Allocation
 from warpgrade_sandbox.triton_compat import Call
 
+INTEGERS_BY_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _MAX_GRID = (2**31 - 1, 65_535, 65_535)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.launching import arguments_of, byte_offset, grid_of
+from warpgrade_sandbox.launching import INTEGERS_BY_WIDTH, arguments_of, byte_offset, grid_of
 from warpgrade_sandbox.protocol import (
     ITEM_BYTES,
     MAX_CONFIGS,
@@ -27,7 +27,6 @@ from warpgrade_sandbox.protocol import (
 from warpgrade_sandbox.triton_compat import Call
 
 _DTYPE_NAMES = {getattr(torch, name): name for name in ITEM_BYTES}
-_INTEGERS_BY_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Recorder:
@@ -97,8 +96,8 @@ def _describe_buffer(tensor: torch.Tensor, argument: str | None) -> Buffer:
     storage = tensor.untyped_storage()
     fill = integers = None
     width = tensor.element_size()
-    if storage.nbytes() and width in _INTEGERS_BY_WIDTH and not storage.nbytes() % width:
-        bits = torch.empty(0, dtype=_INTEGERS_BY_WIDTH[width], device=storage.device).set_(storage)
+    if storage.nbytes() and width in INTEGERS_BY_WIDTH and not storage.nbytes() % width:
+        bits = torch.empty(0, dtype=INTEGERS_BY_WIDTH[width], device=storage.device).set_(storage)
         is_unset = tensor.is_floating_point() and math.isnan(bits[:1].view(tensor.dtype).item())
         first = bits[0].item()
         if not is_unset and bits[-1].item() == first and bool((bits == first).all()):

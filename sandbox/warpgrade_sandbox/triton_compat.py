@@ -253,6 +253,19 @@ class Observer(Protocol):
         """One launch: a call for each of the autotuner's configs, of which the first is to run."""
 
 
+class CallCollector:
+    """An observer that runs nothing, and keeps the first config of each launch."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+
+    def check(self, call: Call) -> None:
+        pass
+
+    def launch(self, calls: Sequence[Call]) -> None:
+        self.calls.append(calls[0])
+
+
 class _Driver:
     """What Triton, and files that ask about the card, need of a driver."""
 

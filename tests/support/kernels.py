@@ -14,14 +14,6 @@ from warpgrade_sandbox.sim.memory import Address, Allocation
 HEADER = "import triton; import triton.language as tl; from triton.language.extra import libdevice\n"
 
 
-class _Collector(list):
-    def check(self, call):
-        pass
-
-    def launch(self, calls):
-        self.append(calls[0])
-
-
 @functools.cache
 def _real_card():
     return cuda_driver.open_context()
@@ -34,10 +26,10 @@ def kernel_source(parameters, body, helpers=""):
 
 def record(source, grid, *arguments, card=CARDS["h100"], **options):
     """The call that this launch of `kernel` makes. The source's first line is line 2."""
-    calls = _Collector()
-    triton_compat.install(card, calls)
+    collector = triton_compat.CallCollector()
+    triton_compat.install(card, collector)
     execute_module(compile_source(HEADER + source, SUBMISSION_FILE)).kernel[grid](*arguments, **options)
-    return calls[0]
+    return collector.calls[0]
 
 
 def execute(call, write=None):

@@ -3,6 +3,7 @@
 import torch
 
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.launching import INTEGERS_BY_WIDTH
 from warpgrade_sandbox.protocol import ITEM_BYTES, KIB, MIB, Limits
 from warpgrade_sandbox.replay.choices import Choice, Place
 
@@ -10,13 +11,12 @@ from warpgrade_sandbox.replay.choices import Choice, Place
 _GUARD, SCRATCH_POISON, _OUTPUT_POISON = 0x7FFC, 0x7FFD, 0x7FFE
 _GUARD_BYTES = 128 * KIB
 _ALIGNMENT = 512  # as torch's allocator aligns
-_INTEGERS_BY_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def unwritten(output: torch.Tensor) -> torch.Tensor:
     """Which elements of an output still hold the poison."""
     poison = torch.full((4,), _OUTPUT_POISON, dtype=torch.int16).view(
-        _INTEGERS_BY_WIDTH[output.element_size()]
+        INTEGERS_BY_WIDTH[output.element_size()]
     )
     return output.view(poison.dtype) == poison[0].item()
 

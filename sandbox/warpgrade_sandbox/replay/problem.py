@@ -5,7 +5,7 @@ import functools
 import hashlib
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -35,22 +35,11 @@ def _authors_code() -> Iterator[None]:
         raise ProblemError("".join(traceback.format_exception(error, limit=-3))) from error
 
 
-class _ReferenceObserver:
-    def __init__(self) -> None:
-        self.calls: list[Call] = []
-
-    def check(self, call: Call) -> None:
-        pass
-
-    def launch(self, calls: Sequence[Call]) -> None:
-        self.calls.append(calls[0])
-
-
 class Problem:
     def __init__(self, files: dict[str, str], card: Card) -> None:
         self.files = files
         self.begin(None)
-        self._observer = _ReferenceObserver()
+        self._observer = triton_compat.CallCollector()
         triton_compat.install(card, self._observer)
         with _authors_code():
             self._code = execute_module(compile_source(files["problem.py"], "problem.py"))
