@@ -4,18 +4,26 @@ import contextlib
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
-from pydantic import ValidationError
-from pydantic_settings import SettingsError
 
+from warpgrade.cli.options import (
+    EXIT_FAILED,
+    EXIT_GRADER_ERROR,
+    EXIT_USAGE,
+    AsJson,
+    Data,
+    Device,
+    File,
+    ProblemName,
+    Sandbox,
+    SimGpu,
+    settings_from,
+)
 from warpgrade.errors import UsageError, WarpgradeError
 from warpgrade.grading.grader import DEFAULT_PROBLEM, MAX_SEED, grade_file
 from warpgrade.report import Report, Verdict
-from warpgrade.settings import Settings
-
-EXIT_FAILED, EXIT_USAGE, EXIT_GRADER_ERROR = 1, 2, 3
 
 app = typer.Typer(
     help="Grade Triton kernels, with or without a GPU.",
@@ -25,29 +33,6 @@ app = typer.Typer(
 )
 users = typer.Typer(help="Manage who can sign in.", no_args_is_help=True)
 app.add_typer(users, name="user")
-
-File = Annotated[Path, typer.Argument(help="A Python file or a Jupyter notebook.")]
-ProblemName = Annotated[str, typer.Option(help="A bundled problem's name, or a problem's folder.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
-Device = Annotated[Literal["auto", "cuda", "sim"] | None, typer.Option(help="A real GPU, or the simulator.")]
-Sandbox = Annotated[
-    Literal["auto", "docker", "local", "none"] | None, typer.Option(help="What confines the file.")
-]
-SimGpu = Annotated[
-    Literal["h100", "a100", "l4", "t4"] | None, typer.Option(help="The card that `sim` reports.")
-]
-Data = Annotated[Path | None, typer.Option(help="The folder that holds the database.")]
-
-
-def _settings(**flags: Any) -> Settings:
-    try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
-    except ValidationError as error:
-        faults = (f"WARPGRADE_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
-        raise UsageError("\n".join(faults)) from None
-    except SettingsError as error:
-        raise UsageError(str(error)) from None
-
 
 # Each command imports what only it needs, so that `grade` starts without the web stack.
 
@@ -68,7 +53,7 @@ def grade(
     sim_gpu: SimGpu = None,
 ) -> None:
     """Grade one file. Exits with 0 if it is accepted, 1 if not, 2 on wrong usage, 3 if the grader failed."""
-    settings = _settings(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
+    settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
     _show_and_exit(grade_file(file, problem, mode=mode, seed=seed, settings=settings), as_json)
 
 
@@ -85,7 +70,7 @@ def profile(
     """Time a right kernel across sizes and numbers of warps, and show what its lines compile to."""
     if plot and (plot.suffix not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
         raise UsageError(f"--plot takes a .png, .svg or .pdf file in a folder that exists, not {plot}.")
-    settings = _settings(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
+    settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
     report = grade_file(file, problem, mode="profile", settings=settings)
     if plot and report.profile and report.profile.points:
         from warpgrade.cli.chart import draw_chart
@@ -121,7 +106,7 @@ def serve(
     """Run the HTTP service."""
     from warpgrade.cli.serve import run_server
 
-    run_server(_settings(data=data, host=host, port=port, device=device, sandbox=sandbox, sim_gpu=sim_gpu))
+    run_server(settings_from(data=data, host=host, port=port, device=device, sandbox=sandbox, sim_gpu=sim_gpu))
 
 
 @users.command("add")
@@ -134,7 +119,7 @@ def add_user(
     from warpgrade.store.database import Database
     from warpgrade.store.users import Users
 
-    with contextlib.closing(Database(_settings(data=data).data)) as database:
+    with contextlib.closing(Database(settings_from(data=data).data)) as database:
         print(Users(database).add(name, role))
 
 
@@ -143,7 +128,7 @@ def doctor(device: Device = None, sandbox: Sandbox = None, sim_gpu: SimGpu = Non
     """Say which device and sandbox this machine will use, why, and how to get better ones."""
     from warpgrade.cli.doctor import examine_and_advise
 
-    examine_and_advise(_settings(device=device, sandbox=sandbox, sim_gpu=sim_gpu))
+    examine_and_advise(settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu))
 
 
 @app.command("build-image")
@@ -155,7 +140,7 @@ def build_image(
     """Build the image that the docker sandbox runs."""
     from warpgrade.isolation import image
 
-    for text in image.build_image(_settings().docker_image, {"BASE_IMAGE": base_image} if base_image else {}):
+    for text in image.build_image(settings_from().docker_image, {"BASE_IMAGE": base_image} if base_image else {}):
         print(text, end="", flush=True)
 
 

@@ -111,6 +111,7 @@ class ProblemSpec(_Table):
     mistakes: dict[Label, MistakeSpec] = {}
     profile: ProfileSpec | None = None
     limits: Limits = Limits()
+    requires_gpu: bool = False
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:

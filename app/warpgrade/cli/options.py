@@ -1,0 +1,35 @@
+"""The options and exit codes that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from pydantic import ValidationError
+from pydantic_settings import SettingsError
+
+from warpgrade.errors import UsageError
+from warpgrade.settings import Settings
+
+EXIT_FAILED, EXIT_USAGE, EXIT_GRADER_ERROR = 1, 2, 3
+
+File = Annotated[Path, typer.Argument(help="A Python file or a Jupyter notebook.")]
+ProblemName = Annotated[str, typer.Option(help="A bundled problem's name, or a problem's folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+Device = Annotated[Literal["auto", "cuda", "sim"] | None, typer.Option(help="A real GPU, or the simulator.")]
+Sandbox = Annotated[
+    Literal["auto", "docker", "local", "none"] | None, typer.Option(help="What confines the file.")
+]
+SimGpu = Annotated[
+    Literal["h100", "a100", "l4", "t4"] | None, typer.Option(help="The card that `sim` reports.")
+]
+Data = Annotated[Path | None, typer.Option(help="The folder that holds the database.")]
+
+
+def settings_from(**flags: Any) -> Settings:
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        faults = (f"WARPGRADE_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+        raise UsageError("\n".join(faults)) from None
+    except SettingsError as error:
+        raise UsageError(str(error)) from None
