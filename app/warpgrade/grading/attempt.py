@@ -61,7 +61,7 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         card=card,
         limits=station.limits_within_share(spec.limits),
     )
-    files = {name: problem.files[name] for name in CODE_FILES}
+    files = {name: problem.files[name] for name in CODE_FILES if name in problem.files}
     return ReplayJob(
         task=task,
         seed=seed,

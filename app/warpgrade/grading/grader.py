@@ -69,9 +69,18 @@ class Grader:
         for station in self._stations.all:
             station.close()
 
+    def check_device(self, problem: Problem) -> None:
+        """Raises UsageError if the problem cannot be graded on this grader's device."""
+        if problem.spec.requires_gpu and not self.machine.gpus:
+            raise UsageError(
+                f"The problem {problem.slug} sets requires_gpu, and this grader runs on the simulator. "
+                "Grade it on a machine with an NVIDIA GPU, with the device cuda."
+            )
+
     def warm_up(self, problem: str | Path | Problem = DEFAULT_PROBLEM) -> None:
         """Returns once every slot is ready for this problem. Raises SandboxError if none can start."""
         problem = _found(problem)
+        self.check_device(problem)
         pools = {station: station.pools(problem.spec.limits) for station in self._stations.all}
         for station, (_, replay) in pools.items():
             # Replay puts the real card in this one's place.
@@ -94,12 +103,16 @@ class Grader:
             raise UsageError(f"The mode must be sample, full or profile, and the seed from 0 to {MAX_SEED}.")
         data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
         request = Request(_found(problem), mode, new_seed() if seed is None else seed, on_case)
+        self.check_device(request.problem)
         return self.grade_request(data, request, makes_way=False)
 
     def grade_request(self, data: bytes, request: Request, makes_way: bool) -> Report:
         """Private. With `makes_way`, raises MadeWay if the file is slow while others wait for a slot."""
         try:
+            self.check_device(request.problem)
             source = read_source(data, request.problem.spec.limits.source_kib)
+        except UsageError as error:  # a stored submission must get a report, and one that costs no attempt
+            return self._report(request, [finding("grader-error", str(error))])
         except Rejected as rejection:
             return self._report(request, [rejection.finding])
 

@@ -67,6 +67,8 @@ def advise_on_warps(points: list[ProfilePoint], dimension: str) -> Iterator[str]
 
 def advise_on_alternatives(points: list[ProfilePoint], dimension: str, spec: ProfileSpec) -> Iterator[str]:
     for name, description in spec.alternatives.items():
+        if any(name not in point.gbps for point in points):  # a student's copy has no reference kernels
+            continue
         ratios = {
             point.size: max(point.gbps[name], 0.1) / max(point.gbps["reference"], 0.1) for point in points
         }

@@ -99,6 +99,7 @@ class ProfileSpec(_Table):
 class ProblemSpec(_Table):
     format: Literal[1]
     title: str
+    order: int = 1000  # lists show the lowest first
     entry: EntrySpec
     inputs: Annotated[dict[Identifier, TensorSpec], Field(min_length=1)]
     outputs: Annotated[dict[Identifier, TensorSpec], Field(min_length=1)]

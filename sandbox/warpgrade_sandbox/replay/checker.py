@@ -133,7 +133,8 @@ class Checker:
                 wrong = comparison.errors(actual, expected[name], draw) > draw.rtol
                 raise WrongOutput(name, actual, expected[name], wrong, unwritten(actual), draw.description)
         is_final_device = (runner.device == "cuda") == self._has_gpu
-        if case is self._example and attempt.reference_error is None and is_final_device:
+        is_compared = case is self._example and is_final_device and self.problem.has_reference
+        if is_compared and attempt.reference_error is None:
             launch, outputs = self.problem.reference(case, inputs, runner.device)
             launch()
             attempt.reference_error = max(

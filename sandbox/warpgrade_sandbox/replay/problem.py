@@ -43,7 +43,8 @@ class Problem:
         triton_compat.install(card, self._observer)
         with _authors_code():
             self._code = execute_module(compile_source(files["problem.py"], "problem.py"))
-            self._reference = execute_module(compile_source(files["reference.py"], "reference.py"))
+            self._reference = execute_module(compile_source(files.get("reference.py", ""), "reference.py"))
+        self.has_reference = "reference.py" in files  # a student's copy of a problem has none
 
     def begin(self, seed: int | None) -> None:
         self._seed, self._draws_made = seed, Counter[str]()

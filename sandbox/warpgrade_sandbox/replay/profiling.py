@@ -32,9 +32,6 @@ class Profiler(Timer):
             for call in self._problem.reference_calls(attempt.case, "cuda", name)[1]:
                 _ = call.code.binary
 
-    def _references(self) -> list[str]:
-        return ["reference", *(self._checker.job.alternatives or ())]
-
     def _with_other_warps(self, attempt: Attempt, variant: Variant) -> dict[int, Variant]:
         named = set(named_configs(attempt.choice, variant, self._kernels, self._task.kernel))
         lanes = max(self._kernels[config].program.widest_tensor for config in named)

@@ -23,17 +23,17 @@ def rehearse(job: ReplayJob, problem: Problem, has_gpu: bool) -> None:
         # Asking the driver for memory waits on every neighbour's start and exit. torch keeps this block.
         wanted = FLUSH_BYTES + _WORKING_SETS * max(case.minimum_bytes for case in task.cases)
         torch.empty(min(wanted, task.limits.gpu_memory_mib * MIB // 2), dtype=torch.uint8, device="cuda")
-    _check_the_reference(job, problem, has_gpu)
+    if problem.has_reference:
+        _check_the_reference(job, problem, has_gpu)
     if not has_gpu:
         return
     for case in task.cases:
         inputs = problem.fresh_inputs(case, job.draws[-1], "cuda")()
         problem.expected(case, inputs)
         if case.timed:
-            for baseline in (
-                problem.reference(case, inputs, "cuda")[0],
-                *problem.baselines(case, inputs).values(),
-            ):
+            if problem.has_reference:
+                problem.reference(case, inputs, "cuda")[0]()
+            for baseline in problem.baselines(case, inputs).values():
                 baseline()
     Stopwatch()
 

@@ -52,11 +52,15 @@ class Timer:
         inputs = self._problem.fresh_inputs(case, self._draw, "cuda")()
         source, target = torch.empty(2, case.minimum_bytes // 2, dtype=torch.uint8, device="cuda")
         baselines: dict[str, Callable[[], object]] = {
-            "reference": self._problem.reference(case, inputs, "cuda")[0],
+            **{name: self._problem.reference(case, inputs, "cuda", name)[0] for name in self._references()},
             **self._problem.baselines(case, inputs),
             "copy": functools.partial(target.copy_, source),
         }
         return self._interleave(attempt, {"submission": runners}, baselines, _ROUNDS)
+
+    def _references(self) -> list[str]:
+        names = ["reference", *(self._checker.job.alternatives or ())]
+        return names if self._problem.has_reference else []
 
     def _arena(self, attempt: Attempt) -> Arena:
         return Arena(attempt.choice, "cuda", self._task.limits)
