@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,19 @@ from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.spec import ProblemSpec
 
 CODE_FILES = ("problem.py", "reference.py")
-_REQUIRED_FILES = ("problem.toml", "statement.md", "starter.py", *CODE_FILES)
-_KEPT_SUFFIXES = (".toml", ".md", ".py")
+REQUIRED_FILES = ("problem.toml", "statement.md", "starter.py", "problem.py")
+KEPT_SUFFIXES = (".toml", ".md", ".py")
+MAX_SLUG_CHARS = 60
+# Listed, so that whatever else an author leaves in the folder stays private.
+_STUDENT_FILES = (*REQUIRED_FILES, "background.md")
+
+
+class FileError(InvalidProblemError):
+    """One of a problem's files cannot be taken."""
+
+    def __init__(self, file: str, complaint: str, line: int | None = None) -> None:
+        self.file, self.line = file[:200], line
+        super().__init__(f"{self.file!r} {complaint}.")  # repr spells out control characters
 
 
 @dataclass(frozen=True)
@@ -34,9 +46,13 @@ class Problem:
         _, definition, rest = self.files["starter.py"].partition(f"def {self.spec.entry.function}(")
         return definition + rest
 
+    def student_files(self) -> dict[str, str]:
+        """A copy that grades at home, and holds no answer."""
+        return {name: self.files[name] for name in _STUDENT_FILES if name in self.files}
+
     @classmethod
     def from_files(cls, slug: str, files: dict[str, str]) -> "Problem":
-        if missing := [name for name in _REQUIRED_FILES if name not in files]:
+        if missing := [name for name in REQUIRED_FILES if name not in files]:
             raise InvalidProblemError(f"The problem {slug} lacks {', '.join(missing)}.")
         try:
             return cls(slug, files, ProblemSpec.model_validate(tomllib.loads(files["problem.toml"])))
@@ -50,33 +66,59 @@ class Problem:
 
     @classmethod
     def from_folder(cls, folder: Path) -> "Problem":
-        files = {}
-        for path in sorted(folder.rglob("*")):
-            name = path.relative_to(folder)
-            if (
-                path.suffix in _KEPT_SUFFIXES
-                and path.is_file()
-                and not any(p.startswith(".") for p in name.parts)
-            ):
-                try:
-                    files[name.as_posix()] = path.read_text(encoding="utf-8-sig")
-                except UnicodeDecodeError:
-                    raise InvalidProblemError(
-                        f"{folder.name}/{name.as_posix()} must be saved as UTF-8."
-                    ) from None
-        return cls.from_files(folder.resolve().name, files)
+        return cls.from_files(folder.resolve().name, read_folder(folder))
+
+
+def read_folder(folder: Path) -> dict[str, str]:
+    """Its TOML, Markdown and Python, without hidden files, byte order marks or carriage returns."""
+    if not folder.is_dir():
+        raise NotFoundError(f"There is no folder {str(folder)!r}.")
+    files = {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.suffix in KEPT_SUFFIXES and path.is_file() and not any(p.startswith(".") for p in name.parts):
+            try:
+                files[name.as_posix()] = decode(name.as_posix(), path.read_bytes())
+            except OSError as error:
+                raise FileError(name.as_posix(), f"cannot be read: {error.strerror}") from None
+    return files
+
+
+def decode(name: str, data: bytes) -> str:
+    try:
+        return with_plain_newlines(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FileError(name, f"must be saved as UTF-8, and line {line} is not", line) from None
+
+
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_slug(slug: str) -> None:
+    """A published problem's name goes into addresses, file names and commands."""
+    if len(slug) > MAX_SLUG_CHARS or not re.fullmatch(r"[a-z0-9][a-z0-9-]*", slug):
+        raise InvalidProblemError(
+            f"A problem cannot be published as {slug[:100]!r}: its name must be at most {MAX_SLUG_CHARS} "
+            "lower-case letters, digits and hyphens, and not start with a hyphen."
+        )
 
 
 def bundled_slugs() -> list[str]:
     return sorted(path.parent.name for path in BUNDLED_PROBLEMS.glob("*/problem.toml"))
 
 
-def find_problem(slug_or_folder: str | Path) -> Problem:
+def find_folder(slug_or_folder: str | Path) -> Path:
     if isinstance(slug_or_folder, str) and slug_or_folder in bundled_slugs():
-        return Problem.from_folder(BUNDLED_PROBLEMS / slug_or_folder)
+        return BUNDLED_PROBLEMS / slug_or_folder
     if (Path(slug_or_folder) / "problem.toml").is_file():
-        return Problem.from_folder(Path(slug_or_folder))
+        return Path(slug_or_folder)
     raise NotFoundError(
         f"{str(slug_or_folder)!r} is neither a bundled problem ({', '.join(bundled_slugs())}) "
         "nor a folder with a problem.toml."
     )
+
+
+def find_problem(slug_or_folder: str | Path) -> Problem:
+    return Problem.from_folder(find_folder(slug_or_folder))
