@@ -1,0 +1,1 @@
+"""The files that course platforms and spreadsheets exchange. Bytes in, values out."""

@@ -1,0 +1,168 @@
+"""Marks, written for a spreadsheet, for Canvas's import, or into Moodle's grading worksheet."""
+
+import codecs
+import html
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from warpgrade.errors import UsageError
+from warpgrade.platforms.roster import RosterEntry, caseless
+from warpgrade.platforms.tables import (
+    Cell,
+    Verbatim,
+    heading_key,
+    quoted,
+    read_table,
+    tidy,
+    write_table,
+)
+
+_CANVAS_TOTAL = re.compile(r"(Current|Final) (Score|Points|Grade)|Override (Score|Grade)")
+# Moodle finds these by their exact names, and reads their cells back.
+_MOODLE_READS = {
+    heading_key(name): name for name in ("Identifier", "Grade", "Last modified (grade)", "Feedback comments")
+}
+_MAXIMUM = re.compile(r"[0-9]{1,9}([.,][0-9]{1,9})?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][.,][0-9]{3}")
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    points: float
+
+
+@dataclass(frozen=True)
+class Mark:
+    score: float | None  # None: not graded, which is not a zero
+    feedback: str = ""
+
+
+@dataclass(frozen=True)
+class Line:
+    student: RosterEntry
+    marks: list[Mark]  # one for each column
+
+
+def plain_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
+    """Every student: the scores, their total, then the feedback."""
+    titles = [column.title for column in columns]
+    feedback = [f"{title}: feedback" for title in titles]
+    rows: list[list[Cell]] = [
+        ["login", "name", "email", "section", "student id", *titles, "total", *feedback]
+    ]
+    for line in lines:
+        student, scores = line.student, _scores(line, columns)
+        given = [score for score in scores if score is not None]
+        identity = [student.login, student.display_name, student.email, student.section, student.sis_id]
+        rows.append([*identity, *scores, sum(given) if given else None, *(m.feedback for m in line.marks)])
+    data = write_table(rows)
+    return data if data.isascii() else codecs.BOM_UTF8 + data  # without which Excel garbles accents
+
+
+def canvas_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
+    """Leaves out students with no score, since Canvas takes an empty cell as a change."""
+    titles = [column.title for column in columns]
+    for title, count in Counter(titles).items():
+        if total := _CANVAS_TOTAL.search(title):
+            raise UsageError(
+                f"Canvas ignores the column {quoted(title)}, for {total[0]!r}. Change the title."
+            )
+        if count > 1:
+            raise UsageError(f"Canvas cannot tell apart {count} columns titled {quoted(title)}.")
+    rows: list[list[Cell]] = [
+        ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", *titles],
+        ["    Points Possible", None, None, None, None, *(column.points for column in columns)],
+    ]
+    for line in lines:
+        student, scores = line.student, _scores(line, columns)
+        if any(score is not None for score in scores):
+            ids = [student.canvas_id, student.sis_id, student.sis_login]
+            rows.append([student.display_name, *ids, student.section, *scores])
+    return write_table(rows)
+
+
+def _scores(line: Line, columns: Sequence[Column]) -> list[float | None]:
+    marks = (mark for mark, _ in zip(line.marks, columns, strict=True))
+    return [None if mark.score is None else round(mark.score, 2) for mark in marks]
+
+
+def fill_moodle_worksheet(worksheet: bytes, column: Column, lines: Sequence[Line]) -> tuple[bytes, list[str]]:
+    """The worksheet with its grades and feedback filled in, and a description of each row that fits nobody."""
+    table = read_table(
+        worksheet,
+        lambda keys: len(keys & _MOODLE_READS.keys()),
+        "Moodle's grading worksheet, downloaded in English, has the columns Identifier and Grade",
+    )
+    keys = [heading_key(heading) for heading in table.header]
+    _check_worksheet(keys, column)
+    records = [{key: tidy(cell) for key, cell in zip(keys, row.cells, strict=True)} for row in table.rows]
+    rows: list[Sequence[Cell]] = [[_MOODLE_READS.get(k, h) for k, h in zip(keys, table.header, strict=True)]]
+    unmatched = []
+    for row, record, line in zip(table.rows, records, _match(records, lines), strict=True):
+        cells: list[Cell] = [
+            Verbatim(cell) if key in _MOODLE_READS else cell
+            for key, cell in zip(keys, row.cells, strict=True)
+        ]
+        rows.append(cells)
+        if line is None:
+            who = ", ".join(filter(None, map(record.get, ("identifier", "fullname", "emailaddress"))))
+            unmatched.append(f"Row {row.number}: {who}")
+            continue
+        (mark,) = line.marks
+        if mark.score is not None:
+            # Moodle skips a grade outside its range, so extra credit is cut to the maximum.
+            maximum = _maximum(row.number, record["maximumgrade"])
+            cells[keys.index("grade")] = min(maximum, round(max(0, mark.score) / column.points * maximum, 2))
+        if mark.feedback and "feedbackcomments" in keys:
+            cells[keys.index("feedbackcomments")] = html.escape(mark.feedback, quote=False)  # shown as HTML
+    return write_table(rows), unmatched
+
+
+def _check_worksheet(keys: list[str], column: Column) -> None:
+    if "scale" in keys and "maximumgrade" not in keys:
+        raise UsageError("The Moodle assignment is graded on a scale. Set its grade type to Point.")
+    for name in ("Identifier", "Grade", "Maximum Grade", "Last modified (grade)"):
+        if (count := keys.count(heading_key(name))) != 1:
+            raise UsageError(
+                f"The worksheet has {count or 'no'} columns headed {name!r}, and needs one. "
+                "Download the grading worksheet again, in English."
+            )
+    if not {"emailaddress", "fullname"} & set(keys):
+        raise UsageError("The worksheet has no names or emails. Reveal students' identities in Moodle first.")
+    if column.points <= 0:
+        raise UsageError(f"{quoted(column.title)} is worth no points, so it cannot be scaled to Moodle's.")
+
+
+def _maximum(number: int, text: str) -> float:
+    if not _MAXIMUM.fullmatch(text) or _THOUSANDS_OR_DECIMALS.fullmatch(text):
+        raise UsageError(f"Row {number}: write the maximum grade {quoted(text)} as a plain number, like 100.")
+    return float(text.replace(",", "."))
+
+
+def _match(records: list[dict[str, str]], lines: Sequence[Line]) -> list[Line | None]:
+    by_email, by_name = defaultdict[str, list[Line]](list), defaultdict[str, list[Line]](list)
+    for line in lines:
+        by_email[caseless(line.student.email or line.student.login)].append(line)
+        by_name[_name_key(line.student.display_name)].append(line)
+    found = [_only(by_email[caseless(record.get("emailaddress", ""))]) for record in records]
+    taken = {line.student.login for line in found if line}
+    names = [_name_key(record.get("fullname", "")) for record in records]
+    rows_named = Counter(names)
+    for index, name in enumerate(names):
+        namesake = _only(by_name[name]) if name and rows_named[name] == 1 else None
+        if not found[index] and namesake and namesake.student.login not in taken:
+            found[index] = namesake
+    return found
+
+
+def _only(lines: list[Line]) -> Line | None:
+    return lines[0] if len(lines) == 1 else None
+
+
+def _name_key(name: str) -> str:
+    """The same for "Last, First" and "First Last"."""
+    last, _, first = name.partition(",")
+    return " ".join(caseless(f"{first} {last}").split())
