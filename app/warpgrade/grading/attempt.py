@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from warpgrade.errors import SandboxError
 from warpgrade.grading.exchange import Exchange
 from warpgrade.grading.judgement import Judgement
 from warpgrade.isolation.stations import Station
@@ -29,6 +30,7 @@ class Request:
     on_case: Callable[[CaseResult], object] | None
     started: float = field(default_factory=time.monotonic)
     stages_ms: dict[str, int] = field(default_factory=dict)
+    on_error: Callable[[SandboxError], object] | None = None  # hears the cause in place of the log
 
     def end_stage(self, name: str, at: float | None = None) -> None:
         elapsed_ms = round(1000 * ((at or time.monotonic()) - self.started))

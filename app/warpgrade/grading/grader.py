@@ -12,6 +12,7 @@ from typing import Self, get_args
 from warpgrade.errors import SandboxError, UsageError
 from warpgrade.grading import neighbours
 from warpgrade.grading.attempt import MadeWay, Request, Result, attempt, replay_job
+from warpgrade.grading.audit import audit
 from warpgrade.grading.catalogue import Rejected, finding
 from warpgrade.grading.failure import describe_failure
 from warpgrade.grading.judgement import ranked, verdict_of
@@ -24,7 +25,7 @@ from warpgrade.problems.folder import Problem, find_problem
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
 from warpgrade.settings import Settings
-from warpgrade_sandbox.protocol import CARDS
+from warpgrade_sandbox.protocol import CARDS, Flaw
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +107,11 @@ class Grader:
         self.check_device(request.problem)
         return self.grade_request(data, request, makes_way=False)
 
+    def audit(self, files: dict[str, str], spec: ProblemSpec | None) -> list[Flaw]:
+        """Private. What is wrong with a problem's own Python."""
+        with self._stations.reserve() as station:
+            return audit(files, spec, station, CARDS[self.settings.sim_gpu])
+
     def grade_request(self, data: bytes, request: Request, makes_way: bool) -> Report:
         """Private. With `makes_way`, raises MadeWay if the file is slow while others wait for a slot."""
         try:
@@ -130,7 +136,7 @@ class Grader:
             except MadeWay:
                 raise
             except SandboxError as error:
-                log.error("%s", error)
+                (request.on_error or log.error)(error)
             except Exception:
                 log.exception("The grader failed.")
         return self._report(request, [finding("grader-error", "The grader failed; its log has the cause.")])

@@ -4,12 +4,15 @@ from warpgrade_sandbox import cuda_driver
 from warpgrade_sandbox.channel import Channel
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol import (
+    FIRST_TO_REPLAY,
+    AuditJob,
     Card,
     Finish,
     ProblemBroken,
     Replayed,
     ReplayJob,
 )
+from warpgrade_sandbox.replay.audit import audit
 from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
 from warpgrade_sandbox.replay.diagnosis import diagnose
 from warpgrade_sandbox.replay.inbox import Inbox
@@ -23,7 +26,10 @@ def serve(channel: Channel, real_card: Card | None) -> None:
     problem = None
     try:
         while True:
-            job = ReplayJob.model_validate_json(channel.receive())
+            job = FIRST_TO_REPLAY.validate_json(channel.receive())
+            if isinstance(job, AuditJob):
+                audit(job, channel, real_card)
+                return
             if real_card:
                 cuda_driver.limit_allocator(real_card, job.task.limits.gpu_memory_mib)
             if problem is None or problem.files != job.files:
