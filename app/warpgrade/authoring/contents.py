@@ -1,0 +1,61 @@
+"""What can be told of a problem from the names of its files."""
+
+from collections.abc import Iterator
+
+from warpgrade.authoring.findings import Fault, error, warning
+from warpgrade.errors import InvalidProblemError
+from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems.folder import REQUIRED_FILES, bundled_slugs, check_slug
+from warpgrade.report import Verdict
+
+_VERDICTS = [verdict.value for verdict in Verdict if verdict is not Verdict.GRADER_ERROR]
+_OPTIONAL_FILES = {
+    "background.md": "what a student should know first",
+    "walkthrough.md": "the solution explained, for after the deadline",
+}
+
+
+def solutions_in(files: dict[str, str]) -> dict[str, str]:
+    """Each solution's verdict, by its file."""
+    return {name: folder for name in sorted(files) if (folder := _folder_of_solution(name)) in _VERDICTS}
+
+
+def _folder_of_solution(name: str) -> str | None:
+    top, *rest = name.split("/")
+    if top != "solutions" or not name.endswith(".py"):
+        return None
+    return rest[0] if rest[1:] else ""
+
+
+def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[Fault]:
+    try:
+        check_slug(slug)
+    except InvalidProblemError as refusal:
+        yield warning(None, str(refusal))
+    for name in (*REQUIRED_FILES, "reference.py"):
+        if name not in files:
+            near = next((other for other in files if other.lower() == name), None)
+            yield error(name, "The file is missing" + (f": rename {near}." if near else "."))
+    if not files.get("statement.md", "missing").strip():
+        yield error("statement.md", "The statement is empty.")
+    for name, purpose in _OPTIONAL_FILES.items():
+        if not files.get(name, "").strip():
+            yield warning(name, f"The file is missing or empty. It holds {purpose}.")
+    for name in files:
+        if (folder := _folder_of_solution(name)) is not None and folder not in _VERDICTS:
+            cause = f"{folder!r} is not a verdict that a solution can have" if folder else "It has no folder"
+            yield error(name, f"{cause}. File it under one of {', '.join(_VERDICTS)}.")
+    if Verdict.ACCEPTED not in solutions_in(files).values():
+        yield error(
+            "solutions/accepted", "There is no accepted solution, so nothing shows that one can pass."
+        )
+    yield from _public_answer(slug, files.get("reference.py"))
+
+
+def _public_answer(slug: str, reference: str | None) -> Iterator[Fault]:
+    slugs = bundled_slugs()
+    for other in slugs if slug not in slugs else ():
+        path = BUNDLED_PROBLEMS / other / "reference.py"
+        if path.is_file() and path.read_text(encoding="utf-8") == reference:
+            message = f"This is the reference of the bundled {other}, which anyone can read. Change the task."
+            yield warning("reference.py", message)
