@@ -68,7 +68,7 @@ def test_canvas_export_keeps_ids_and_drops_rows_that_are_no_students():
         ("E-Mail;USER NAME\nAlpha <a@example.edu>;a1", RosterEntry("a1", "a1", "a@example.edu")),
         ("Name,Vorname\nAlpha,Pupil", RosterEntry("Pupil Alpha", "Pupil Alpha")),
         ("name,surname\nPupil Alpha,Alpha", RosterEntry("Pupil Alpha", "Pupil Alpha")),
-        ('name, id\n"Pupil\nAlpha\x1b\u202e", ="007"', RosterEntry("007", "Pupil Alpha", sis_id="007")),
+        ('name, id\n"Pupil\nAlpha\x1b[0m\x07\u202e", ="007"', RosterEntry("007", "Pupil Alpha", sis_id="007")),
         ('id, name\n7, "Alpha, Pupil"\nid, name\n', RosterEntry("7", "Alpha, Pupil", sis_id="7")),
         ("Name,Kernels 101\n\nlogin,section\na1,A", RosterEntry("a1", "a1", section="A")),
     ],

@@ -34,6 +34,7 @@ _FORMULA = re.compile(rf'\A(?=[\s"]*+{_SIGN}|\t)|(?<=[;\t\n])(?="*+{_SIGN}| ++=)
 _GUARD = re.compile(rf"\A'(?={_SIGN})")
 _TEXT_AS_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep an id's leading zeros
 _UNWRITABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR_CODE = re.compile("\x1b\\[[0-9;]*m")
 _JOINERS = "\u200c\u200d"  # invisible, but part of some scripts' spelling
 
 
@@ -65,6 +66,7 @@ def tidy(cell: str) -> str:
     """The value that a person sees in the cell, on one line."""
     text = " ".join(cell.split())
     if not text.isprintable():
+        text = _COLOUR_CODE.sub("", text)
         visible = (c for c in text if c in _JOINERS or unicodedata.category(c) not in ("Cc", "Cf", "Cs"))
         text = " ".join("".join(visible).split())
     if wrapped := _TEXT_AS_FORMULA.fullmatch(text):

@@ -1,0 +1,1 @@
+"""Grades a folder, a zip or a JSON Lines file, with no server."""

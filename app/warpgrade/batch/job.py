@@ -1,0 +1,110 @@
+"""One batch, from the path that the user gave to the files that they asked for."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from warpgrade.batch.entries import Listing
+from warpgrade.batch.files import SOURCE_SUFFIXES, list_folder, open_zip
+from warpgrade.batch.journal import Journal
+from warpgrade.batch.lines import list_lines
+from warpgrade.batch.output import Output, Scheme, csv_header, csv_row, describe, json_row
+from warpgrade.batch.replies import REPLY_SUFFIXES
+from warpgrade.batch.runner import Plan, Runner
+from warpgrade.errors import UsageError
+from warpgrade.grading.grader import Grader
+from warpgrade.report import Verdict
+
+
+@dataclass(frozen=True)
+class Destination:
+    csv: Path | None
+    jsonl: Path | None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.csv, self.jsonl) if path]
+
+    @property
+    def journal(self) -> Path:
+        return self.paths[0].with_name(f"{self.paths[0].name}.progress")
+
+    def check(self, source: Path) -> None:
+        if not self.paths:
+            raise UsageError("Say where the results go: --csv OUT, --jsonl OUT, or both.")
+        if len({os.path.realpath(path) for path in (source, *self.paths)}) <= len(self.paths):
+            raise UsageError("The input, --csv and --jsonl must be different files.")
+        for path in self.paths:
+            if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+                raise UsageError(f"Cannot write {path}: it must be a file in a folder that exists.")
+            if path.suffix.lower() in (*SOURCE_SUFFIXES, ".zip"):
+                raise UsageError(f"{path} is named like a submission, so it is not overwritten with results.")
+
+
+@dataclass
+class Tally:
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    reused: int = 0
+    disturbed: int = 0
+
+
+@contextlib.contextmanager
+def open_listing(
+    source: Path,
+    destination: Destination,
+    markdown: bool = False,
+    code_field: str | None = None,
+    id_field: str | None = None,
+) -> Iterator[Listing]:
+    suffixes = SOURCE_SUFFIXES + (REPLY_SUFFIXES if markdown else ())
+    with contextlib.ExitStack() as stack:
+        if source.is_dir():
+            listing = list_folder(source, suffixes, ignored=[*destination.paths, destination.journal])
+        elif not source.is_file():
+            raise UsageError(f"There is no folder or file {source}.")
+        elif source.suffix.lower() == ".zip":
+            listing = stack.enter_context(open_zip(source, suffixes))
+        elif source.suffix.lower() in (".jsonl", ".ndjson"):
+            listing = list_lines(source, code_field, id_field)
+        else:
+            raise UsageError(
+                f"{source} is no folder, .zip or .jsonl file. For one file, use `warpgrade grade`."
+            )
+        if not listing.entries:
+            kinds = f": no file ends in {', '.join(suffixes)}" if listing.skipped else ""
+            raise UsageError(f"{source} holds nothing to grade{kinds}.")
+        yield listing
+
+
+def run_batch(
+    grader: Grader,
+    listing: Listing,
+    plan: Plan,
+    scheme: Scheme,
+    destination: Destination,
+    on_done: Callable[[], object] = lambda: None,
+) -> Tally:
+    """Writes the outputs from their start each time, so that no row is ever there twice."""
+    tally = Tally()
+    with contextlib.ExitStack() as stack:
+        journal = stack.enter_context(contextlib.closing(Journal(destination.journal)))
+        table, lines = (
+            stack.enter_context(contextlib.closing(Output(path))) if path else None
+            for path in (destination.csv, destination.jsonl)
+        )
+        if table:
+            table.write(csv_header())
+        results = Runner(grader, journal, plan).grade(listing.entries, on_done)
+        for graded in stack.enter_context(contextlib.closing(results)):
+            row = describe(graded, scheme)
+            if table:
+                table.write(csv_row(row))
+            if lines:
+                lines.write(json_row(row, graded))
+            tally.verdicts[graded.verdict] += 1
+            tally.reused += graded.is_reused
+            tally.disturbed += bool(row["disturbed"])
+    return tally
