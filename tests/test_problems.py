@@ -5,23 +5,53 @@ import pytest
 from support.submissions import RIGHT, RIGHT_ADD, codes, outcome
 from warpgrade import UsageError
 from warpgrade.paths import BUNDLED_PROBLEMS
-from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
+from warpgrade.problems.archive import write_folder
+from warpgrade.problems.folder import Problem, bundled_slugs, check_slug, find_problem
 
 SOLUTIONS = sorted(BUNDLED_PROBLEMS.glob("*/solutions/*/*.py"))
 
 
 @pytest.mark.slow
-@pytest.mark.internals
+@pytest.mark.docker
 @pytest.mark.parametrize("path", SOLUTIONS, ids=lambda path: f"{path.parents[2].name}/{path.stem}")
-def test_each_solution_gets_its_folders_verdict(graders, device, sandbox, path):
-    report = graders(device, sandbox).grade(path.read_bytes(), path.parents[2].name)
+def test_each_solution_gets_its_folders_verdict_in_docker(graders, device, path):
+    """The check of each bundled problem does the same in the local sandbox."""
+    report = graders(device, "docker").grade(path.read_bytes(), path.parents[2].name)
     assert report.verdict == path.parent.name, report.summary
 
 
-@pytest.mark.parametrize("slug", bundled_slugs())
-def test_the_starter_runs_and_fails(grader, slug):
-    report = grader.grade(find_problem(slug).files["starter.py"], slug, mode="sample")
-    assert report.verdict == "wrong_answer"
+def test_a_students_copy_holds_no_answer_and_grades_at_home(grader, tmp_path):
+    whole = find_problem("vector-add")
+    private = dict.fromkeys(["walkthrough.md", "notes.md", "reference_old.py", "drafts/problem.py"], "secret")
+    copy = Problem.from_files(whole.slug, whole.files | private | {"background.md": ""}).student_files()
+    assert sorted(copy) == ["background.md", "problem.py", "problem.toml", "starter.py", "statement.md"]
+    write_folder(copy, folder := tmp_path / "Week 1 (copy)")
+    assert outcome(grader.grade(RIGHT_ADD, folder)) == ("accepted", None)
+    wrong = whole.files["solutions/wrong_answer/ignores_alpha.py"]
+    assert outcome(grader.grade(wrong, folder)) == ("wrong_answer", "alpha-ignored")
+
+
+@pytest.mark.parametrize("slug", ["", "Mine", "my_problem", "a b", "-a", "a\n", "é", "../a", "a" * 61])
+def test_a_name_that_cannot_be_published(slug):
+    with pytest.raises(UsageError, match="lower-case letters, digits and hyphens"):
+        check_slug(slug)
+
+
+def test_names_that_can_be_published():
+    for slug in (*bundled_slugs(), "2d-conv", "a" * 60):
+        check_slug(slug)
+
+
+def test_a_stored_version_keeps_its_id(tmp_path):
+    files = {
+        "problem.toml": PICK_TOML.replace("ENTRY", "run"),
+        "problem.py": "\r",
+        "reference.py": "\ufeffé\r\n",
+    }
+    (folder := tmp_path / "Pick").mkdir()
+    for name, text in (files | dict.fromkeys(["starter.py", "statement.md", "a.txt", ".a.py"], "")).items():
+        (folder / name).write_bytes(text.encode())
+    assert find_problem(folder).version == "31510257cb3d0114"
 
 
 def test_a_full_report(grader, device):

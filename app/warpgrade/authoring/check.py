@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from warpgrade.authoring import spec_faults
-from warpgrade.authoring.contents import faults_of_contents, solutions_in
+from warpgrade.authoring.contents import faults_of_contents, faults_of_prose, solutions_in
 from warpgrade.authoring.findings import CheckReport, Fault, MutantResult, SolutionResult, error, warning
 from warpgrade.authoring.loops import Unbounded
 from warpgrade.authoring.mutants import MAX_SOURCE_CHARS, Mutant, mutants_of
@@ -65,6 +65,8 @@ class _Check:
         text = files.get(spec_faults.FILE)
         self._reading = spec_faults.Reading() if text is None else spec_faults.read_spec(text)
         self.faults = [*faults_of_contents(slug, files), *self._reading.faults]
+        if spec := self._reading.spec:
+            self.faults += faults_of_prose(files, spec.entry.kernel)
         self.solutions: list[SolutionResult] = []
         self.mutants: list[MutantResult] = []
 

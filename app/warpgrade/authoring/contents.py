@@ -1,8 +1,9 @@
-"""What can be told of a problem from the names of its files."""
+"""What can be told of a problem without running any of it."""
 
 from collections.abc import Iterator
 
 from warpgrade.authoring.findings import Fault, error, warning
+from warpgrade.authoring.template import new_problem_files
 from warpgrade.errors import InvalidProblemError
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.folder import REQUIRED_FILES, bundled_slugs, check_slug
@@ -50,6 +51,15 @@ def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[Fault]:
             "solutions/accepted", "There is no accepted solution, so nothing shows that one can pass."
         )
     yield from _public_answer(slug, files.get("reference.py"))
+
+
+def faults_of_prose(files: dict[str, str], kernel: str) -> Iterator[Fault]:
+    if kernel not in (files.get("statement.md", "").strip() or kernel):
+        yield warning("statement.md", f"It never names {kernel}, which a student's file must define.")
+    template = new_problem_files("")
+    for name in _OPTIONAL_FILES if kernel not in template["starter.py"] else ():
+        if files.get(name) == template[name]:
+            yield warning(name, "This is still the text that `problem new` wrote, about another task.")
 
 
 def _public_answer(slug: str, reference: str | None) -> Iterator[Fault]:

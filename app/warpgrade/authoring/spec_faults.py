@@ -24,6 +24,7 @@ _NAMED_TABLES = ("inputs", "outputs", "scalars", "draws", "groups", "rules", "mi
 _WORDS_FOR_A_CASES_KEYS = {
     "unknown group": "group",
     "scalar": "scalars",
+    "stride": "strides",
     "dimensions": "shape",
     "range": "shape",
 }
@@ -146,6 +147,10 @@ def _key_named_in(clause: str, data: dict[str, Any]) -> Key:
             cases[-1],
             next((k for words, k in _WORDS_FOR_A_CASES_KEYS.items() if words in rest), "name"),
         )
+    for index, case in enumerate(data["cases"]):
+        strides = str(case.get("strides", {}).get(name, ""))
+        if (used := re.search(r"uses '(\w+)'", clause)) and re.search(rf"\b{used[1]}\b", strides):
+            return "cases", index, "strides", name
     return next(((table, name) for table in _NAMED_TABLES if name in data.get(table, ())), ())
 
 

@@ -1,9 +1,11 @@
 """Tries each of an author's functions, and junk outputs against the tolerance. No submission takes part."""
 
 import contextlib
+import functools
+import inspect
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 import torch
@@ -35,6 +37,7 @@ from warpgrade_sandbox.triton_compat import Call
 
 _CODE, _REFERENCE, _SPEC = "problem.py", "reference.py", "problem.toml"
 _MOST_CANDIDATES = 64
+_WITHOUT_A_GPU = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs")
 
 
 def audit(job: AuditJob, channel: Channel, real_card: Card | None) -> None:
@@ -71,7 +74,10 @@ class _Audit:
         self._compare_draws(job)
         for case in job.task.cases:
             self._try_junk(code, case, job.draws, is_example=case is example)
-        if calls and inputs[0] and (kernel := _evidence_of(job, *calls, inputs[0])):
+        kernel = None
+        with self._step(_REFERENCE, "solve", f"at {example.label}"):
+            kernel = _evidence_of(job, *calls, inputs[0]) if calls and inputs[0] else None
+        if kernel:
             self._try_rules_and_mistakes(code, job, kernel, list(filter(None, inputs)))
 
     def _tell(
@@ -83,7 +89,8 @@ class _Audit:
         key: tuple[str, ...] = (),
         severity: Literal["error", "warning"] = "error",
     ) -> None:
-        definition = getattr(self._names.get(file, {}).get(function or ""), "__code__", None)
+        found = self._names.get(file, {}).get(function or "")
+        definition = getattr(inspect.unwrap(found), "__code__", None) if callable(found) else None
         if not line and definition and definition.co_filename == file:
             line = definition.co_firstlineno
         message = printable(message, MAX_MESSAGE_CHARS)
@@ -118,6 +125,8 @@ class _Audit:
             self._tell(
                 _SPEC if key else file, function, f"{file} has no function {function}, {purpose}.", key=key
             )
+        elif file == _CODE:
+            self._names[file][function] = _with_its_result_checked(self._names[file][function], function)
         return is_there
 
     def _match_declarations(self, job: ReplayJob) -> None:
@@ -229,6 +238,35 @@ class _Audit:
                         pass
 
 
+class _BadResult(Exception):
+    pass
+
+
+def _with_its_result_checked(function: Callable[..., object], name: str) -> Callable[..., object]:
+    """Replay would fail on a result of the wrong kind too, but in words about its own code."""
+
+    @functools.wraps(function)
+    def checked(*args: object, **kwargs: object) -> object:
+        result = function(*args, **kwargs)
+        if name.startswith("rule_"):
+            wanted, is_right = (
+                "return None or (message, line)",
+                not result or isinstance(result, tuple | list),
+            )
+        elif name.startswith("mistake_"):
+            wanted = "yield each wrong output"
+            is_right = isinstance(result, Iterable) and not isinstance(result, torch.Tensor | dict)
+        else:
+            wanted = "return a tensor, or a dictionary of tensors by name"
+            values = result.values() if isinstance(result, dict) else [result]
+            is_right = all(isinstance(value, torch.Tensor) for value in values)
+        if not is_right:
+            raise _BadResult(f"a result of type {type(result).__name__}. It must {wanted}.")
+        return result
+
+    return checked
+
+
 def _function(kind: str, code: str) -> str:
     return f"{kind}_{code.replace('-', '_')}"
 
@@ -280,8 +318,13 @@ def _describe(error: BaseException, file: str) -> tuple[str, int | None]:
         error = error.__cause__
     frames = traceback.walk_tb(error.__traceback__)
     line = next(reversed([line for frame, line in frames if frame.f_code.co_filename == file]), None)
+    if isinstance(error, _BadResult):
+        return str(error), line
     if isinstance(error, Fault):
         return f"this error: {error.remark.message}", error.remark.line or line
     if isinstance(error, SyntaxError) and error.filename == file:
         return f"SyntaxError: {error.msg}", error.lineno
-    return " ".join(traceback.format_exception_only(error)[0].split()), line
+    text = " ".join("".join(traceback.format_exception_only(error)).split())
+    if file == _CODE and any(words in text for words in _WITHOUT_A_GPU):
+        text = f"{text.rstrip('.')}. Name no device: the grader sets it."
+    return text, line
