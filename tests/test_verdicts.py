@@ -325,6 +325,15 @@ def test_a_required_rule_fails_a_kernel_that_is_otherwise_right(grader):
     assert (outcome(report), report.timing.kernels) == (("rule_violation", "padding-not-minus-inf"), [])
 
 
+def test_a_required_rule_outranks_the_time_limit_of_a_later_case(sim):
+    strict = problem(cases=["full-block"], replay_seconds=2)
+    rules = strict.spec.rules
+    rules["padding-not-minus-inf"] = rules["epsilon-in-sum"].model_copy(update={"level": "required"})
+    hangs = ("powers =", "while width > 500:\n    tl.store(y_ptr, 1.0)\npowers =")
+    report = sim.grade(edit('-float("inf")', "-1e9", *hangs), strict)
+    assert codes(report, "error") == ["padding-not-minus-inf", "time-limit"]
+
+
 PIPELINED = edit(
     "num_stages=2", "num_stages=4",
     source=problem().files["solutions/accepted/persistent.py"].partition("    compiled =")[0]

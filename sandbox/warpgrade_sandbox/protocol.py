@@ -79,6 +79,8 @@ class Limits(Message):
     output_kib: int = Field(64, gt=0, le=512)
     capture_seconds: float = Field(20, gt=0)
     replay_seconds: float = Field(20, gt=0)
+    # Of the processor's, so that a busy host gives the same findings.
+    diagnosis_seconds: float = Field(0.35, gt=0)
     memory_mib: int = Field(4096, gt=0)
     gpu_memory_mib: int = Field(4096, gt=0)
     tasks: int = Field(128, gt=0)
@@ -189,7 +191,9 @@ class Case(Message):
 
     @property
     def label(self) -> str:
-        return ", ".join(f"{name}={size}" for name, size in self.shape.items())
+        """With the scalars that choose what is computed, such as an axis or a flag."""
+        choices = {name: value for name, value in self.scalars.items() if not isinstance(value, float)}
+        return ", ".join(f"{name}={value}" for name, value in (self.shape | choices).items())
 
     @property
     def minimum_bytes(self) -> int:

@@ -3,7 +3,7 @@
 from warpgrade.grading.judgement import Judgement
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import Failure
-from warpgrade_sandbox.protocol import Case
+from warpgrade_sandbox.protocol import Case, dense_strides
 
 
 def describe_failure(judgement: Judgement) -> Failure | None:
@@ -36,6 +36,13 @@ def _reproduce(spec: ProblemSpec, case: Case, draw_name: str) -> str:
         f'{name} = torch.zeros({layout.shape}, dtype=torch.{layout.dtype}, device="cuda")'
         for name, layout in case.outputs.items()
     ]
+    restrided = [
+        f'{name} = torch.empty_strided({layout.shape}, {layout.strides}, dtype=torch.{layout.dtype}, device="cuda")'
+        f".copy_({name})"
+        for name, layout in (case.inputs | case.outputs).items()
+        if layout.strides != dense_strides(layout.shape)
+    ]
     arguments = ", ".join([*case.inputs, *case.outputs, *map(str, case.scalars.values())])
     sizes = [f"{name} = {size}" for name, size in case.shape.items()]
-    return "\n".join([*sizes, making, *outputs, f"solve({arguments})  # then compare with {tolerance}"])
+    call = f"solve({arguments})  # then compare with {tolerance}"
+    return "\n".join([*sizes, making, *outputs, *restrided, call])

@@ -171,12 +171,12 @@ class Judgement:
         findings = []
         blamed = {item.line for item in self.findings if item.severity == "error"} - {None}
         in_order = (self.outcome.checked.get(case.name) for case in self.in_problems_order)
+        # Cases that a limit cut short do not count: what the rule forbids may be what took the time.
+        is_wrong = any(not case.passed and case.name in self.outcome.checked for case in self.cases)
         for breach in (breach for checked in in_order if checked for breach in checked.breaches):
             rule = self.spec.rules[breach.code]
             if rule.level == "required" or breach.line not in blamed:
-                severity: Severity = (
-                    "note" if rule.level == "advice" else "warning" if self._a_case_failed else "error"
-                )
+                severity: Severity = "note" if rule.level == "advice" else "warning" if is_wrong else "error"
                 findings.append(
                     Finding(
                         code=breach.code,

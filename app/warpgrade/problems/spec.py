@@ -48,9 +48,9 @@ class TensorSpec(_Table):
             raise ValueError("shape and strides differ in length")
         return self
 
-    def layout(self, sizes: dict[str, int]) -> Layout:
-        shape = _evaluate(self.shape, sizes)
-        strides = _evaluate(self.strides, sizes) if self.strides else protocol.dense_strides(shape)
+    def layout(self, sizes: dict[str, int], in_this_case: list[Extent] | None = None) -> Layout:
+        shape, given = _evaluate(self.shape, sizes), in_this_case or self.strides
+        strides = _evaluate(given, sizes) if given else protocol.dense_strides(shape)
         return Layout(dtype=self.dtype, shape=shape, strides=strides)
 
 
@@ -75,6 +75,7 @@ class CaseSpec(_Table):
     group: Label
     shape: dict[Identifier, PositiveInt | tuple[PositiveInt, PositiveInt]]
     scalars: dict[Identifier, Scalar] = {}
+    strides: dict[Identifier, list[Extent]] = {}
     timed: bool | Literal["only"] = False
     optional: bool = False
 
@@ -129,9 +130,9 @@ class ProblemSpec(_Table):
         cases = Counter(case.name for case in self.cases)
         yield from (f"two cases are named {name!r}" for name, count in cases.items() if count > 1)
         for name, tensor in (self.inputs | self.outputs).items():
-            for factor in (
-                f for extent in (*tensor.shape, *(tensor.strides or ())) for f in _factors(extent)
-            ):
+            of_cases = (extent for case in self.cases for extent in case.strides.get(name, ()))
+            extents = (*tensor.shape, *(tensor.strides or ()), *of_cases)
+            for factor in (f for extent in extents for f in _factors(extent)):
                 if factor not in example.shape and not (factor.isdecimal() and int(factor)):
                     yield f"the tensor {name!r} uses {factor!r}, which the cases do not give"
         yield from (f"{code!r} is both a rule and a mistake" for code in self.rules.keys() & self.mistakes)
@@ -148,6 +149,11 @@ class ProblemSpec(_Table):
                 f"the case {case.name!r} sets the unknown scalar {s!r}"
                 for s in case.scalars.keys() - self.scalars
             )
+            for name, strides in case.strides.items():
+                if (strided := (self.inputs | self.outputs).get(name)) is None:
+                    yield f"the case {case.name!r} gives strides to the unknown tensor {name!r}"
+                elif len(strides) != len(strided.shape):
+                    yield f"the case {case.name!r} must give {name!r} one stride for each dimension"
 
     def for_mode(self, mode: str) -> Self:
         """The problem with the cases of this mode."""
@@ -172,8 +178,8 @@ class ProblemSpec(_Table):
             name=spec.name,
             shape=sizes,
             scalars=self.scalars | spec.scalars,
-            inputs={name: tensor.layout(sizes) for name, tensor in self.inputs.items()},
-            outputs={name: tensor.layout(sizes) for name, tensor in self.outputs.items()},
+            inputs={name: t.layout(sizes, spec.strides.get(name)) for name, t in self.inputs.items()},
+            outputs={name: t.layout(sizes, spec.strides.get(name)) for name, t in self.outputs.items()},
             timed=bool(spec.timed),
             optional=spec.optional,
         )

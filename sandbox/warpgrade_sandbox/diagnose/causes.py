@@ -23,6 +23,8 @@ _OPERATIONS = {
 def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
     """The grid or the block is to blame if what was written is exactly what they span."""
     unwritten, programs = wrong.unwritten, kernel.programs
+    if len(kernel.stored_tile) == 2 and kernel.find("dot") and unwritten.dim() >= 2:
+        return _too_few_tiles(wrong, kernel)
     if unwritten.dim() not in (1, 2):
         return None
     noun, each = ("elements", kernel.block) if unwritten.dim() == 1 else ("rows", math.prod(kernel.tile[:-1]))
@@ -48,15 +50,33 @@ def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
     return None
 
 
+def _too_few_tiles(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
+    """Where a program has a tile of the last two axes, the grid may fall short along either."""
+    written = ~wrong.unwritten
+    if not written.any():
+        return None
+    corner = tuple(int(last) + 1 for last in written.nonzero().amax(0))
+    tile = (*(1,) * (written.dim() - 2), *kernel.stored_tile)
+    tiles = [math.ceil(extent / side) for extent, side in zip(corner, tile, strict=True)]
+    spanned = tuple(min(n * side, size) for n, side, size in zip(tiles, tile, written.shape, strict=True))
+    if math.prod(tiles) != kernel.programs or not int(written.sum()) == math.prod(spanned) < written.numel():
+        return None
+    message = (
+        f"The grid is too small: its tiles of {kernel.stored_tile} cover {spanned} of the output's "
+        f"{tuple(written.shape)}, so the rest is never written."
+    )
+    return remark("grid-too-small", message)
+
+
 def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark | None:
     """Either axis may be the one that the lanes run along; the programs must then step along the other."""
-    if len(layout.shape) != 2 or 1 in layout.shape or not pattern.lane_steps or 0 in pattern.lane_steps:
+    if len(layout.shape) < 2 or 1 in layout.shape or not pattern.lane_steps or 0 in pattern.lane_steps:
         return None
-    row, column = layout.strides
-    steps, apart = pattern.lane_steps, None
-    if not set(steps) <= {row, column} or len(set(steps)) < len(steps):
+    *_, row, column = layout.strides
+    steps, apart, is_matrix = pattern.lane_steps, None, len(layout.shape) == 2
+    if not set(steps) <= set(layout.strides) or len(set(steps)) < len(steps):
         apart = f"lanes {' and '.join(map('{:,}'.format, steps))}"
-    elif pattern.program_step is not None:
+    elif pattern.program_step is not None and is_matrix and not kernel.find("dot"):  # tiles share operands
         axis = 0 if steps[-1] == column else 1
         spans = math.ceil(layout.shape[0] / math.prod(kernel.tile[:-1]))
         walks_rows = pattern.programs == spans or (
@@ -66,9 +86,12 @@ def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark |
             apart = f"lanes {steps[-1]:,} and programs {pattern.program_step:,}"
     if apart is None:
         return None
+    truth = (
+        f"its rows {row:,} apart and its columns {column:,}" if is_matrix else f"the strides {layout.strides}"
+    )
     message = (
         f"This {pattern.op.name[3:]} assumes a stride: it puts neighbouring {apart} elements apart, but "
-        f"`{pattern.argument}` has its rows {row:,} apart and its columns {column:,}."
+        f"`{pattern.argument}` has {truth}."
     )
     return remark("wrong-stride", message, pattern.op.line)
 

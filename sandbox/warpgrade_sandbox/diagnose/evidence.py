@@ -46,6 +46,11 @@ class Node:
         )
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        op = self.flow.producer.get(self.value)
+        return () if op is None else op.signature.results[op.results.index(self.value)].shape
+
+    @property
     def line(self) -> int | None:
         return self.flow.producer[self.value].line if self.value in self.flow.producer else None
 
@@ -93,6 +98,10 @@ class Evidence:
     times_read: dict[str, float]  # for each input, bytes loaded from its buffer ÷ its size
     loads: dict[str, list[Node]]  # for each input; a load's operands are pointer, mask and `other`
     nodes: list[Node]
+    stored_tile: tuple[int, ...]  # the shape of its largest store
+    strides: dict[str, tuple[int, ...]]  # for each input and output
+    scratch_bytes: int  # in buffers that are neither
+    multiprocessors: int  # of the card
 
     @property
     def block(self) -> int:

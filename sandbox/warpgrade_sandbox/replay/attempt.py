@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from warpgrade_sandbox.diagnose.evidence import Evidence, Node
 from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.ir.dataflow import WRITES
 from warpgrade_sandbox.protocol import ITEM_BYTES, Case, Checked, Config, Draw, Pointer, Remark, Traffic
 from warpgrade_sandbox.replay.choices import Choice
 from warpgrade_sandbox.replay.kernels import Kernels
@@ -76,6 +77,9 @@ def evidence(attempt: Attempt, runner: ExecutorRunner, kernels: Kernels, kernel_
     named = named_configs(attempt.choice, runner.variant, kernels, kernel_name)
     modules = {kernels[config].program.module for config in named}
     shapes = [type_.shape for module in modules for op in module.walk() for type_ in op.signature.results]
+    stores = [op for module in modules for op in module.walk() if op.name in WRITES]
+    places = inputs | attempt.choice.outputs
+    scratch = attempt.choice.buffers.keys() - {place.buffer for place in places.values()}
     return Evidence(
         shape=attempt.case.shape,
         programs=sum(math.prod(grid) for grid, _ in {(c.grid, c.arguments) for c in named}),
@@ -87,4 +91,8 @@ def evidence(attempt: Attempt, runner: ExecutorRunner, kernels: Kernels, kernel_
         },
         loads={name: list(found) for name, found in loads.items()},
         nodes=list(nodes),
+        stored_tile=max((op.signature.arguments[0].shape for op in stores), key=math.prod, default=()),
+        strides={name: place.layout.strides for name, place in places.items()},
+        scratch_bytes=sum(attempt.choice.buffers[number].nbytes for number in scratch),
+        multiprocessors=kernels.card.multiprocessors,
     )

@@ -9,17 +9,18 @@ import torch
 from warpgrade_sandbox.cuda_driver import DeviceFault
 from warpgrade_sandbox.diagnose.output import WrongOutput
 from warpgrade_sandbox.faults import Fault, remark
-from warpgrade_sandbox.protocol import Case, Checked, Draw, Recording, ReplayJob, Traffic
+from warpgrade_sandbox.protocol import MIB, Case, Checked, Draw, Recording, ReplayJob, Traffic
 from warpgrade_sandbox.replay import comparison, runners
 from warpgrade_sandbox.replay.arena import Arena, unwritten
 from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence, named_configs
-from warpgrade_sandbox.replay.choices import Chooser
+from warpgrade_sandbox.replay.choices import Choice, Chooser
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem, Tensors
 from warpgrade_sandbox.replay.runners import ExecutorRunner, GpuRunner
 
 # A case with at most this many lanes goes through the executor on both devices, and meets the rules.
 _SMALL_LANES = 1 << 18
+_SMALL_BYTES = 16 * MIB  # a few lanes that loop can cover a case of any size
 
 
 @contextlib.contextmanager
@@ -53,9 +54,7 @@ class Checker:
             choices = chooser.choices()
         except Fault as fault:
             return Checked(case=case.name, failure=at_case(fault.remark, case))
-        attempts = [
-            Attempt(case, c, is_example or runners.lanes(c, self.kernels) <= _SMALL_LANES) for c in choices
-        ]
+        attempts = [Attempt(case, choice, is_example or self._is_small(case, choice)) for choice in choices]
         for attempt in attempts:
             try:
                 with out_of_gpu_memory_as_fault():
@@ -66,6 +65,9 @@ class Checker:
                 attempt.fault = fault.with_traceback(None)  # lets go of the arena
         self.attempts.append(attempts[0] if attempt.fault else attempt)
         return self.attempts[-1].result()
+
+    def _is_small(self, case: Case, choice: Choice) -> bool:
+        return case.minimum_bytes <= _SMALL_BYTES and runners.lanes(choice, self.kernels) <= _SMALL_LANES
 
     def _try(self, attempt: Attempt, is_only_choice: bool) -> None:
         choice, draws = attempt.choice, self.job.draws

@@ -26,7 +26,6 @@ from warpgrade_sandbox.replay.runners import ExecutorRunner
 from warpgrade_sandbox.sim.frame import Frame, Step, Wrap
 from warpgrade_sandbox.sim.values import Value
 
-BUDGET_SECONDS = 0.35  # of the processor's, so that a busy host gives the same findings
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
 _ABOUT_VALUES = ("wrong-values", "non-finite-output")
 _PADDINGS = {-math.inf: '-float("inf")', math.inf: 'float("inf")', 1.0: "1.0"}
@@ -97,7 +96,7 @@ class _Run:
 
 class _Specimen:
     def __init__(self, checker: Checker, attempt: Attempt) -> None:
-        self._deadline = time.thread_time() + BUDGET_SECONDS
+        self._deadline = time.thread_time() + checker.job.task.limits.diagnosis_seconds
         self._checker, self._attempt, self._case = checker, attempt, attempt.case
         arena = Arena(attempt.choice, "cpu", checker.job.task.limits)
         self._runner = ExecutorRunner(attempt.choice, attempt.variant, checker.kernels, arena)
@@ -119,7 +118,7 @@ class _Specimen:
                 yield self._recorded_number()
             if fault.remark.code == "non-finite-output":
                 self._launch(self._run(draw).inputs, origins := NonFiniteOrigins(SCRATCH_POISON))
-                if origin := origins.first:
+                if (origin := origins.first) and not self._is_a_gap(origin):
                     yield self._larger_input(origin) or causes.non_finite_origin(origin, draw.description)
 
     def _check_the_time(self) -> None:
@@ -161,10 +160,17 @@ class _Specimen:
                     return at_case(found, self._case)
         return None
 
+    def _reads(self, origin: Origin, name: str) -> bool:
+        return any(load.flow.producer[load.value] is origin.op for load in self._kernel.loads[name])
+
+    def _is_a_gap(self, origin: Origin) -> bool:
+        """What lies between the elements of a tensor that the grader made was never the file's to set."""
+        is_given = self._checker.job.task.entry == "solve"
+        return is_given and not origin.made and any(self._reads(origin, name) for name in self._case.inputs)
+
     def _larger_input(self, origin: Origin) -> Remark | None:
         for name, place in self._attempt.choice.inputs.items():
-            reads_it = any(load.flow.producer[load.value] is origin.op for load in self._kernel.loads[name])
-            if place.corner_of and reads_it:
+            if place.corner_of and self._reads(origin, name):
                 return causes.larger_input(
                     origin.argument, place.corner_of, place.layout.shape, origin.op.line
                 )

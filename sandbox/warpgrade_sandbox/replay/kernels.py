@@ -34,7 +34,7 @@ class CheckedKernel:
 
 class Kernels:
     def __init__(self, card: Card, compiles: bool, on_compiled: Callable[[], object] = lambda: None) -> None:
-        self._card, self._on_compiled = card, on_compiled
+        self.card, self._on_compiled = card, on_compiled
         self._compilers = ThreadPoolExecutor(min(_MAX_COMPILERS, os.cpu_count() or 1)) if compiles else None
         self._kernels: dict[str, CheckedKernel | Fault] = {}
         self._verified: set[str] = set()
@@ -46,7 +46,7 @@ class Kernels:
         try:
             program = program_of(kernel.ir)
             if program.clean_text not in self._verified:
-                triton_compat.verify_ir(program.clean_text, self._card)
+                triton_compat.verify_ir(program.clean_text, self.card)
                 self._verified.add(program.clean_text)
         except Fault as fault:
             self._kernels[kernel.id] = fault
@@ -56,7 +56,7 @@ class Kernels:
     def _register(self, identity: str, name: str, program: Program, options: KernelOptions) -> None:
         key = (program.clean_text, options)
         if self._compilers and key not in self._binaries:
-            self._binaries[key] = self._compilers.submit(triton_compat.compile_ir, *key, self._card)
+            self._binaries[key] = self._compilers.submit(triton_compat.compile_ir, *key, self.card)
             self._binaries[key].add_done_callback(lambda _: self._on_compiled())
         self._kernels[identity] = CheckedKernel(name, program, options, self._binaries.get(key))
 
