@@ -4,7 +4,6 @@ import io
 import json
 import signal
 import subprocess
-import sys
 import time
 import tracemalloc
 import zipfile
@@ -13,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support.server import COMMAND
 from support.submissions import RIGHT_ADD, at_import, problem
 from warpgrade.batch import files
 from warpgrade.batch.entries import Entry, Unreadable
@@ -27,8 +27,6 @@ from warpgrade.report import KernelTiming, Timing, Verdict
 
 ADD = problem("vector-add", cases=("short", "scaled"))
 WRONG = ADD.files["solutions/wrong_answer/ignores_alpha.py"]
-APP = "import typer; from warpgrade.cli.batch import batch; typer.run(batch)"
-COMMAND = [sys.executable, "-c", APP]
 
 
 def write(folder, contents):
@@ -204,6 +202,7 @@ WHOLE = f"import triton\n{KERNEL}{ENTRY}"
         (f"<think>```\n{ENTRY}</think>\n<answer>\n```python\n{WHOLE}```\n</answer>", WHOLE),
         ("1. Code:\n   ```python\n   import triton\n   ```", "import triton\n"),
         (f"```python\r\n{WHOLE}", WHOLE),
+        pytest.param(f"```\n{WHOLE}```\n" + "- a\n" * 200_000 + f"```\n{ENTRY}```", WHOLE, id="endless"),
     ],
 )
 def test_the_code_in_a_reply(reply, code):
@@ -316,6 +315,7 @@ def test_the_command_resumes_after_it_was_stopped(tmp_path, out, stop, status):
     folder = write(tmp_path / "in", sources | {"[red]\x1b.txt": ""})
     command = [
         *COMMAND,
+        "batch",
         folder,
         "--problem",
         "vector-add",

@@ -10,6 +10,7 @@ from warpgrade.problems.spec import EntrySpec
 
 REPLY_SUFFIXES = (".md", ".markdown", ".txt")
 _MAX_REPLY_KIB = 1024
+_MAX_LINES = 10_000  # a model that is stuck in a loop can write far more, and parsing is slow
 _LANGUAGES = ("", "python", "python3", "py", "triton")
 _IMPORT = re.compile(r"^(import|from) \w", re.MULTILINE)
 _DEFINITION = re.compile(r"^(import \w|from \w|def \w|class \w|[A-Z_][A-Z0-9_]* *[=:])", re.MULTILINE)
@@ -22,8 +23,9 @@ def code_in(reply: bytes, entry: EntrySpec) -> bytes:
     except Rejected:
         return reply  # the grader says why
     answer = text.rpartition("</think>")[2]
+    start = "\n".join(answer.split("\n", _MAX_LINES)[:_MAX_LINES])
     # With HTML on, a tag such as <answer> would swallow the fence below it.
-    tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(answer)
+    tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(start)
     blocks = [
         token.content
         for token in tokens

@@ -7,7 +7,7 @@ from pathlib import Path
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade_sandbox.protocol import MIB
 
-# Fitted to the peaks in docs/batch.md, with room for a kernel less frugal than the solutions.
+# About twice the peaks in docs/batch.md, for a kernel less frugal than the solutions.
 _BASE_BYTES = 1000 * MIB
 _COPIES_OF_LARGEST_CASE = 24
 _SLOWNESS = 3  # a container may have half a core, and a grade keeps two busy

@@ -1,5 +1,6 @@
 """Whose each file is, in the zip of submissions that Canvas or Moodle gives an instructor."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 MAX_PATH_CHARS = 1024  # a longer path is nobody's
+_MOST_NUMBERS_IN_A_NAME = 8
 
 _MOODLE = re.compile(r"(?:^|/)([^/_]+)(?:_([0-9]+))?_assignsubmission_[a-z0-9]+(?:_?/|_)(.+)", re.DOTALL)
 _CANVAS_ANONYMOUS = re.compile(r"(LATE_)?anon_([A-Za-z0-9]+)_[0-9]+_(.+)", re.DOTALL)
@@ -44,7 +46,8 @@ def _owner(path: str, canvas_ids: Collection[str]) -> Owner | None:
     name = path.rpartition("/")[2]
     if anonymous := _CANVAS_ANONYMOUS.fullmatch(name):
         return Owner("canvas", "", anonymous[2], anonymous[3], late=bool(anonymous[1]))
-    splits = [(name[: ids.start()], ids[1], name[ids.start(2) :]) for ids in _CANVAS_IDS.finditer(name)]
+    pairs = itertools.islice(_CANVAS_IDS.finditer(name), _MOST_NUMBERS_IN_A_NAME)
+    splits = [(name[: ids.start()], ids[1], name[ids.start(2) :]) for ids in pairs]
     if entry := _CANVAS_ENTRY.fullmatch(name):
         splits.append((entry[1], entry[2], entry[3]))
     splits = [split for split in splits if _CANVAS_NAME.fullmatch(split[0])]

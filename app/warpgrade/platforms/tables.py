@@ -14,6 +14,7 @@ from warpgrade.errors import UsageError
 MAX_BYTES = 8 * 2**20
 MAX_ROWS = 20_000
 MAX_COLUMNS = 2_000
+_MAX_LINES = 10 * MAX_ROWS  # a cell may hold several
 _ROWS_BEFORE_HEADER = 30
 _HEADER_SEARCH_CHARS = 2**18
 
@@ -160,7 +161,10 @@ def _decode(data: bytes) -> str:
         if b"\0" in data:
             raise UsageError(f"The file is not text, or is cut short. {_AS_CSV}") from None
         # Line by line, since a file that was joined from two can hold both encodings.
-        lines = data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+        data = data.removeprefix(codecs.BOM_UTF8).rstrip(b",;\t\r\n")
+        if max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
+            raise UsageError(f"The table is too large: the limit is {MAX_ROWS:,} rows.") from None
+        lines = data.splitlines(keepends=True)
         text = "".join(_decode_line(line, number) for number, line in enumerate(lines, 1))
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
