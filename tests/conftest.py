@@ -1,9 +1,11 @@
 import functools
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import postgres
 from warpgrade import Grader, SandboxError, Settings
 from warpgrade.isolation.containers import DockerLauncher
 
@@ -15,6 +17,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--require-docker", action="store_true", help="fail, not skip, without a Docker engine")
+    parser.addoption("--require-all", action="store_true", help="fail, not skip, without anything but a GPU")
 
 
 @functools.cache
@@ -33,11 +36,22 @@ def _has_gpu():
     return torch.cuda.is_available()
 
 
+_OBSTACLES = {
+    "docker": _docker_obstacle,
+    "postgres": lambda: None if postgres.programs() else "needs PostgreSQL: apt-get install postgresql",
+    "root": lambda: None if os.geteuid() == 0 else "needs root",
+    "browser": lambda: None if shutil.which("chromium") else "needs Chromium: apt-get install chromium",
+}
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a real NVIDIA GPU")
-    if item.get_closest_marker("docker") and (obstacle := _docker_obstacle()):
-        (pytest.fail if item.config.getoption("--require-docker") else pytest.skip)(obstacle)
+    for marker, find_obstacle in _OBSTACLES.items():
+        if item.get_closest_marker(marker) and (obstacle := find_obstacle()):
+            option = item.config.getoption
+            is_required = option("--require-all") or (marker == "docker" and option("--require-docker"))
+            (pytest.fail if is_required else pytest.skip)(obstacle)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,6 +59,9 @@ def data_folder(tmp_path_factory):
     """Keeps every test away from the user's own data."""
     folder = tmp_path_factory.mktemp("data")
     os.environ["WARPGRADE_DATA"] = str(folder)
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+    for name in ("DATABASE_URL", "SERVER", "TOKEN"):
+        os.environ.pop(f"WARPGRADE_{name}", None)
     return folder
 
 
@@ -82,3 +99,23 @@ def grader(graders, device):
 @pytest.fixture
 def sim(graders):
     return graders("sim")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgres.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def new_storage(request, tmp_path_factory):
+    """Makes the settings of an empty database, of each kind in turn."""
+    server = request.getfixturevalue("postgres_server") if request.param == "postgres" else None
+
+    def make():
+        settings = {"data": tmp_path_factory.mktemp("storage")}
+        if server:
+            settings["database_url"] = server.new_database()
+        return settings
+
+    return make

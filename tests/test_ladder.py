@@ -275,5 +275,5 @@ def test_a_problem_that_requires_a_gpu_is_refused_on_sim(grader, device):
     for use in (lambda: grader.grade(RIGHT_ADD, strict), lambda: grader.warm_up(strict)):
         with pytest.raises(UsageError, match="vector-add sets requires_gpu"):
             use()
-    stored = grader.grade_request(RIGHT_ADD.encode(), Request(strict, "full", 0, None), makes_way=False)
+    stored = grader.grade_request(RIGHT_ADD.encode(), Request(strict, "full", 0, None))
     assert (stored.verdict, "requires_gpu" in stored.summary) == ("grader_error", True)

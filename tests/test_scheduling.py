@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.course import in_process
+from support.deployment import wait_until
 from support.submissions import RIGHT, SMALL, in_run, outcome, problem
 from warpgrade import Grader, Settings, UsageError
 from warpgrade.grading import attempt
@@ -19,8 +21,7 @@ from warpgrade.isolation.sizing import Size, size_for
 from warpgrade.isolation.stations import Stations
 from warpgrade.isolation.turns import Turns
 from warpgrade.problems.folder import Problem
-from warpgrade.service import Service
-from warpgrade.store.database import Database
+from warpgrade.store.problems import publish
 
 
 def card(gib, index=0):
@@ -58,13 +59,6 @@ def test_gpus_are_all_used_unless_named(monkeypatch):
     assert gpus.select(installed, ["0", "GPU-2"]) == (installed[0], installed[2])
     with pytest.raises(UsageError, match="names 7"):
         gpus.select(installed, ["7"])
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_grades_spread_over_the_gpus_and_then_wait():
@@ -136,30 +130,26 @@ def test_a_limit_costs_no_restart_of_the_slot(graders, sandbox):
 
 
 @pytest.mark.slow
-def test_endless_files_cannot_starve_a_quick_one(graders, tmp_path, monkeypatch):
+def test_endless_files_cannot_starve_a_quick_one(tmp_path, monkeypatch):
     monkeypatch.setattr(attempt, "SLOW_SECONDS", 1.0)
-    grader, database = graders("sim", slots=2), Database(tmp_path)
-    grader.warm_up()
-    service = Service(database, grader)
-    files = problem().files
-    service.problems.publish(
-        Problem.from_files(
-            "softmax", files | {"problem.toml": files["problem.toml"] + "[limits]\ncapture_seconds = 6"}
-        )
-    )
-    user = service.users.by_token(service.users.add("student", "student"))
-    sources = [in_run("import time; time.sleep(60)")] * 3 + [RIGHT]
-    ids = [service.submit(user, "softmax", source.encode(), "sample") for source in sources]
+    with in_process(Grader, data=tmp_path, slots=2) as course:
+        files = problem().files
+        short = files | {"problem.toml": files["problem.toml"] + "[limits]\ncapture_seconds = 6"}
+        with course.service.database.writing() as session:
+            publish(session, Problem.from_files("softmax", short))
+        student = course.user("student")
+        sources = [in_run("import time; time.sleep(60)")] * 3 + [RIGHT]
+        ids = [student.submit({"source": source}, mode="sample", wait=0)["id"] for source in sources]
 
-    def verdicts():
-        return [service.submissions.detail(user, submission).verdict for submission in ids]
+        def verdicts():
+            return [student.get(f"submissions/{submission}")["verdict"] for submission in ids]
 
-    wait_until(lambda: verdicts()[3])
-    assert verdicts()[:3].count(None) >= 2  # first come, first served would have finished two of them by now
-    wait_until(lambda: all(verdicts()))
-    assert verdicts() == ["time_limit"] * 3 + ["accepted"]
-    service.close()
-    database.close()
+        wait_until(lambda: verdicts()[3])
+        assert (
+            verdicts()[:3].count(None) >= 2
+        )  # first come, first served would have finished two of them by now
+        wait_until(lambda: all(verdicts()))
+        assert verdicts() == ["time_limit"] * 3 + ["accepted"]
 
 
 @contextlib.contextmanager

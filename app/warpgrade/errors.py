@@ -17,5 +17,27 @@ class InvalidProblemError(UsageError):
     """A problem's folder is faulty."""
 
 
+class NotSignedInError(UsageError):
+    pass
+
+
+class ForbiddenError(UsageError):
+    pass
+
+
+class ConflictError(UsageError):
+    """The request is at odds with what is stored."""
+
+
+class TooManyError(UsageError):
+    def __init__(self, message: str, retry_seconds: int) -> None:
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
+
 class SandboxError(WarpgradeError):
     """A sandbox did not start, or broke down."""
+
+
+class UnavailableError(WarpgradeError):
+    """A server or database does not answer."""

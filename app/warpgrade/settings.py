@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -37,9 +37,27 @@ class Settings(BaseSettings):
     data: Path = Field(default_factory=lambda: user_data_path("warpgrade", appauthor=False))
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65_535)
+    database_url: SecretStr | None = None
+    public_url: str | None = Field(None, pattern=r"^https?://[^/\s?#@]+/?$")
+    trusted_proxies: Strings = ["127.0.0.1", "::1"]
+    log_format: Literal["auto", "json", "text"] = "auto"
+    metrics_token: SecretStr | None = None
+    submissions_per_minute: int = Field(60, ge=1)
+    max_queued: int = Field(20, ge=1)
+    worker_timeout_seconds: float = Field(15, ge=1)
+
+    server: str | None = None
+    token: SecretStr | None = None
+
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_enrols: bool = False
+    oidc_trusts_email: bool = False
 
     docker_image: str = "warpgrade-sandbox"
     docker_python: str = "python3"
     docker_devices: Strings = []
     docker_mounts: Strings = []
     docker_env: Strings = []
+    docker_labels: Strings = []

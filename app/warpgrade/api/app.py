@@ -1,20 +1,41 @@
 """The FastAPI application."""
 
-from fastapi import FastAPI
+from typing import Any
 
-from warpgrade.api import problem_details, routes
-from warpgrade.service import Service
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+
+from warpgrade.api import operations
+from warpgrade.api.guards import Guards
+from warpgrade.api.problem_details import KINDS, ProblemDetails, explain, problem_response
+from warpgrade.api.routes import accounts, course, problems, submissions
+from warpgrade.service.facade import Service
+
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "default": {
+        "description": "RFC 9457 problem details",
+        "content": {"application/problem+json": {"schema": ProblemDetails.model_json_schema()}},
+    }
+}
+
+
+async def _as_problem_details(request: Request, error: Exception) -> Response:
+    return problem_response(*explain(error))
 
 
 def create_app(service: Service) -> FastAPI:
     # The interactive pages would load scripts from a CDN; /openapi.json describes the API.
-    app = FastAPI(title="warpgrade", version="1", docs_url=None, redoc_url=None)
+    app = FastAPI(title="warpgrade", version="1", docs_url=None, redoc_url=None, responses=_ERRORS)
     app.state.service = service
-    app.include_router(routes.router)
-    problem_details.install(app)
-
-    @app.get("/healthz")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
+    app.state.metrics = registry = CollectorRegistry()
+    registry.register(operations.CourseMetrics(service))
+    ProcessCollector(registry=registry)
+    labels = ("method", "route", "status")
+    app.add_middleware(
+        Guards, seconds=Histogram("warpgrade_request_seconds", "To answer.", labels, registry=registry)
+    )
+    for module in (submissions, problems, accounts, course, operations):
+        app.include_router(module.router)
+    for kind in KINDS:
+        app.add_exception_handler(kind, _as_problem_details)
     return app

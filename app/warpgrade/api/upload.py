@@ -1,16 +1,12 @@
-"""Reads the submitted file out of a request, within a bound."""
+"""Reads a file out of a request. `guards` bounds its size."""
 
 import json
 from typing import Any
 
 from fastapi import HTTPException, Request
-from starlette.requests import ClientDisconnect
-from starlette.types import Message
 
-from warpgrade.grading.source import MAX_FILE_BYTES
-from warpgrade_sandbox.protocol import MIB
+from warpgrade.api.guards import MAX_BODY_BYTES
 
-MAX_BODY_BYTES = MAX_FILE_BYTES + 4 * MIB  # JSON's escapes make a notebook longer
 _HOW = 'Send the file as the multipart field `file`, or as JSON: {"source": "..."}.'
 
 
@@ -31,47 +27,28 @@ OPENAPI_BODY = {
 }
 
 
-async def read_upload(request: Request) -> bytes:
+async def read_upload(request: Request) -> tuple[bytes, str | None]:
+    """Its bytes, and its name if it has one."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    try:
-        if media_type == "multipart/form-data":
-            return await _from_form(_bounded(request))
-        if media_type == "application/json":
-            return _from_json(await _bounded(request).body())
-    except ClientDisconnect:
-        raise HTTPException(400, "The request ended before its body did.") from None
+    if media_type == "multipart/form-data":
+        return await _from_form(request)
+    if media_type == "application/json":
+        return _from_json(await request.body()), None
     raise HTTPException(415, _HOW)
 
 
-def _bounded(request: Request) -> Request:
-    too_large = HTTPException(413, f"The request is larger than {MAX_BODY_BYTES // MIB} MiB.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    received = 0
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        if received > MAX_BODY_BYTES:
-            raise too_large
-        return message
-
-    return Request(request.scope, receive)
-
-
-async def _from_form(request: Request) -> bytes:
+async def _from_form(request: Request) -> tuple[bytes, str | None]:
     try:
         async with request.form(max_files=8, max_fields=8, max_part_size=MAX_BODY_BYTES) as form:
             if len(files := form.getlist("file")) != 1:
                 raise HTTPException(422, f"The form has {len(files)} fields named `file`. {_HOW}")
             if not isinstance(files[0], str):
-                return await files[0].read()
+                return await files[0].read(), files[0].filename
             if files[0].endswith((".py", ".ipynb")) and "\n" not in files[0]:
                 raise HTTPException(
                     422, "The field `file` holds a name, not a file. With curl, write file=@NAME."
                 )
-            return files[0].encode()
+            return files[0].encode(), None
     except (ValueError, LookupError):
         raise HTTPException(400, "The body is not a valid multipart form.") from None
 

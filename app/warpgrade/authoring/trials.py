@@ -51,7 +51,7 @@ class Trials:
     def _grade(self, file: str, source: str, problem: Problem, mode: Mode = "full") -> Graded:
         causes: list[SandboxError] = []
         request = Request(problem, mode, _SEED, None, on_error=causes.append)
-        report = self._grader.grade_request(source.encode(), request, makes_way=False)
+        report = self._grader.grade_request(source.encode(), request)
         if report.verdict is not Verdict.GRADER_ERROR:
             return Graded(report, None)
         cause = str(causes[-1]) if causes else report.summary

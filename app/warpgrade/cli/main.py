@@ -1,6 +1,5 @@
 """The `warpgrade` command."""
 
-import contextlib
 import logging
 import sys
 from pathlib import Path
@@ -8,22 +7,22 @@ from typing import Annotated, Literal
 
 import typer
 
+from warpgrade.cli import assignments, batch, course, export, hosting, problem, publishing, student
 from warpgrade.cli.options import (
-    EXIT_FAILED,
     EXIT_GRADER_ERROR,
     EXIT_USAGE,
     AsJson,
-    Data,
     Device,
     File,
     ProblemName,
     Sandbox,
     SimGpu,
     settings_from,
+    show_and_exit,
 )
+from warpgrade.cli.text import plain
 from warpgrade.errors import UsageError, WarpgradeError
 from warpgrade.grading.grader import DEFAULT_PROBLEM, MAX_SEED, grade_file
-from warpgrade.report import Report, Verdict
 
 app = typer.Typer(
     help="Grade Triton kernels, with or without a GPU.",
@@ -31,8 +30,21 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-users = typer.Typer(help="Manage who can sign in.", no_args_is_help=True)
-app.add_typer(users, name="user")
+problem.app.add_typer(publishing.problems)
+app.add_typer(student.app)
+app.add_typer(hosting.app)
+for name, commands in {
+    "problem": problem.app,
+    "rejudge": publishing.rejudges,
+    "roster": course.roster,
+    "assignment": assignments.app,
+    "gradebook": course.gradebook,
+    "class": course.the_class,
+    "token": course.tokens,
+    "export": export.app,
+}.items():
+    app.add_typer(commands, name=name)
+app.command()(batch.batch)
 
 # Each command imports what only it needs, so that `grade` starts without the web stack.
 
@@ -54,7 +66,7 @@ def grade(
 ) -> None:
     """Grade one file. Exits with 0 if it is accepted, 1 if not, 2 on wrong usage, 3 if the grader failed."""
     settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
-    _show_and_exit(grade_file(file, problem, mode=mode, seed=seed, settings=settings), as_json)
+    show_and_exit(grade_file(file, problem, mode=mode, seed=seed, settings=settings), as_json)
 
 
 @app.command()
@@ -78,49 +90,7 @@ def profile(
         draw_chart(report.profile, report.timing.device, plot)
     elif plot:
         print("No chart was drawn: that takes a right kernel and a real GPU.", file=sys.stderr)
-    _show_and_exit(report, as_json)
-
-
-def _show_and_exit(report: Report, as_json: bool) -> None:
-    from warpgrade.cli.render import print_report
-
-    if as_json:
-        sys.stdout.buffer.write(report.model_dump_json(indent=2).encode() + b"\n")
-    else:
-        print_report(report)
-    statuses = {Verdict.ACCEPTED: 0, Verdict.GRADER_ERROR: EXIT_GRADER_ERROR}
-    raise typer.Exit(statuses.get(report.verdict, EXIT_FAILED))
-
-
-@app.command()
-def serve(
-    data: Data = None,
-    host: Annotated[str | None, typer.Option(help="The address to listen on; loopback by default.")] = None,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65_535, help="8000 by default; 0 takes a free one.")
-    ] = None,
-    device: Device = None,
-    sandbox: Sandbox = None,
-    sim_gpu: SimGpu = None,
-) -> None:
-    """Run the HTTP service."""
-    from warpgrade.cli.serve import run_server
-
-    run_server(settings_from(data=data, host=host, port=port, device=device, sandbox=sandbox, sim_gpu=sim_gpu))
-
-
-@users.command("add")
-def add_user(
-    name: str,
-    role: Annotated[Literal["student", "ta", "instructor"], typer.Option()] = "student",
-    data: Data = None,
-) -> None:
-    """Add a user, and print their token."""
-    from warpgrade.store.database import Database
-    from warpgrade.store.users import Users
-
-    with contextlib.closing(Database(settings_from(data=data).data)) as database:
-        print(Users(database).add(name, role))
+    show_and_exit(report, as_json)
 
 
 @app.command()
@@ -140,7 +110,9 @@ def build_image(
     """Build the image that the docker sandbox runs."""
     from warpgrade.isolation import image
 
-    for text in image.build_image(settings_from().docker_image, {"BASE_IMAGE": base_image} if base_image else {}):
+    for text in image.build_image(
+        settings_from().docker_image, {"BASE_IMAGE": base_image} if base_image else {}
+    ):
         print(text, end="", flush=True)
 
 
@@ -151,5 +123,5 @@ def main() -> None:
     try:
         app()
     except WarpgradeError as error:
-        print(error, file=sys.stderr)
+        print(plain(str(error)).plain, file=sys.stderr)
         sys.exit(EXIT_USAGE if isinstance(error, UsageError) else EXIT_GRADER_ERROR)

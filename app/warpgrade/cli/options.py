@@ -1,5 +1,6 @@
 """The options and exit codes that commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from warpgrade.errors import UsageError
+from warpgrade.report import Report, Verdict
 from warpgrade.settings import Settings
 
 EXIT_FAILED, EXIT_USAGE, EXIT_GRADER_ERROR = 1, 2, 3
@@ -22,6 +24,7 @@ Sandbox = Annotated[
 SimGpu = Annotated[
     Literal["h100", "a100", "l4", "t4"] | None, typer.Option(help="The card that `sim` reports.")
 ]
+AssignmentFilter = Annotated[str | None, typer.Option(help="Only this assignment.")]
 Data = Annotated[Path | None, typer.Option(help="The folder that holds the database.")]
 
 
@@ -33,3 +36,14 @@ def settings_from(**flags: Any) -> Settings:
         raise UsageError("\n".join(faults)) from None
     except SettingsError as error:
         raise UsageError(str(error)) from None
+
+
+def show_and_exit(report: Report, as_json: bool) -> None:
+    from warpgrade.cli.render import print_report
+
+    if as_json:
+        sys.stdout.buffer.write(report.model_dump_json(indent=2).encode() + b"\n")
+    else:
+        print_report(report)
+    statuses = {Verdict.ACCEPTED: 0, Verdict.GRADER_ERROR: EXIT_GRADER_ERROR}
+    raise typer.Exit(statuses.get(report.verdict, EXIT_FAILED))

@@ -1,49 +1,116 @@
-"""`warpgrade serve`."""
+"""`warpgrade serve` and `warpgrade worker`."""
 
 import contextlib
 import signal
 import socket
 import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
 
 import uvicorn
 
-from warpgrade.api.app import create_app
-from warpgrade.errors import UsageError
-from warpgrade.grading.grader import Grader
-from warpgrade.service import Service
+from warpgrade.errors import ConflictError, UsageError
+from warpgrade.grading.grader import DEFAULT_PROBLEM, Grader
+from warpgrade.logs import start_logging
+from warpgrade.queue.worker import Worker
+from warpgrade.service.facade import Service
 from warpgrade.settings import Settings
-from warpgrade.store.database import Database
 
 _FIRST_INSTRUCTOR = "first-instructor"
 _SHUTDOWN_SECONDS = 5
+_BACKLOG = 2048
+
+MakeGrader = Callable[[Settings], Grader]
 
 
-def run_server(settings: Settings) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the sandboxes are closed
+class _Server(uvicorn.Server):
+    on_exit: list[Callable[[], None]]
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        for callback in self.on_exit:
+            threading.Thread(target=callback).start()  # they take locks, which a signal's handler must not
+        super().handle_exit(sig, frame)
+
+
+def _start(stack: contextlib.ExitStack, settings: Settings) -> Service:
+    def leave(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the draining short
+        sys.exit(0)
+
+    start_logging(settings)
+    signal.signal(signal.SIGTERM, leave)
+    return stack.enter_context(contextlib.closing(Service(settings)))
+
+
+def _start_worker(stack: contextlib.ExitStack, service: Service, make_grader: MakeGrader) -> Worker:
+    worker = stack.enter_context(contextlib.closing(Worker(service.settings, service.queue, make_grader)))
+    service.reaper.watch(worker.health.id, worker.in_hand)
+    worker.open()
+    return worker
+
+
+def _describe(worker: Worker) -> str:
+    grader = worker.grader
+    device = ("cuda, hardened" if grader.settings.hardened else "cuda") if grader.machine.gpus else "sim"
+    return f"device {device}, sandbox {grader.machine.launcher.name}, {grader.slots} slots"
+
+
+def _where(service: Service) -> str:
+    return f"data in {service.settings.data if service.database.is_sqlite else service.database.name}"
+
+
+def run_worker(settings: Settings, make_grader: MakeGrader = Grader) -> None:
+    with contextlib.ExitStack() as stack:
+        service = _start(stack, settings)
+        worker = _start_worker(stack, service, make_grader)
+        print(f"Working as {worker.health.id} ({_describe(worker)}, {_where(service)})", flush=True)
+        threading.Event().wait()
+
+
+def run_server(settings: Settings, *, with_worker: bool = True, make_grader: MakeGrader = Grader) -> None:
+    from warpgrade.api.app import create_app
+
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_bind(settings.host, settings.port))
-        database = stack.enter_context(contextlib.closing(Database(settings.data)))
-        grader = stack.enter_context(Grader(settings))
-        grader.warm_up()
-        service = stack.enter_context(contextlib.closing(Service(database, grader)))
-        listener.listen()
+        service = _start(stack, settings)
+        app = create_app(service)
+        worker = _start_worker(stack, service, make_grader) if with_worker else None
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            forwarded_allow_ips=settings.trusted_proxies,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+        server = _Server(config)
+        server.on_exit = [service.following.close, *([worker.stop_taking] if worker else [])]
+        listener.listen(_BACKLOG)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
-        if not service.users.has_instructor():
-            token = service.users.add(_FIRST_INSTRUCTOR, "instructor")
-            print(f"The first instructor's token, shown only now:\n  {token}\nGrade a file with it:")
-            print(f'  curl -H "Authorization: Bearer {token}" -F file=@kernel.py \\')
-            print(f'    "{url}/api/v1/problems/softmax/submissions?wait=60"')
-        device = ("cuda, hardened" if settings.hardened else "cuda") if grader.machine.gpus else "sim"
-        sandbox = grader.machine.launcher.name
+        _print_way_in(service, settings.public_url or url.replace("//0.0.0.0:", "//localhost:"))
         print(
-            f"Listening on {url} (device {device}, sandbox {sandbox}, {grader.slots} slots, data in {settings.data})",
+            f"Listening on {url} ({_describe(worker) if worker else 'no worker'}, {_where(service)})",
             flush=True,
         )
-        config = uvicorn.Config(
-            create_app(service), log_level="warning", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+        server.run([listener])
+
+
+def _print_way_in(service: Service, url: str) -> None:
+    url, instructors = url.rstrip("/"), service.accounts.instructors()
+    if not instructors:
+        with contextlib.suppress(ConflictError):  # another process was first, and prints it
+            instructors = [service.accounts.add(_FIRST_INSTRUCTOR, "instructor")]
+            token = service.credentials.grant(instructors[0], "first start").token
+            print(f"The first instructor's token, shown only now:\n  {token}\nGrade a file with it:")
+            print(f'  curl -H "Authorization: Bearer {token}" -F file=@kernel.py \\')
+            print(f'    "{url}/api/v1/problems/{DEFAULT_PROBLEM}/submissions?wait=60"')
+    if [one.name for one in instructors] == [_FIRST_INSTRUCTOR] and not instructors[0].has_joined:
+        print(
+            f"Open this link to start in the browser:\n  {url}{service.credentials.link_for(instructors[0]).path}"
         )
-        uvicorn.Server(config).run([listener])
 
 
 def _bind(host: str, port: int) -> socket.socket:

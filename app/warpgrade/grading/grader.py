@@ -105,15 +105,17 @@ class Grader:
         data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
         request = Request(_found(problem), mode, new_seed() if seed is None else seed, on_case)
         self.check_device(request.problem)
-        return self.grade_request(data, request, makes_way=False)
+        return self.grade_request(data, request)
 
     def audit(self, files: dict[str, str], spec: ProblemSpec | None) -> list[Flaw]:
         """Private. What is wrong with a problem's own Python."""
         with self._stations.reserve() as station:
             return audit(files, spec, station, CARDS[self.settings.sim_gpu])
 
-    def grade_request(self, data: bytes, request: Request, makes_way: bool) -> Report:
-        """Private. With `makes_way`, raises MadeWay if the file is slow while others wait for a slot."""
+    def grade_request(
+        self, data: bytes, request: Request, has_backlog: Callable[[], bool] | None = None
+    ) -> Report:
+        """Private. With `has_backlog`, raises MadeWay if the file is slow while others wait, there or here."""
         try:
             self.check_device(request.problem)
             source = read_source(data, request.problem.spec.limits.source_kib)
@@ -123,7 +125,7 @@ class Grader:
             return self._report(request, [rejection.finding])
 
         def must_make_way() -> bool:
-            return makes_way and self._stations.has_waiters
+            return has_backlog is not None and (self._stations.has_waiters or has_backlog())
 
         station = None
         for tries_left in reversed(range(_TRIES)):

@@ -88,7 +88,10 @@ class DockerLauncher:
             "volumes": [
                 f"{mount}:ro" if ":" in mount else f"{mount}:{mount}:ro" for mount in settings.docker_mounts
             ],
-            "labels": {LABEL: plan.role},
+            "labels": {
+                LABEL: plan.role,
+                **dict(label.partition("=")[::2] for label in settings.docker_labels),
+            },
             "user": _NOBODY,
             "working_dir": "/",
             "network_mode": "none",
@@ -108,6 +111,16 @@ class DockerLauncher:
             "auto_remove": True,
             **gpu_options,
         }
+
+    def labelled(self, label: str) -> dict[str, dict[str, str]]:
+        """The labels of each container, running or not, that has this one: NAME=VALUE."""
+        with docker_errors("list containers"):
+            found = self._client.api.containers(all=True, filters={"label": [LABEL, label]})
+        return {container["Id"]: container["Labels"] for container in found}
+
+    def remove(self, container_id: str) -> None:
+        with contextlib.suppress(DockerException, requests.RequestException):  # it may have removed itself
+            self._client.api.remove_container(container_id, force=True)
 
     def launch(self, plan: SlotPlan) -> Connection:
         with docker_errors("start a sandbox"):

@@ -22,6 +22,13 @@ class Gpu:
     def free_bytes(self) -> int:
         return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(self.index)).free)
 
+    def answers(self) -> bool:
+        try:
+            self.free_bytes()
+        except pynvml.NVMLError:
+            return False
+        return True
+
     def busy_percent(self) -> int:
         """Over the driver's last sample, of up to a second."""
         return int(pynvml.nvmlDeviceGetUtilizationRates(pynvml.nvmlDeviceGetHandleByIndex(self.index)).gpu)

@@ -1,52 +1,105 @@
-"""Opens the database, and brings it up to date."""
+"""Opens the database, SQLite or PostgreSQL, and brings it up to date."""
 
 import contextlib
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
+from typing import Self
 
 from alembic import command
 from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError, TimeoutError
 from sqlalchemy.orm import Session
 
-from warpgrade.errors import UsageError
+from warpgrade.errors import UnavailableError, UsageError
+from warpgrade.settings import Settings
+from warpgrade.store.signals import Signals
+from warpgrade.store.tables import Secret, UtcTime, now
 
 FILE_NAME = "warpgrade.sqlite3"
+# What an outage or a full disk raises. Trying again later is safe.
+OUTAGES = (OperationalError, TimeoutError)
+
 _BUSY_SECONDS = 30
 _CACHE_KIB = 128  # for each connection; the system caches the file anyway
+_MIGRATION_LOCK = 0x77677264
+_POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    # A machine that vanishes must not hold its locks, nor hang its peer.
+    "options": "-c timezone=UTC -c idle_in_transaction_session_timeout=120s",
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+
+
+def sqlite_url(path: Path) -> URL:
+    return URL.create("sqlite", database=str(path.absolute()))
+
+
+def cause_of(error: Exception) -> str:
+    """Without the statement and its values, which may be a student's work."""
+    return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+
+
+def _postgres_url(text: str) -> URL:
+    with contextlib.suppress(ArgumentError, ValueError):
+        if (url := make_url(text)).get_backend_name() in ("postgresql", "postgres"):
+            return url.set(drivername="postgresql+psycopg")
+    raise UsageError("WARPGRADE_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE.")
 
 
 class Database:
-    def __init__(self, folder: Path) -> None:
-        url = URL.create("sqlite", database=str(folder / FILE_NAME))
-        self.engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1)
-        event.listen(self.engine, "connect", _configure)
-        event.listen(self.engine, "begin", _begin)
+    def __init__(self, url: URL, revision: str | None = "head") -> None:
+        """With no revision, the tables are left as they are."""
+        self.url, self.is_sqlite = url, url.get_backend_name() == "sqlite"
+        self.name = str(url.database) if self.is_sqlite else f"the database {url.database}"
+        self.engine = _sqlite_engine(url) if self.is_sqlite else _postgres_engine(url)
+        self.signals = Signals(self.engine)
         self._writer = self.engine.execution_options(writes=True)
         # SQLite makes a second writer sleep and retry; a lock hands over at once.
-        self._writing = threading.Lock()
+        self._writing = threading.Lock() if self.is_sqlite else contextlib.nullcontext()
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._migrate()
-        except OSError as error:
-            raise UsageError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
-        except DatabaseError as error:
-            raise UsageError(f"Cannot open {folder / FILE_NAME}: {error.orig}.") from None
-        except CommandError:
-            raise UsageError(
-                f"{folder / FILE_NAME} was written by a newer warpgrade; upgrade this one."
-            ) from None
+            self.revision = self._migrate(revision)
+        except DBAPIError as error:
+            self.close()
+            kind = UsageError if self.is_sqlite else UnavailableError
+            raise kind(f"Cannot open {self.name}: {cause_of(error)}.") from None
 
-    def _migrate(self) -> None:
+    @classmethod
+    def of(cls, settings: Settings, revision: str | None = "head") -> Self:
+        if settings.database_url:
+            return cls(_postgres_url(settings.database_url.get_secret_value()), revision)
+        try:
+            settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot use {settings.data} as the data folder: {error.strerror}.") from None
+        return cls(sqlite_url(settings.data / FILE_NAME), revision)
+
+    def _migrate(self, wanted: str | None) -> str | None:
         config = Config()
         config.set_main_option("script_location", "warpgrade.store:migrations")
+        known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+        wanted = known[0] if wanted == "head" else wanted
+        with self.engine.connect() as connection:
+            found = MigrationContext.configure(connection).get_current_revision()
+        if found is not None and found not in known:
+            raise UsageError(f"{self.name} was written by a newer warpgrade; upgrade this one.")
+        if wanted in (None, found):
+            return found
         with self._writer.begin() as connection:
+            if not self.is_sqlite:  # of several processes that start at once, one migrates
+                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            command.upgrade(config, str(wanted))
+        return wanted
 
     def reading(self) -> Session:
         return Session(self.engine, expire_on_commit=False)
@@ -55,14 +108,53 @@ class Database:
     def writing(self) -> Iterator[Session]:
         with self._writing, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
+        self.signals.after_commit(session)
+
+    def clock(self, session: Session) -> datetime:
+        """One clock for all machines, whose own may differ."""
+        return now() if self.is_sqlite else session.scalars(select(func.clock_timestamp(type_=UtcTime))).one()
+
+    def secret(self, name: str) -> str:
+        with self.reading() as session:
+            return session.get_one(Secret, name).value
 
     def close(self) -> None:
+        self.signals.close()
         self.engine.dispose()
+
+
+def _postgres_engine(url: URL) -> Engine:
+    return create_engine(
+        url,
+        connect_args={name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query},
+        pool_size=8,
+        max_overflow=4,
+        pool_timeout=10,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1, hide_parameters=True
+    )
+    event.listen(engine, "connect", _configure)
+    event.listen(engine, "begin", _begin)
+    return engine
 
 
 def _configure(connection: sqlite3.Connection, record: object) -> None:
     connection.isolation_level = None  # transactions begin in `_begin`
-    connection.execute("PRAGMA journal_mode = WAL")
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:  # on a new file, this does not wait for another process
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
 

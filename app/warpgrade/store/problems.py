@@ -1,41 +1,54 @@
 """Problem versions, and which one is current for each slug."""
 
-from sqlalchemy import select
+import contextlib
 
-from warpgrade.errors import NotFoundError
-from warpgrade.problems.folder import Problem
+from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
 from warpgrade.store.database import Database
 from warpgrade.store.tables import CurrentProblem, ProblemVersion
 
+_KEPT_VERSIONS = 256
 
-class Problems:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._versions: dict[str, Problem] = {}
 
-    def publish(self, problem: Problem) -> None:
-        with self._database.writing() as session:
-            if session.get(ProblemVersion, problem.version) is None:
-                session.add(ProblemVersion(id=problem.version, slug=problem.slug, files=problem.files))
-                session.flush()
-            session.merge(CurrentProblem(slug=problem.slug, version_id=problem.version))
+def publish(session: Session, problem: Problem, *, bundled: bool = False) -> None:
+    """An instructor's new problem is hidden from students until it is assigned or opened for practice."""
+    current = session.get(CurrentProblem, problem.slug, with_for_update=True)
+    if bundled and current and not current.bundled:  # the instructor's own has taken its name
+        return
+    if session.get(ProblemVersion, problem.version) is None:
+        session.add(ProblemVersion(id=problem.version, slug=problem.slug, files=problem.files))
+        session.flush()
+    if current:
+        current.version_id, current.bundled = problem.version, bundled
+    else:
+        session.add(
+            CurrentProblem(slug=problem.slug, version_id=problem.version, bundled=bundled, practice=bundled)
+        )
 
-    def version(self, version_id: str) -> Problem:
-        if version_id not in self._versions:
-            with self._database.reading() as session:
-                row = session.get_one(ProblemVersion, version_id)
-            self._versions[version_id] = Problem.from_files(row.slug, row.files)
-        return self._versions[version_id]
 
-    def _current_versions(self) -> dict[str, str]:
-        with self._database.reading() as session:
-            rows = session.scalars(select(CurrentProblem).order_by(CurrentProblem.slug))
-            return {row.slug: row.version_id for row in rows}
+def publish_bundled(database: Database) -> None:
+    with database.reading() as session:
+        stored = {row.slug: row for row in session.scalars(select(CurrentProblem))}
+    for problem in map(find_problem, bundled_slugs()):
+        if (row := stored.get(problem.slug)) is None or (row.bundled and row.version_id != problem.version):
+            # Another process may be starting too.
+            with contextlib.suppress(IntegrityError), database.writing() as session:
+                publish(session, problem, bundled=True)
 
-    def all(self) -> list[Problem]:
-        return [self.version(version_id) for version_id in self._current_versions().values()]
 
-    def current(self, slug: str) -> Problem:
-        if slug not in (versions := self._current_versions()):
-            raise NotFoundError(f"There is no such problem. The problems are: {', '.join(versions)}.")
-        return self.version(versions[slug])
+class Versions:
+    """A version never changes, so it is read once."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Problem] = {}
+
+    def get(self, session: Session, version_id: str) -> Problem:
+        if (problem := self._known.get(version_id)) is None:
+            if len(self._known) >= _KEPT_VERSIONS:
+                self._known = {}
+            row = session.get_one(ProblemVersion, version_id)
+            problem = self._known[version_id] = Problem.from_files(row.slug, row.files)
+        return problem

@@ -3,8 +3,12 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, MetaData, TypeDecorator
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, MetaData, TypeDecorator, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -12,6 +16,9 @@ class UtcTime(TypeDecorator[datetime]):
 
     impl = DateTime(timezone=True)
     cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
@@ -26,8 +33,18 @@ class Row(DeclarativeBase):
             "ix": "ix_%(table_name)s_%(column_0_name)s",
         }
     )
+    type_annotation_map = {datetime: UtcTime}  # noqa: RUF012
 
-    created_at: Mapped[datetime] = mapped_column(UtcTime, default=lambda: datetime.now(UTC), sort_order=1)
+    created_at: Mapped[datetime] = mapped_column(default=now, sort_order=1)
+
+
+class Secret(Row):
+    """Random values that all of a deployment's processes share."""
+
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]
 
 
 class User(Row):
@@ -35,19 +52,56 @@ class User(Row):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
+    folded_name: Mapped[str] = mapped_column(index=True, server_default="")
     role: Mapped[str]
+    active: Mapped[bool] = mapped_column(default=True, server_default=text("true"))
+    password_hash: Mapped[str | None]
+    oidc_subject: Mapped[str | None] = mapped_column(unique=True, index=True)
+    display_name: Mapped[str | None]
+    email: Mapped[str | None]
+    section: Mapped[str | None]
+    canvas_id: Mapped[str | None]
+    sis_id: Mapped[str | None]
+    sis_login: Mapped[str | None]
+    shows_name: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
+
+    @property
+    def has_joined(self) -> bool:
+        return bool(self.password_hash or self.oidc_subject)
 
     @property
     def is_staff(self) -> bool:
         return self.role in ("ta", "instructor")
 
+    @property
+    def is_instructor(self) -> bool:
+        return self.role == "instructor"
+
 
 class Token(Row):
+    """An API token, a browser's session, or an invitation or reset link."""
+
     __tablename__ = "tokens"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
     sha256: Mapped[str] = mapped_column(unique=True)
+    kind: Mapped[str] = mapped_column(server_default="api")
+    label: Mapped[str] = mapped_column(default="", server_default="")
+    expires_at: Mapped[datetime | None]
+    per_minute: Mapped[int | None]
+    max_queued: Mapped[int | None]
+    priority: Mapped[str | None]
+
+
+class SignInAttempt(Row):
+    """Written before a password is checked, and deleted if it was right."""
+
+    __tablename__ = "sign_in_attempts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    address: Mapped[str] = mapped_column(index=True)
+    name_sha256: Mapped[str] = mapped_column(index=True)  # people type passwords there by mistake
 
 
 class ProblemVersion(Row):
@@ -65,11 +119,45 @@ class CurrentProblem(Row):
 
     slug: Mapped[str] = mapped_column(primary_key=True)
     version_id: Mapped[str] = mapped_column(ForeignKey("problem_versions.id"))
+    bundled: Mapped[bool] = mapped_column(server_default=text("true"))
+    practice: Mapped[bool] = mapped_column(server_default=text("true"))
+    released: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
+    leaderboard: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
+
+
+class Draft(Row):
+    """A problem's files, on their way through the check."""
+
+    __tablename__ = "drafts"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    slug: Mapped[str]
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    files: Mapped[dict[str, str]] = mapped_column(JSON, deferred=True)
+    publishes: Mapped[bool]  # as soon as the check has passed
+    status: Mapped[str]
+    progress: Mapped[str] = mapped_column(default="")
+    check: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    version_id: Mapped[str | None] = mapped_column(ForeignKey("problem_versions.id"))
+
+
+class Assignment(Row):
+    __tablename__ = "assignments"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    slug: Mapped[str] = mapped_column(unique=True)
+    terms: Mapped[dict[str, Any]] = mapped_column(JSON)
 
 
 class Submission(Row):
     __tablename__ = "submissions"
-    __table_args__ = (Index(None, "user_id", "number"), Index(None, "problem", "number"))
+    __table_args__ = (
+        Index(None, "user_id", "number"),
+        Index(None, "problem", "number"),
+        Index(None, "assignment_id", "number"),
+        Index(None, "idempotency_key", "user_id", unique=True),
+        Index("ix_submissions_recent", "user_id", "created_at"),
+    )
 
     number: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
@@ -80,18 +168,32 @@ class Submission(Row):
     seed: Mapped[int] = mapped_column(BigInteger)
     status: Mapped[str] = mapped_column(index=True)
     source: Mapped[bytes] = mapped_column(deferred=True)  # as it was sent
+    file_name: Mapped[str | None]
+    assignment_id: Mapped[int | None]
+    allowance: Mapped[int | None]  # the token whose own limits it counts against
+    idempotency_key: Mapped[str | None]
 
 
-class Grade(Row):
+class Outcome:
+    """A report, and what of it scores and lists need."""
+
+    problem_version_id: Mapped[str] = mapped_column(ForeignKey("problem_versions.id"))
+    verdict: Mapped[str]
+    mistake: Mapped[str | None]
+    share_groups: Mapped[float | None]
+    share_example: Mapped[float | None]
+    device: Mapped[str | None]
+    speed: Mapped[float | None]  # the reference's time ÷ the submission's
+    report: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True, sort_order=2)
+
+
+class Grade(Outcome, Row):
     """A submission may have several. The latest counts."""
 
     __tablename__ = "grades"
 
     id: Mapped[int] = mapped_column(primary_key=True)
     submission_number: Mapped[int] = mapped_column(ForeignKey("submissions.number"), index=True)
-    problem_version_id: Mapped[str] = mapped_column(ForeignKey("problem_versions.id"))
-    verdict: Mapped[str]
-    report: Mapped[dict[str, Any]] = mapped_column(JSON)
 
 
 class Event(Row):
@@ -101,3 +203,79 @@ class Event(Row):
     number: Mapped[int] = mapped_column(primary_key=True)
     kind: Mapped[str]
     data: Mapped[dict[str, Any]] = mapped_column(JSON)
+
+
+class Adjustment(Row):
+    """The log of extensions, overrides and returned attempts. Never changed: a later entry outranks an earlier."""
+
+    __tablename__ = "adjustments"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    assignment_id: Mapped[int] = mapped_column(ForeignKey("assignments.id"), index=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    kind: Mapped[str]
+    reason: Mapped[str]
+    due_at: Mapped[datetime | None]
+    extra_attempts: Mapped[int | None]
+    problem: Mapped[str | None]
+    score: Mapped[float | None]
+    submission_id: Mapped[str | None]
+
+
+class Rejudge(Row):
+    __tablename__ = "rejudges"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    problem: Mapped[str] = mapped_column(ForeignKey("problems.slug"))
+    problem_version_id: Mapped[str] = mapped_column(ForeignKey("problem_versions.id"))
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    total: Mapped[int]
+    applied_at: Mapped[datetime | None]
+
+
+class Regrade(Outcome, Row):
+    """What a rejudge found. It counts only once it is copied to the grades."""
+
+    __tablename__ = "regrades"
+
+    rejudge_id: Mapped[str] = mapped_column(ForeignKey("rejudges.id"), primary_key=True)
+    submission_number: Mapped[int] = mapped_column(ForeignKey("submissions.number"), primary_key=True)
+    earlier_grade_id: Mapped[int | None] = mapped_column(ForeignKey("grades.id"))  # set when it is applied
+
+
+class Job(Row):
+    """Work that is not finished. Its row is deleted in the transaction that stores its result."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "kind", "user_id"), Index(None, "priority", "id"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[str]  # sample, full, profile, rejudge or check
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    submission_number: Mapped[int | None] = mapped_column(ForeignKey("submissions.number"), index=True)
+    rejudge_id: Mapped[str | None] = mapped_column(ForeignKey("rejudges.id"))
+    draft_id: Mapped[str | None] = mapped_column(ForeignKey("drafts.id"))
+    priority: Mapped[int]
+    needs_gpu: Mapped[bool] = mapped_column(default=False)
+    is_slow: Mapped[bool] = mapped_column(default=False)
+    tries: Mapped[int] = mapped_column(default=0)  # begun, and never finished
+    workflow_id: Mapped[str | None] = mapped_column(index=True)  # None until DBOS has it
+    worker_id: Mapped[str | None] = mapped_column(index=True)
+
+
+class Worker(Row):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    process_space: Mapped[str]  # the same for processes that can see each other's ids
+    pid: Mapped[int]
+    state: Mapped[str]  # starting, ready, failed or draining
+    detail: Mapped[str] = mapped_column(default="")
+    device: Mapped[str] = mapped_column(default="")
+    has_gpu: Mapped[bool] = mapped_column(default=False)
+    sandbox: Mapped[str] = mapped_column(default="")
+    slots: Mapped[int] = mapped_column(default=0)
+    seen_at: Mapped[datetime]
+    tested_at: Mapped[datetime | None]

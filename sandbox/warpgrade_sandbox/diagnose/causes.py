@@ -20,10 +20,15 @@ _OPERATIONS = {
 }
 
 
+def _multiplies_inputs(kernel: Evidence) -> bool:
+    """Then programs own tiles of the output and share the inputs, so none walks an input's rows."""
+    return len(kernel.loads) > 1 and bool(kernel.find("dot"))
+
+
 def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
     """The grid or the block is to blame if what was written is exactly what they span."""
     unwritten, programs = wrong.unwritten, kernel.programs
-    if len(kernel.stored_tile) == 2 and kernel.find("dot") and unwritten.dim() >= 2:
+    if len(kernel.stored_tile) == 2 and _multiplies_inputs(kernel) and unwritten.dim() >= 2:
         return _too_few_tiles(wrong, kernel)
     if unwritten.dim() not in (1, 2):
         return None
@@ -76,7 +81,7 @@ def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark |
     steps, apart, is_matrix = pattern.lane_steps, None, len(layout.shape) == 2
     if not set(steps) <= set(layout.strides) or len(set(steps)) < len(steps):
         apart = f"lanes {' and '.join(map('{:,}'.format, steps))}"
-    elif pattern.program_step is not None and is_matrix and not kernel.find("dot"):  # tiles share operands
+    elif pattern.program_step is not None and is_matrix and not _multiplies_inputs(kernel):
         axis = 0 if steps[-1] == column else 1
         spans = math.ceil(layout.shape[0] / math.prod(kernel.tile[:-1]))
         walks_rows = pattern.programs == spans or (

@@ -1,0 +1,107 @@
+"""What many routes take or give: the service, the caller, a page, a download."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Path, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from warpgrade.api.upload import read_upload
+from warpgrade.errors import NotSignedInError
+from warpgrade.service.credentials import Caller
+from warpgrade.service.facade import Service
+from warpgrade.service.models import MAX_ID
+from warpgrade.store.tables import User
+
+T = TypeVar("T")
+
+PREFIX = "/api/v1"
+MAX_WAIT_SECONDS = 300
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+TheService = Annotated[Service, Depends(_service)]
+Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def signed_in(request: Request, service: TheService, credentials: Credentials) -> Caller:
+    if credentials is None:
+        raise NotSignedInError("Send the header `Authorization: Bearer TOKEN`.")
+    if (caller := service.credentials.identify(credentials.credentials, "api")) is None:
+        raise NotSignedInError("The token is not known here. It may have expired, or been revoked.")
+    request.state.user_id = caller.user.id
+    return caller
+
+
+TheCaller = Annotated[Caller, Depends(signed_in)]
+
+
+async def _viewer(caller: TheCaller) -> User:
+    return caller.user
+
+
+async def _upload(request: Request, caller: TheCaller) -> bytes:
+    """Read only for somebody who is signed in."""
+    return (await read_upload(request))[0]
+
+
+async def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+Viewer = Annotated[User, Depends(_viewer)]
+Upload = Annotated[bytes, Depends(_upload)]
+Address = Annotated[str, Depends(_address)]
+Id = Annotated[int, Path(ge=1, le=MAX_ID)]
+Cursor = Annotated[int, Query(ge=0, le=MAX_ID, description="From the `Link` header of the previous page.")]
+Limit = Annotated[int, Query(ge=1, le=200)]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        allow_inf_nan=False,
+        description=f"Seconds to wait for the grade; {MAX_WAIT_SECONDS} at most count.",
+    ),
+]
+
+
+class Pager:
+    def __init__(self, request: Request, response: Response, limit: Limit = 50) -> None:
+        self._request, self._response, self._limit = request, response, limit
+        self.to_fetch = limit + 1  # the one over tells that there is another page
+
+    def page(self, found: list[T], parameter: str, cursor: Callable[[T], object]) -> list[T]:
+        if len(found) > self._limit:
+            following = self._request.url.include_query_params(**{parameter: cursor(found[self._limit - 1])})
+            self._response.headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
+        return found[: self._limit]
+
+
+Paged = Annotated[Pager, Depends()]
+
+_MEDIA_TYPES = {"zip": "application/zip", "csv": "text/csv; charset=utf-8", "py": "application/octet-stream"}
+
+
+def downloads(kind: str) -> dict[str, Any]:
+    """A route's options, for one that answers with `download`."""
+    return {
+        "response_class": Response,
+        "responses": {200: {"content": {_MEDIA_TYPES[kind].partition(";")[0]: {}}}},
+    }
+
+
+def download(data: bytes, stem: str, kind: str) -> Response:
+    name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', stem)}.{kind}"
+    return Response(
+        data, media_type=_MEDIA_TYPES[kind], headers={"Content-Disposition": f'attachment; filename="{name}"'}
+    )
+
+
+def site_url(request: Request) -> str:
+    service: Service = request.app.state.service
+    return (service.settings.public_url or str(request.base_url)).rstrip("/")

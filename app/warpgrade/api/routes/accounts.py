@@ -1,0 +1,151 @@
+"""Users, their tokens and their links."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import BaseModel
+
+from warpgrade.api.parameters import (
+    PREFIX,
+    Address,
+    Cursor,
+    Id,
+    Paged,
+    TheCaller,
+    TheService,
+    Upload,
+    Viewer,
+    site_url,
+)
+from warpgrade.api.upload import OPENAPI_BODY
+from warpgrade.service.accounts import NewUser, UserChanges, UserView
+from warpgrade.service.credentials import IssuedToken, Link, NewToken, TokenView
+from warpgrade.service.models import MAX_ID, Asked, Line
+from warpgrade.service.roster import RosterImport
+
+router = APIRouter(prefix=PREFIX, tags=["accounts"])
+
+
+class SignIn(Asked):
+    name: Line
+    password: str
+    label: Line = ""
+
+
+class Join(Asked):
+    link: str
+    password: str
+    label: Line = ""
+
+
+class NewPassword(Asked):
+    old: str
+    new: str
+
+
+class Preferences(Asked):
+    shows_name: bool
+
+
+class LinkView(BaseModel):
+    user: str
+    email: str | None
+    url: str
+    expires_at: datetime
+
+    @classmethod
+    def of(cls, request: Request, link: Link) -> "LinkView":
+        return cls(
+            user=link.user, email=link.email, url=site_url(request) + link.path, expires_at=link.expires_at
+        )
+
+
+@router.post("/sign-in", status_code=201)
+def sign_in(service: TheService, address: Address, asked: SignIn) -> IssuedToken:
+    """Trades a name and a password for a token."""
+    return service.credentials.grant(
+        service.passwords.check(asked.name, asked.password, address), asked.label
+    )
+
+
+@router.post("/join", status_code=201)
+def join(service: TheService, asked: Join) -> IssuedToken:
+    """Uses up an invitation or reset link, sets the password, and answers with a token."""
+    user = service.passwords.redeem(asked.link.rpartition("/")[2], asked.password)
+    return service.credentials.grant(user, asked.label)
+
+
+@router.get("/me")
+def get_me(viewer: Viewer) -> UserView:
+    return UserView.model_validate(viewer)
+
+
+@router.patch("/me")
+def change_me(service: TheService, viewer: Viewer, asked: Preferences) -> UserView:
+    return service.accounts.show_name(viewer, asked.shows_name)
+
+
+@router.put("/me/password", status_code=204)
+def change_password(service: TheService, caller: TheCaller, address: Address, asked: NewPassword) -> None:
+    service.passwords.change(caller, asked.old, asked.new, address)
+
+
+@router.get("/tokens")
+def list_tokens(
+    service: TheService, viewer: Viewer, user_id: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None
+) -> list[TokenView]:
+    return service.credentials.tokens(viewer, user_id)
+
+
+@router.post("/tokens", status_code=201)
+def create_token(service: TheService, caller: TheCaller, asked: NewToken) -> IssuedToken:
+    """Only an instructor may give it limits or a priority, or make it for somebody else."""
+    return service.credentials.create(caller, asked)
+
+
+@router.delete("/tokens/current", status_code=204)
+def sign_out(service: TheService, caller: TheCaller) -> None:
+    service.credentials.revoke(caller.user, caller.token.id)
+
+
+@router.delete("/tokens/{token_id}", status_code=204)
+def revoke_token(service: TheService, viewer: Viewer, token_id: Id) -> None:
+    service.credentials.revoke(viewer, token_id)
+
+
+@router.get("/users")
+def list_users(
+    service: TheService, viewer: Viewer, pager: Paged, search: str | None = None, after: Cursor = 0
+) -> list[UserView]:
+    return pager.page(
+        service.accounts.page(viewer, search, after, pager.to_fetch), "after", lambda last: last.id
+    )
+
+
+@router.post("/users", status_code=201)
+def create_user(service: TheService, viewer: Viewer, asked: NewUser) -> UserView:
+    return service.accounts.create(viewer, asked)
+
+
+@router.patch("/users/{user_id}")
+def change_user(service: TheService, viewer: Viewer, user_id: Id, asked: UserChanges) -> UserView:
+    """Switching an account off revokes its tokens, and keeps its work."""
+    return service.accounts.change(viewer, user_id, asked)
+
+
+@router.post("/users/{user_id}/link", status_code=201)
+def make_link(service: TheService, viewer: Viewer, request: Request, user_id: Id) -> LinkView:
+    """An invitation, or a way to reset a password. It replaces the user's earlier link."""
+    return LinkView.of(request, service.credentials.link(viewer, user_id))
+
+
+@router.post("/roster", openapi_extra=OPENAPI_BODY)
+def import_roster(service: TheService, viewer: Viewer, data: Upload) -> RosterImport:
+    return service.roster.load(viewer, data)
+
+
+@router.post("/roster/invitations", status_code=201)
+def invite_roster(service: TheService, viewer: Viewer, request: Request) -> list[LinkView]:
+    """For up to 1,000 students who have neither joined nor a live link."""
+    return [LinkView.of(request, link) for link in service.roster.invite(viewer)]

@@ -1,0 +1,148 @@
+"""Assignments, adjustments, the gradebook, and what staff learn of the class."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel
+
+from warpgrade.api.parameters import (
+    PREFIX,
+    Cursor,
+    Limit,
+    Paged,
+    TheService,
+    Upload,
+    Viewer,
+    download,
+    downloads,
+)
+from warpgrade.api.upload import OPENAPI_BODY
+from warpgrade.queue.fleet import QueueStatus
+from warpgrade.service.adjustments import AdjustmentView, Extension, Override, Return
+from warpgrade.service.assignments import AssignmentView
+from warpgrade.service.gradebook import GradebookRow
+from warpgrade.service.insights import CommonMistake, StuckStudent
+from warpgrade.service.models import Slug
+from warpgrade.service.roles import require_staff
+from warpgrade.service.terms import Terms
+
+router = APIRouter(prefix=PREFIX, tags=["course"])
+
+
+class Worksheet(BaseModel):
+    csv: str
+    unmatched: list[str]
+
+
+@router.get("/assignments")
+def list_assignments(service: TheService, viewer: Viewer) -> list[AssignmentView]:
+    return service.assignments.all(viewer)
+
+
+@router.get("/assignments/{slug}")
+def get_assignment(service: TheService, viewer: Viewer, slug: str) -> AssignmentView:
+    return service.assignments.get(viewer, slug)
+
+
+@router.put("/assignments/{slug}")
+def put_assignment(
+    service: TheService, viewer: Viewer, slug: Annotated[Slug, Path()], terms: Terms
+) -> AssignmentView:
+    return service.assignments.put(viewer, slug, terms)
+
+
+@router.delete("/assignments/{slug}", status_code=204)
+def delete_assignment(service: TheService, viewer: Viewer, slug: str) -> None:
+    service.assignments.delete(viewer, slug)
+
+
+@router.post("/assignments/{slug}/extensions", status_code=201)
+def extend(service: TheService, viewer: Viewer, slug: str, asked: Extension) -> AdjustmentView:
+    return service.adjustments.extend(viewer, slug, asked)
+
+
+@router.post("/assignments/{slug}/overrides", status_code=201)
+def override(service: TheService, viewer: Viewer, slug: str, asked: Override) -> AdjustmentView:
+    return service.adjustments.override(viewer, slug, asked)
+
+
+@router.post("/submissions/{submission_id}/return", status_code=201)
+def return_attempt(service: TheService, viewer: Viewer, submission_id: str, asked: Return) -> AdjustmentView:
+    return service.adjustments.return_attempt(viewer, submission_id, asked)
+
+
+@router.get("/assignments/{slug}/adjustments")
+def list_adjustments(
+    service: TheService, viewer: Viewer, pager: Paged, slug: str, before: Cursor = 0
+) -> list[AdjustmentView]:
+    return pager.page(
+        service.adjustments.page(viewer, slug, before, pager.to_fetch), "before", lambda last: last.id
+    )
+
+
+@router.post("/assignments/{slug}/moodle-worksheet", openapi_extra=OPENAPI_BODY)
+def fill_worksheet(service: TheService, viewer: Viewer, slug: str, worksheet: Upload) -> Worksheet:
+    """Takes the grading worksheet as Moodle gives it, and fills in the grades and feedback."""
+    filled, unmatched = service.gradebook.fill_worksheet(viewer, slug, worksheet)
+    return Worksheet(csv=filled.decode(), unmatched=unmatched)
+
+
+@router.get("/gradebook")
+def get_gradebook(
+    service: TheService, viewer: Viewer, pager: Paged, assignment: str | None = None, after: Cursor = 0
+) -> list[GradebookRow]:
+    found = service.gradebook.page(viewer, assignment, after, pager.to_fetch)
+    return pager.page(found, "after", lambda last: last.user_id)
+
+
+@router.get("/gradebook/export", **downloads("csv"))
+def export_gradebook(
+    service: TheService,
+    viewer: Viewer,
+    assignment: str | None = None,
+    form: Annotated[Literal["csv", "canvas"], Query(alias="format")] = "csv",
+) -> Response:
+    return download(
+        service.gradebook.export(viewer, assignment, form), f"grades-{assignment or 'all'}", "csv"
+    )
+
+
+@router.get("/class/mistakes")
+def list_mistakes(
+    service: TheService,
+    viewer: Viewer,
+    problem: str | None = None,
+    assignment: str | None = None,
+    limit: Limit = 50,
+) -> list[CommonMistake]:
+    return service.insights.mistakes(viewer, problem, assignment, limit)
+
+
+@router.get("/class/stuck")
+def list_stuck(
+    service: TheService,
+    viewer: Viewer,
+    problem: str | None = None,
+    assignment: str | None = None,
+    limit: Limit = 50,
+) -> list[StuckStudent]:
+    return service.insights.stuck(viewer, problem, assignment, limit)
+
+
+@router.get("/class/sources", **downloads("zip"))
+def get_sources(
+    service: TheService,
+    viewer: Viewer,
+    problem: str | None = None,
+    assignment: str | None = None,
+    latest: bool = False,
+) -> Response:
+    return download(
+        service.insights.sources(viewer, problem, assignment, latest_only=latest), "sources", "zip"
+    )
+
+
+@router.get("/queue")
+def get_queue(service: TheService, viewer: Viewer) -> QueueStatus:
+    require_staff(viewer)
+    return service.fleet.status()

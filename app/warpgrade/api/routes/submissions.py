@@ -1,0 +1,120 @@
+"""Sending work, and reading its grades."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from warpgrade.api.events import after_waiting, event_stream
+from warpgrade.api.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download, downloads
+from warpgrade.api.upload import OPENAPI_BODY, read_upload
+from warpgrade.grading.grader import MAX_SEED
+from warpgrade.report import GradeMode
+from warpgrade.service.credentials import Caller
+from warpgrade.service.facade import Service
+from warpgrade.service.intake import Entry
+from warpgrade.service.submissions import Filter, GradeView, SubmissionDetail, SubmissionSummary
+
+router = APIRouter(prefix=PREFIX, tags=["submissions"])
+
+_NOT_YET_GRADED: dict[int | str, dict[str, Any]] = {
+    202: {"model": SubmissionDetail, "description": "Stored, and not yet graded"}
+}
+Seed = Annotated[int | None, Query(ge=0, le=MAX_SEED, description="For staff only.")]
+Key = Annotated[
+    str | None,
+    Header(
+        min_length=1,
+        max_length=200,
+        description="A repeat with the same key answers with the first submission.",
+    ),
+]
+
+
+@router.post("/problems/{slug}/submissions", openapi_extra=OPENAPI_BODY, responses=_NOT_YET_GRADED)
+async def submit(
+    service: TheService,
+    caller: TheCaller,
+    request: Request,
+    response: Response,
+    slug: str,
+    mode: GradeMode = "full",
+    wait: Wait = 0,
+    assignment: Annotated[
+        str | None, Query(description="Needed only if two open ones hold the problem.")
+    ] = None,
+    seed: Seed = None,
+    idempotency_key: Key = None,
+) -> SubmissionDetail:
+    source, name = await read_upload(request)
+    return await _accept(
+        service, caller, response, Entry(slug, source, mode, name, assignment, seed, idempotency_key), wait
+    )
+
+
+@router.post("/problems/{slug}/profiles", openapi_extra=OPENAPI_BODY, responses=_NOT_YET_GRADED)
+async def profile(
+    service: TheService,
+    caller: TheCaller,
+    request: Request,
+    response: Response,
+    slug: str,
+    wait: Wait = 0,
+    seed: Seed = None,
+    idempotency_key: Key = None,
+) -> SubmissionDetail:
+    """A submission whose mode is `profile`. It waits behind every grade."""
+    source, name = await read_upload(request)
+    return await _accept(
+        service, caller, response, Entry(slug, source, "profile", name, None, seed, idempotency_key), wait
+    )
+
+
+async def _accept(
+    service: Service, caller: Caller, response: Response, entry: Entry, wait: float
+) -> SubmissionDetail:
+    submission_id = await run_in_threadpool(service.intake.submit, caller, entry)
+    submission = await after_waiting(service, caller.user, submission_id, wait)
+    response.status_code = 200 if submission.status == "done" else 202
+    response.headers["Location"] = f"{PREFIX}/submissions/{submission_id}"
+    return submission
+
+
+@router.get("/submissions")
+def list_submissions(
+    service: TheService,
+    viewer: Viewer,
+    pager: Paged,
+    problem: str | None = None,
+    user: str | None = None,
+    assignment: str | None = None,
+    before: Annotated[str | None, Query(description="The last id of the previous page.")] = None,
+) -> list[SubmissionSummary]:
+    found = service.submissions.page(viewer, Filter(problem, user, assignment, before), pager.to_fetch)
+    return pager.page(found, "before", lambda last: last.id)
+
+
+@router.get("/submissions/{submission_id}")
+async def get_submission(
+    service: TheService, viewer: Viewer, submission_id: str, wait: Wait = 0
+) -> SubmissionDetail:
+    return await after_waiting(service, viewer, submission_id, wait)
+
+
+@router.get("/submissions/{submission_id}/events", response_class=StreamingResponse)
+def stream_events(
+    service: TheService, viewer: Viewer, submission_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0
+) -> StreamingResponse:
+    return event_stream(service, viewer, submission_id, last_event_id)
+
+
+@router.get("/submissions/{submission_id}/source", **downloads("py"))
+def get_source(service: TheService, viewer: Viewer, submission_id: str) -> Response:
+    return download(service.submissions.source(viewer, submission_id), submission_id, "py")
+
+
+@router.get("/submissions/{submission_id}/grades")
+def list_grades(service: TheService, viewer: Viewer, submission_id: str) -> list[GradeView]:
+    """A rejudge adds one. The last counts."""
+    return service.submissions.grades(viewer, submission_id)

@@ -1,0 +1,176 @@
+"""`warpgrade assignment`."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+
+from warpgrade.cli.client import connect, route
+from warpgrade.cli.options import AsJson
+from warpgrade.cli.output import local_time, print_json, print_table, say
+from warpgrade.errors import UsageError
+
+app = typer.Typer(help="Set assignments, and adjust them for one student.", no_args_is_help=True)
+
+Slug = Annotated[str, typer.Argument(help="The assignment's short name.")]
+Student = Annotated[str, typer.Argument(help="The student's login.")]
+Reason = Annotated[str, typer.Option(help="Kept in the log. An override's is shown to the student.")]
+_TIME = "Such as '2030-03-01 23:59', in the assignment's time zone unless it has an offset."
+_NONE = "none"
+
+
+def _item(text: str) -> dict[str, Any]:
+    problem, _, points = text.partition("=")
+    try:
+        numbers = [float(part) for part in points.split("+")] if points else []
+        return {
+            "problem": problem,
+            **dict(zip(("points", "speed_points")[: len(numbers)], numbers, strict=True)),
+        }
+    except ValueError:
+        raise UsageError(
+            f"--problem takes NAME, NAME=POINTS or NAME=POINTS+SPEED_POINTS, not {text!r}."
+        ) from None
+
+
+@app.command("set")
+def set_assignment(
+    slug: Slug,
+    problem: Annotated[
+        list[str] | None, typer.Option(help="NAME[=POINTS[+SPEED_POINTS]], once for each.")
+    ] = None,
+    due: Annotated[str | None, typer.Option(help=_TIME)] = None,
+    title: str | None = None,
+    time_zone: Annotated[str | None, typer.Option(help="Such as Europe/Berlin. UTC by default.")] = None,
+    opens: Annotated[str | None, typer.Option(help="A time, or `none` for at once.")] = None,
+    grace_minutes: Annotated[int | None, typer.Option(help="Work within these is not late.")] = None,
+    late_days: Annotated[int | None, typer.Option(help="For how long late work is taken.")] = None,
+    late_percent_per_day: Annotated[float | None, typer.Option(help="Taken off for each day begun.")] = None,
+    max_attempts: Annotated[str | None, typer.Option(help="At each problem, or `none`.")] = None,
+    counts: Literal["best", "last"] | None = None,
+    credit: Annotated[
+        Literal["all", "groups", "example"] | None, typer.Option(help="What earns points.")
+    ] = None,
+    speed_target: Annotated[
+        float | None, typer.Option(help="The share of the reference's speed that earns all.")
+    ] = None,
+    release: Annotated[
+        Literal["closed", "solved", "never"] | None, typer.Option(help="When answers show.")
+    ] = None,
+    release_at: Annotated[
+        str | None, typer.Option(help="A time at which answers show instead, or `none`.")
+    ] = None,
+) -> None:
+    """Create an assignment, or change the terms that are given."""
+    client = connect()
+    given = {
+        "title": title,
+        "problems": list(map(_item, problem)) if problem else None,
+        "time_zone": time_zone,
+        "opens_at": opens,
+        "due_at": due,
+        "grace_minutes": grace_minutes,
+        "late_days": late_days,
+        "late_percent_per_day": late_percent_per_day,
+        "max_attempts": max_attempts,
+        "counts": counts,
+        "credit": credit,
+        "speed_target": speed_target,
+        "release": release,
+        "release_at": release_at,
+    }
+    earlier = {one["slug"]: one["terms"] for one in client.json("GET", route("assignments"))}
+    if slug not in earlier and not (problem and due):
+        raise UsageError("A new assignment needs --problem and --due.")
+    changes = {name: None if value == _NONE else value for name, value in given.items() if value is not None}
+    saved = client.json("PUT", route("assignments", slug), json=earlier.get(slug, {"title": slug}) | changes)
+    say(f"{slug} is due at {local_time(saved['terms']['due_at'])}, for {saved['mine']['points']:g} points.")
+
+
+@app.command("list")
+def list_assignments(as_json: AsJson = False) -> None:
+    """List the assignments. With --json, all their terms."""
+    found = connect().json("GET", route("assignments"))
+    rows = (
+        (
+            one["slug"],
+            terms["title"],
+            local_time(terms["opens_at"]),
+            local_time(terms["due_at"]),
+            names,
+            one["mine"]["points"],
+        )
+        for one in found
+        for terms in [one["terms"]]
+        for names in [", ".join(item["problem"] for item in terms["problems"])]
+    )
+    headers = ("name", "title", "opens", "due", "problems", "points")
+    print_json(found) if as_json else print_table(headers, rows, "No assignments.")
+
+
+@app.command()
+def delete(slug: Slug) -> None:
+    """Delete an assignment that nobody has submitted to."""
+    connect().send("DELETE", route("assignments", slug))
+    say("Deleted.")
+
+
+@app.command()
+def extend(
+    slug: Slug,
+    student: Student,
+    reason: Reason,
+    due: Annotated[str | None, typer.Option(help=_TIME)] = None,
+    extra_attempts: int = 0,
+) -> None:
+    """Give a student more time or attempts. It replaces their earlier extension."""
+    asked = {"user": student, "due_at": due, "extra_attempts": extra_attempts, "reason": reason}
+    say(_describe(connect().json("POST", route("assignments", slug, "extensions"), json=asked)))
+
+
+@app.command()
+def override(
+    slug: Slug,
+    student: Student,
+    problem: str,
+    score: Annotated[str, typer.Argument(help="A number, or `none` to withdraw an override.")],
+    reason: Reason,
+) -> None:
+    """Set a student's score for one problem. It outlasts later submissions and rejudges."""
+    asked = {
+        "user": student,
+        "problem": problem,
+        "score": None if score == _NONE else score,
+        "reason": reason,
+    }
+    say(_describe(connect().json("POST", route("assignments", slug, "overrides"), json=asked)))
+
+
+@app.command("return")
+def return_attempt(
+    submission_id: Annotated[str, typer.Argument(metavar="SUBMISSION")], reason: Reason
+) -> None:
+    """Give an attempt back. The submission no longer costs one, nor earns a score."""
+    say(
+        _describe(
+            connect().json("POST", route("submissions", submission_id, "return"), json={"reason": reason})
+        )
+    )
+
+
+@app.command()
+def log(slug: Slug, as_json: AsJson = False) -> None:
+    """List the extensions, overrides and returned attempts, with their reasons."""
+    entries = list(connect().every(route("assignments", slug, "adjustments")))
+    rows = ((local_time(one["created_at"]), one["author"], _describe(one), one["reason"]) for one in entries)
+    print_json(entries) if as_json else print_table(("when", "by", "what", "why"), rows, "No adjustments.")
+
+
+def _describe(entry: dict[str, Any]) -> str:
+    if entry["kind"] == "extension":
+        due = local_time(entry["due_at"]) or "as for everyone"
+        return f"{entry['user']}: due {due}, with {entry['extra_attempts']} extra attempts."
+    if entry["kind"] == "override":
+        return f"{entry['user']}: {entry['problem']} " + (
+            "as graded." if entry["score"] is None else f"set to {entry['score']:g}."
+        )
+    return f"{entry['user']}: the attempt {entry['submission_id']} is returned."

@@ -1,0 +1,238 @@
+"""`warpgrade roster`, `gradebook`, `class` and `token`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from warpgrade.cli.client import Client, connect, route
+from warpgrade.cli.options import AsJson, AssignmentFilter
+from warpgrade.cli.output import local_time, print_json, print_table, say, write_output
+from warpgrade.errors import NotFoundError, UsageError
+from warpgrade.grading.grader import read_file
+from warpgrade.platforms.tables import write_table
+
+roster = typer.Typer(help="Manage who is in the course.", no_args_is_help=True)
+gradebook = typer.Typer(help="Show and export the marks.", no_args_is_help=True)
+the_class = typer.Typer(help="See how the class is doing.", no_args_is_help=True)
+tokens = typer.Typer(help="Manage API tokens.", no_args_is_help=True)
+
+Out = Annotated[Path | None, typer.Option(help="Write to this file, not to standard output.")]
+ProblemFilter = Annotated[str | None, typer.Option(help="Only this problem.")]
+Role = Literal["student", "ta", "instructor"]
+
+
+def _list(found: list[dict[str, Any]], columns: tuple[str, ...], as_json: bool, if_empty: str) -> None:
+    rows = ([local_time(one[c]) if c.endswith("_at") else one[c] for c in columns] for one in found)
+    print_json(found) if as_json else print_table([c.replace("_", " ") for c in columns], rows, if_empty)
+
+
+def _user_id(client: Client, name: str) -> int:
+    alike = [
+        one for one in client.every(route("users"), search=name) if one["name"].casefold() == name.casefold()
+    ]
+    if not (found := [one for one in alike if one["name"] == name] or alike):
+        raise NotFoundError(f"There is no user named {name}.")
+    return int(found[0]["id"])
+
+
+@roster.command("import")
+def import_roster(
+    file: Annotated[Path, typer.Argument(help="Canvas's gradebook export, or any CSV.")],
+) -> None:
+    """Add the students of a file, and update those who are known. Nobody is removed."""
+    result = connect().json("POST", route("roster"), files={"file": ("roster.csv", read_file(file))})
+    say(f"{len(result['added'])} added, {len(result['updated'])} updated, {result['unchanged']} unchanged.")
+    if result["missing"]:
+        say(f"Not in the file, and left as they are: {', '.join(result['missing'])}.")
+
+
+@roster.command("list")
+def list_roster(search: str | None = None, as_json: AsJson = False) -> None:
+    """List everyone."""
+    found = list(connect().every(route("users"), search=search))
+    _list(found, ("name", "display_name", "email", "role", "active", "has_joined"), as_json, "Nobody.")
+
+
+@roster.command("add")
+def add_to_roster(
+    name: str, role: Role = "student", display_name: str | None = None, email: str | None = None
+) -> None:
+    """Add one user, and print their invitation link."""
+    client = connect()
+    user = client.json(
+        "POST",
+        route("users"),
+        json={"name": name, "role": role, "display_name": display_name, "email": email},
+    )
+    say(client.json("POST", route("users", user["id"], "link"))["url"])
+
+
+@roster.command("set")
+def set_user(
+    name: str, role: Role | None = None, active: bool | None = None, email: str | None = None
+) -> None:
+    """Change a user's role or email, or switch their account off."""
+    client = connect()
+    user = client.json(
+        "PATCH", route("users", _user_id(client, name)), json={"role": role, "active": active, "email": email}
+    )
+    say(f"{user['name']}: {user['role']}, {'active' if user['active'] else 'switched off'}.")
+
+
+@roster.command()
+def invite(
+    name: Annotated[
+        str | None, typer.Argument(help="Print a new link for this user, as for a lost password.")
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Make a CSV of links, for a mail merge, for the students who have neither joined nor a live link."""
+    client = connect()
+    if name is not None:
+        return say(client.json("POST", route("users", _user_id(client, name), "link"))["url"])
+    if out and (out.exists() or not out.parent.is_dir()):  # links are shown once, so none may be lost
+        raise UsageError(f"--out takes a new file in a folder that exists, not {out}.")
+    rows: list[list[Any]] = [["login", "email", "link", "expires"]]
+    try:
+        while links := client.json("POST", route("roster", "invitations")):
+            rows += [[link["user"], link["email"], link["url"], link["expires_at"]] for link in links]
+    finally:
+        write_output(write_table(rows), out)
+    return None
+
+
+@gradebook.command("show")
+def show_gradebook(assignment: AssignmentFilter = None, as_json: AsJson = False) -> None:
+    """Show each student's score for each assignment. With --json, for each problem too."""
+    found = list(connect().every(route("gradebook"), assignment=assignment))
+    rows = ([one["user"], *(progress["score"] for progress in one["assignments"].values())] for one in found)
+    headers = ["student", *(found[0]["assignments"] if found else ())]
+    print_json(found) if as_json else print_table(headers, rows, "No students.")
+
+
+@gradebook.command()
+def export(
+    form: Annotated[Literal["csv", "canvas", "moodle"], typer.Option("--format")] = "csv",
+    assignment: AssignmentFilter = None,
+    worksheet: Annotated[
+        Path | None, typer.Option(help="For Moodle: the grading worksheet from there.")
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Write the marks as plain CSV, for Canvas's import, or into Moodle's worksheet."""
+    client = connect()
+    if form != "moodle" and not worksheet:
+        params = {"format": form, "assignment": assignment}
+        return write_output(client.send("GET", route("gradebook", "export"), params=params).content, out)
+    if not (assignment and worksheet and form == "moodle"):
+        raise UsageError("--format moodle goes with --assignment and --worksheet.")
+    files = {"file": ("worksheet.csv", read_file(worksheet))}
+    filled = client.json("POST", route("assignments", assignment, "moodle-worksheet"), files=files)
+    for row in filled["unmatched"]:
+        say(f"No student fits {row}.", aside=True)
+    return write_output(filled["csv"].encode(), out)
+
+
+@the_class.command()
+def mistakes(
+    problem: ProblemFilter = None, assignment: AssignmentFilter = None, as_json: AsJson = False
+) -> None:
+    """The mistakes that most students make."""
+    found = connect().json(
+        "GET", route("class", "mistakes"), params={"problem": problem, "assignment": assignment}
+    )
+    _list(found, ("problem", "code", "students", "submissions", "summary"), as_json, "No mistakes yet.")
+
+
+@the_class.command()
+def stuck(
+    problem: ProblemFilter = None, assignment: AssignmentFilter = None, as_json: AsJson = False
+) -> None:
+    """Who has failed a problem three times or more, and not solved it."""
+    params = {"problem": problem, "assignment": assignment, "limit": 200}
+    found = connect().json("GET", route("class", "stuck"), params=params)
+    _list(
+        found,
+        ("user", "problem", "failures", "last_mistake", "last_at", "last_submission"),
+        as_json,
+        "Nobody is stuck.",
+    )
+
+
+@the_class.command()
+def sources(
+    out: Annotated[Path, typer.Option(help="The zip to write.")] = Path("sources.zip"),
+    problem: ProblemFilter = None,
+    assignment: AssignmentFilter = None,
+    latest: Annotated[
+        bool, typer.Option("--latest", help="Only each student's last, for each problem.")
+    ] = False,
+) -> None:
+    """Fetch the full submissions, a folder for each student, for a plagiarism checker."""
+    params = {"problem": problem, "assignment": assignment, "latest": latest}
+    write_output(connect().send("GET", route("class", "sources"), params=params).content, out)
+
+
+@the_class.command()
+def queue(as_json: AsJson = False) -> None:
+    """The state of the queue and its workers."""
+    status = connect().json("GET", route("queue"))
+    if as_json:
+        return print_json(status)
+    say(f"{sum(status['waiting'].values())} waiting, {sum(status['running'].values())} running.")
+    return _list(
+        status["workers"],
+        ("id", "state", "device", "sandbox", "busy", "slots", "detail"),
+        False,
+        "No worker is alive.",
+    )
+
+
+@tokens.command("create")
+def create_token(
+    label: str,
+    days: Annotated[int | None, typer.Option(help="Until it expires.")] = None,
+    user: Annotated[str | None, typer.Option(help="For somebody else; instructors only.")] = None,
+    per_minute: Annotated[int | None, typer.Option(help="Its own rate limit; instructors only.")] = None,
+    max_queued: Annotated[
+        int | None, typer.Option(help="Its own limit on waiting work; instructors only.")
+    ] = None,
+    priority: Annotated[
+        Literal["high", "normal", "low"] | None, typer.Option(help="Instructors only.")
+    ] = None,
+) -> None:
+    """Make a token, and print it."""
+    client = connect()
+    asked = {
+        "label": label,
+        "days": days,
+        "per_minute": per_minute,
+        "max_queued": max_queued,
+        "priority": priority,
+    }
+    say(
+        client.json("POST", route("tokens"), json=asked | {"user_id": user and _user_id(client, user)})[
+            "token"
+        ]
+    )
+
+
+@tokens.command("list")
+def list_tokens(user: str | None = None, as_json: AsJson = False) -> None:
+    """List your tokens, or as an instructor another user's."""
+    client = connect()
+    found = client.json("GET", route("tokens"), params={"user_id": user and _user_id(client, user)})
+    _list(
+        found,
+        ("id", "label", "created_at", "expires_at", "per_minute", "max_queued", "priority"),
+        as_json,
+        "No tokens.",
+    )
+
+
+@tokens.command()
+def revoke(token_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
+    """Revoke a token."""
+    connect().send("DELETE", route("tokens", token_id))
+    say("Revoked.")

@@ -1,0 +1,140 @@
+"""`warpgrade login`, `logout`, `submit` and `status`."""
+
+import contextlib
+import socket
+import uuid
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import typer
+
+from warpgrade.cli.client import Client, connect, login_path, route, save_login, server_url
+from warpgrade.cli.options import AsJson, File, show_and_exit
+from warpgrade.cli.output import local_time, print_json, print_table, say
+from warpgrade.errors import NotSignedInError, UnavailableError
+from warpgrade.grading.grader import DEFAULT_PROBLEM, MAX_SEED, read_file
+from warpgrade.report import Report
+
+app = typer.Typer()
+
+
+@app.command()
+def login(
+    url: Annotated[str, typer.Argument(help="The server's address, or an invitation or reset link.")],
+    token: Annotated[str | None, typer.Option(help="An API token, in place of a name and password.")] = None,
+    name: Annotated[str | None, typer.Option(help="Your name there; asked for if left out.")] = None,
+) -> None:
+    """Sign in to a course's server. With single sign-on, make a token on its Account page."""
+    server, label = server_url(url), f"login on {socket.gethostname()}"[:100]
+    if server.startswith("http://") and urlsplit(server).hostname not in ("localhost", "127.0.0.1", "::1"):
+        say("This address is not HTTPS, so others on the network can read what you send.", aside=True)
+    if token is None and "/join/" in url:
+        password = typer.prompt("Choose a password", hide_input=True, confirmation_prompt=True, err=True)
+        asked = {"link": url.strip(), "password": password, "label": label}
+        token = Client(server).json("POST", route("join"), json=asked)["token"]
+    elif token is None:
+        name = name or typer.prompt("Name", err=True)
+        asked = {
+            "name": name,
+            "password": typer.prompt("Password", hide_input=True, err=True),
+            "label": label,
+        }
+        token = Client(server).json("POST", route("sign-in"), json=asked)["token"]
+    me = Client(server, token).json("GET", route("me"))
+    save_login(server, str(token))
+    say(f"Signed in to {server} as {me['name']} ({me['role']}).")
+
+
+@app.command()
+def logout() -> None:
+    """Revoke this machine's token, and forget it."""
+    with contextlib.suppress(NotSignedInError):
+        connect().send("DELETE", route("tokens", "current"))
+    login_path().unlink(missing_ok=True)
+    say("Signed out.")
+
+
+@app.command()
+def submit(
+    file: File,
+    problem: Annotated[str, typer.Option(help="The problem's name on the server.")] = DEFAULT_PROBLEM,
+    mode: Annotated[
+        Literal["sample", "full"], typer.Option(help="The example alone costs no attempt.")
+    ] = "full",
+    assignment: Annotated[str | None, typer.Option(help="Needed if two open ones hold the problem.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=MAX_SEED, help="For staff only.")] = None,
+    wait: Annotated[bool, typer.Option(help="Follow the grade, or only print the submission's id.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Send a file to the server, and follow its grade. Exits as `grade` does."""
+    data, client = read_file(file), connect()
+    submission = client.json(
+        "POST",
+        route("problems", problem, "submissions"),
+        repeatable=True,
+        params={"mode": mode, "assignment": assignment, "seed": seed},
+        files={"file": (file.name.encode(errors="replace").decode(), data)},
+        headers={"Idempotency-Key": uuid.uuid4().hex},
+    )
+    if not wait:
+        return print_json(submission) if as_json else say(submission["id"])
+    purpose = f"for {submission['assignment']}" if submission["assignment"] else "as practice"
+    say(f"Stored as {submission['id']}, {purpose}.", aside=True)
+    return _follow_and_exit(client, submission["id"], as_json)
+
+
+@app.command()
+def status(
+    submission_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Follow and show this one.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show your marks and latest submissions, or one submission's report."""
+    client = connect()
+    if submission_id:
+        return _follow_and_exit(client, submission_id, as_json)
+    me, assignments = client.json("GET", route("me")), client.json("GET", route("assignments"))
+    latest = client.json("GET", route("submissions"), params={"user": me["name"], "limit": 10})
+    if as_json:
+        return print_json({"assignments": assignments, "submissions": latest})
+    marks = (
+        (
+            one["slug"],
+            local_time(one["mine"]["due_at"]),
+            mark["problem"],
+            mark["score"],
+            mark["points"],
+            mark["attempts_left"],
+        )
+        for one in assignments
+        for mark in one["mine"]["marks"]
+    )
+    print_table(("assignment", "due", "problem", "score", "of", "attempts left"), marks, "No assignments.")
+    rows = (
+        (s["id"], local_time(s["created_at"]), s["problem"], s["mode"], s["verdict"] or s["status"])
+        for s in latest
+    )
+    return print_table(("submission", "sent", "problem", "mode", "result"), rows, "No submissions.")
+
+
+def _follow_and_exit(client: Client, submission_id: str, as_json: bool) -> None:
+    path = route("submissions", submission_id)
+    try:
+        if (submission := client.json("GET", path))["status"] != "done":
+            for kind, data in client.events(submission_id):
+                if kind == "place":
+                    say(f"Waiting: place {data['place']} in the queue.", aside=True)
+                elif kind == "running":
+                    say("Grading.", aside=True)
+                elif kind == "case":
+                    result = "skipped" if data["skipped"] else "ok" if data["passed"] else "failed"
+                    say(f"  {data['name']}: {result}", aside=True)
+            submission = client.json("GET", path)
+    except (UnavailableError, KeyboardInterrupt):
+        say(
+            f"The submission is stored, and will be graded. See it with: warpgrade status {submission_id}",
+            aside=True,
+        )
+        raise
+    show_and_exit(Report.model_validate(submission["report"]), as_json)

@@ -1,0 +1,78 @@
+"""A worker's hold on one job. Each write first checks that the job is still its own, so none can double."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, TypeVar
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from warpgrade.queue.jobs import Queue
+from warpgrade.store.database import OUTAGES, cause_of
+from warpgrade.store.tables import Draft, Job, Submission
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_RETRY_SECONDS = 0.5
+
+
+class Claim:
+    def __init__(
+        self, queue: Queue, workflow_id: str, background: Executor, abandoned: threading.Event
+    ) -> None:
+        self._queue, self._background, self._abandoned = queue, background, abandoned
+        self._job = select(Job).where(Job.workflow_id == workflow_id)
+        self._news: list[tuple[str, dict[str, Any]]] = []
+        self._told = 0
+        self._telling = threading.Lock()
+
+    def read(self) -> Job | None:
+        def attempt() -> Job | None:
+            with self._queue.database.reading() as session:
+                return session.scalar(self._job)
+
+        return self._through_outages(attempt)
+
+    def write(self, change: Callable[[Session, Job], T]) -> T | None:
+        """None if the job is no longer ours."""
+        return self._through_outages(lambda: self._write_once(change))
+
+    def tell(self, kind: str, data: dict[str, Any]) -> None:
+        """Progress is stored in the background, so that a slow database cannot run down a student's clock."""
+        self._news.append((kind, data))
+        self._background.submit(self._store_news)
+
+    def _store_news(self) -> None:
+        if self._told < len(self._news):
+            with contextlib.suppress(*OUTAGES):  # the next write carries them
+                self._write_once(lambda session, job: None)
+
+    def _write_once(self, change: Callable[[Session, Job], T]) -> T | None:
+        with self._telling:
+            news = self._news[self._told :]
+            with self._queue.database.writing() as session:
+                job = session.scalar(self._job.with_for_update())
+                if job and news and job.draft_id:
+                    session.get_one(Draft, job.draft_id).progress = news[-1][1]["text"]
+                elif job and news:
+                    self._queue.add_events(session, session.get_one(Submission, job.submission_number), news)
+                result = change(session, job) if job else None
+            self._told += len(news)
+            return result
+
+    def _through_outages(self, attempt: Callable[[], T]) -> T | None:
+        has_failed = False
+        while not self._abandoned.is_set():
+            try:
+                return attempt()
+            except OUTAGES as error:
+                if not has_failed:
+                    log.warning("A job waits for the database: %s", cause_of(error))
+                has_failed = True
+                time.sleep(_RETRY_SECONDS)
+        return None

@@ -1,0 +1,133 @@
+"""Follows submissions as they wait and run. One poll serves all followers, however many there are."""
+
+import asyncio
+import contextlib
+import threading
+from collections import Counter, defaultdict
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import func, select, tuple_
+from sqlalchemy.orm import Session
+
+from warpgrade.queue.jobs import SUBMITTED
+from warpgrade.store.database import OUTAGES, Database
+from warpgrade.store.tables import Event, Job, Submission
+
+SECONDS = 0.5
+_QUIET_SECONDS = 15
+
+
+def place_of(session: Session, job: Job) -> int:
+    """From 1, among the waiting submissions that need the same kind of worker."""
+    ahead = select(func.count()).where(
+        SUBMITTED,
+        Job.worker_id.is_(None),
+        Job.needs_gpu == job.needs_gpu,
+        Job.is_slow == job.is_slow,
+        tuple_(Job.priority, Job.id) < (job.priority, job.id),
+    )
+    return session.scalars(ahead).one() + 1
+
+
+@dataclass(frozen=True)
+class News:
+    kind: str
+    data: dict[str, Any]
+    number: int | None = None  # only stored events have one
+
+
+@dataclass(eq=False)
+class _Follower:
+    loop: asyncio.AbstractEventLoop
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    has_events: bool = True
+    place: int | None = None
+
+    def wake(self, has_events: bool) -> None:
+        self.has_events |= has_events
+        with contextlib.suppress(RuntimeError):  # its loop has closed
+            self.loop.call_soon_threadsafe(self.woken.set)
+
+
+class Following:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._followers: dict[str, set[_Follower]] = defaultdict(set)
+        self._lock = threading.Lock()
+        self._is_closed = False
+        database.signals.listen(self._on_signal)
+
+    def close(self) -> None:
+        """Ends every `follow`, so that its request can answer before the server stops."""
+        self._is_closed = True
+
+    def _on_signal(self, submission_id: str) -> None:
+        with self._lock:
+            followers = tuple(self._followers.get(submission_id, ()))
+        for follower in followers:
+            follower.wake(has_events=True)
+
+    def poll(self) -> None:
+        with self._lock:
+            followed = {
+                submission_id: tuple(followers) for submission_id, followers in self._followers.items()
+            }
+        places = self._places() if followed and not self._is_closed else {}
+        for submission_id, followers in followed.items():
+            place = places.get(submission_id)
+            for follower in followers:
+                if place is None or place != follower.place:
+                    follower.place = place
+                    follower.wake(has_events=place is None)
+
+    def _places(self) -> dict[str, int]:
+        waiting = (
+            select(Submission.id, Job.needs_gpu, Job.is_slow)
+            .join(Job, Job.submission_number == Submission.number)
+            .where(SUBMITTED, Job.worker_id.is_(None))
+            .order_by(Job.priority, Job.id)
+        )
+        places, lines = {}, Counter[tuple[bool, bool]]()
+        with self._database.reading() as session:
+            for submission_id, needs_gpu, is_slow in session.execute(waiting):
+                lines[needs_gpu, is_slow] += 1
+                places[submission_id] = lines[needs_gpu, is_slow]
+        return places
+
+    def _events(self, submission_id: str, after: int) -> list[Event]:
+        query = select(Event).join(Submission).where(Submission.id == submission_id, Event.number > after)
+        with contextlib.suppress(*OUTAGES), self._database.reading() as session:
+            return list(session.scalars(query.order_by(Event.number)))
+        return []  # the poll wakes the follower again
+
+    async def follow(self, submission_id: str, after: int = 0) -> AsyncGenerator[News | None]:
+        """The events after this number and each new place, until it is done. None stands for a long silence."""
+        follower, seen, place = _Follower(asyncio.get_running_loop()), 0, None
+        with self._lock:
+            self._followers[submission_id].add(follower)
+        try:
+            while not self._is_closed:
+                follower.woken.clear()
+                if follower.has_events:
+                    follower.has_events = False
+                    for event in await asyncio.to_thread(self._events, submission_id, seen):
+                        seen = event.number
+                        if seen > after:
+                            yield News(event.kind, event.data, seen)
+                        if event.kind == "done":
+                            return
+                        if event.kind == "running":
+                            follower.place = None
+                if place != (place := follower.place) and place:
+                    yield News("place", {"place": place})
+                try:
+                    await asyncio.wait_for(follower.woken.wait(), _QUIET_SECONDS)
+                except TimeoutError:
+                    yield None
+        finally:
+            with self._lock:
+                self._followers[submission_id].discard(follower)
+                if not self._followers[submission_id]:
+                    del self._followers[submission_id]

@@ -1,0 +1,22 @@
+"""The order of the queue. The lowest number goes first, and the oldest among equals."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+Level = Literal["high", "normal", "low"]
+
+RESUMED = 1
+_HIGH, _FIRST_SAMPLE, _GRADES, CHECK, _LOW, _PROFILES, REJUDGE = range(1_000_000, 8_000_000, 1_000_000)
+
+
+def priority_of(mode: str, unfinished: Mapping[str, int], level: str | None = None) -> int:
+    """`unfinished` counts the same user's jobs by mode: everyone's first goes before anyone's second."""
+    turn = 2 * sum(unfinished.values()) + (mode != "sample")
+    if mode == "profile":
+        return _PROFILES + turn
+    if level in ("high", "low"):
+        return (_HIGH if level == "high" else _LOW) + turn
+    # Only one sample a user jumps the line, or a flood of them would hold up every full grade.
+    if mode == "sample" and not unfinished.get("sample"):
+        return _FIRST_SAMPLE + turn
+    return _GRADES + turn

@@ -1,0 +1,131 @@
+"""The kinds of job: what each reads, does and stores."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
+
+from sqlalchemy.orm import Session
+
+from warpgrade import scoring
+from warpgrade.authoring.findings import CheckReport, error
+from warpgrade.grading.attempt import Request
+from warpgrade.grading.catalogue import finding
+from warpgrade.grading.grader import Grader
+from warpgrade.problems.folder import Problem
+from warpgrade.queue.claim import Claim
+from warpgrade.queue.jobs import Queue
+from warpgrade.report import CaseResult, Mode, Report, Timing, Verdict
+from warpgrade.store.problems import Versions, publish
+from warpgrade.store.tables import Draft, Grade, Job, Regrade, Rejudge, Submission, now
+
+log = logging.getLogger(__name__)
+
+_GAVE_UP = "The grader failed on this several times; its log has the cause."
+
+
+class Task(Protocol):
+    def run(self, grader: Grader, claim: Claim, has_backlog: Callable[[], bool] | None) -> Verdict | None:
+        """Keeps its result for `store`."""
+
+    def store(self, session: Session, queue: Queue, job: Job) -> None:
+        """Without a result, stores that the grader gave up."""
+
+
+def load(session: Session, versions: Versions, job: Job) -> Task:
+    if job.draft_id:
+        draft = session.get_one(Draft, job.draft_id)
+        return _Check(draft.slug, draft.files)
+    submission = session.get_one(Submission, job.submission_number)
+    owner = session.get_one(Rejudge, job.rejudge_id) if job.rejudge_id else submission
+    problem = versions.get(session, owner.problem_version_id)
+    return _Grading(submission, submission.source, problem, is_watched=not job.rejudge_id)
+
+
+def outcome_of(report: Report, problem: Problem) -> dict[str, Any]:
+    """The columns of `tables.Outcome`."""
+    return {
+        "problem_version_id": problem.version,
+        "verdict": report.verdict.value,
+        "mistake": next((item.code for item in report.findings if item.severity == "error"), None),
+        "share_groups": scoring.share(report, problem.spec, "groups"),
+        "share_example": scoring.share(report, problem.spec, "example"),
+        "device": report.timing.device,
+        "speed": scoring.speed_vs(report, "reference"),
+        "report": report.model_dump(mode="json"),
+    }
+
+
+@dataclass
+class _Grading:
+    submission: Submission
+    source: bytes
+    problem: Problem
+    is_watched: bool
+    report: Report | None = None
+
+    def run(self, grader: Grader, claim: Claim, has_backlog: Callable[[], bool] | None) -> Verdict:
+        def on_case(case: CaseResult) -> None:
+            claim.tell("case", case.model_dump(mode="json"))
+
+        submission = self.submission
+        request = Request(
+            self.problem, cast(Mode, submission.mode), submission.seed, on_case if self.is_watched else None
+        )
+        self.report = grader.grade_request(self.source, request, has_backlog)
+        fields = {
+            "submission": submission.id,
+            "problem": self.problem.slug,
+            "mode": submission.mode if self.is_watched else "rejudge",
+            "verdict": self.report.verdict,
+            "wall_ms": self.report.timing.wall_ms,
+            "since_ack_ms": round(1000 * (now() - submission.created_at).total_seconds()),
+        }
+        log.info("Graded.", extra=fields)
+        return self.report.verdict
+
+    def store(self, session: Session, queue: Queue, job: Job) -> None:
+        outcome = outcome_of(self.report or self._failure(), self.problem)
+        if job.rejudge_id:
+            session.add(
+                Regrade(rejudge_id=job.rejudge_id, submission_number=job.submission_number, **outcome)
+            )
+        else:
+            session.add(Grade(submission_number=job.submission_number, **outcome))
+            queue.set_status(session, job, "done", {"verdict": outcome["verdict"]})
+
+    def _failure(self) -> Report:
+        return Report(
+            problem=self.problem.slug,
+            problem_version=self.problem.version,
+            mode=cast(Mode, self.submission.mode),
+            verdict=Verdict.GRADER_ERROR,
+            summary=_GAVE_UP,
+            findings=[finding("grader-error", _GAVE_UP)],
+            timing=Timing(device="none", simulated=False, wall_ms=0),
+            seed=self.submission.seed,
+            sandbox="unknown",
+            versions={},
+        )
+
+
+@dataclass
+class _Check:
+    slug: str
+    files: dict[str, str]
+    report: CheckReport | None = None
+
+    def run(self, grader: Grader, claim: Claim, has_backlog: Callable[[], bool] | None) -> None:
+        from warpgrade.authoring.check import check_problem
+
+        self.report = check_problem(
+            self.slug, self.files, grader, on_progress=lambda text: claim.tell("progress", {"text": text})
+        )
+
+    def store(self, session: Session, queue: Queue, job: Job) -> None:
+        report = self.report or CheckReport(slug=self.slug, faults=[error(None, _GAVE_UP)], device="none")
+        draft = session.get_one(Draft, job.draft_id)
+        draft.status, draft.progress, draft.check = "done", "", report.model_dump(mode="json")
+        if report.passed and draft.publishes:
+            publish(session, problem := Problem.from_files(self.slug, self.files))
+            draft.version_id = problem.version

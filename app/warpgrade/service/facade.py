@@ -1,0 +1,51 @@
+"""All of the service's parts, over one database."""
+
+import contextlib
+
+from warpgrade.queue import following, reaper
+from warpgrade.queue.fleet import Fleet
+from warpgrade.queue.jobs import Queue
+from warpgrade.queue.routine import Routine
+from warpgrade.service.accounts import Accounts
+from warpgrade.service.adjustments import Adjustments
+from warpgrade.service.assignments import Assignments
+from warpgrade.service.catalogue import Catalogue
+from warpgrade.service.credentials import Credentials
+from warpgrade.service.drafts import Drafts
+from warpgrade.service.gradebook import Gradebook
+from warpgrade.service.insights import Insights
+from warpgrade.service.intake import Intake
+from warpgrade.service.leaderboard import Leaderboards
+from warpgrade.service.passwords import Passwords
+from warpgrade.service.rejudges import Rejudges
+from warpgrade.service.roster import Roster
+from warpgrade.service.submissions import Submissions
+from warpgrade.settings import Settings
+from warpgrade.store.database import Database
+from warpgrade.store.problems import Versions, publish_bundled
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        with contextlib.ExitStack() as stack:
+            self.database = database = stack.enter_context(contextlib.closing(Database.of(settings)))
+            self.queue = queue = stack.enter_context(contextlib.closing(Queue(database)))
+            publish_bundled(database)
+            self.fleet, versions = Fleet(database, settings), Versions()
+            self.accounts, self.roster = Accounts(database), Roster(database)
+            self.credentials, self.passwords = Credentials(database), Passwords(database)
+            self.catalogue, self.drafts = Catalogue(database, versions), Drafts(queue, self.fleet)
+            self.intake = Intake(settings, queue, self.fleet, versions)
+            self.submissions, self.following = Submissions(database), following.Following(database)
+            self.assignments, self.adjustments = Assignments(database), Adjustments(database)
+            self.gradebook, self.insights = Gradebook(database), Insights(database)
+            self.rejudges = Rejudges(queue, self.fleet, versions)
+            self.leaderboards = Leaderboards(database, versions)
+            self.reaper = reaper.Reaper(queue, self.fleet)
+            stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
+            stack.callback(Routine("poll for followers", self.following.poll, following.SECONDS).close)
+            self._opened = stack.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()

@@ -1,0 +1,91 @@
+"""From a student's attempts at one problem to their mark. Marks are never stored, so none can go stale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from warpgrade.report import Verdict
+from warpgrade.service.models import Shown
+from warpgrade.service.terms import Item, Standing
+
+FREE_VERDICTS = (Verdict.INVALID_SUBMISSION, Verdict.COMPILE_ERROR, Verdict.GRADER_ERROR)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    id: str
+    created_at: datetime
+    verdict: str | None  # None until it is graded
+    share_groups: float | None = None
+    share_example: float | None = None
+    speed: float | None = None
+
+
+class Mark(Shown):
+    problem: str
+    points: float
+    score: float | None = None  # None is no grade, which is not a zero
+    submission: str | None = None
+    verdict: str | None = None
+    days_late: int = 0
+    attempts_used: int
+    attempts_left: int | None
+    pending: int
+    needs_rejudge: bool = False
+    lacks_time: bool = False
+    override_reason: str | None = None
+
+    @property
+    def feedback(self) -> str:
+        notes = [
+            f"set by staff ({self.override_reason})"
+            if self.override_reason
+            else (self.verdict or "").replace("_", " "),
+            f"{self.days_late} day{'s' * (self.days_late > 1)} late" if self.days_late else "",
+            "no undisturbed time, so no points for speed" if self.lacks_time else "",
+            "still being graded" if self.pending else "",
+            "the grader failed on an attempt" if self.needs_rejudge else "",
+        ]
+        return ", ".join(filter(None, notes)) or "nothing submitted"
+
+
+def _score(attempt: Attempt, item: Item, standing: Standing) -> float:
+    terms = standing.terms
+    if attempt.verdict == Verdict.ACCEPTED:
+        earned = item.points + item.speed_points * min(1, (attempt.speed or 0) / terms.speed_target)
+    else:
+        shares = {"groups": attempt.share_groups, "example": attempt.share_example}
+        earned = item.points * (shares.get(terms.credit) or 0)
+    kept = 1 - standing.days_late(attempt.created_at) * terms.late_percent_per_day / 100
+    return round(earned * max(0, kept), 2)
+
+
+def mark_of(
+    item: Item, standing: Standing, attempts: Sequence[Attempt], override: tuple[float, str] | None = None
+) -> Mark:
+    """`attempts` are in order of acknowledgement, without those that were returned."""
+    attempts = [attempt for attempt in attempts if attempt.created_at <= standing.closes_at]
+    used = [attempt for attempt in attempts if attempt.verdict not in FREE_VERDICTS]
+    graded = [attempt for attempt in attempts if attempt.verdict not in (None, Verdict.GRADER_ERROR)]
+    mark = Mark(
+        problem=item.problem,
+        points=item.points + item.speed_points,
+        attempts_used=len(used),
+        attempts_left=None if standing.max_attempts is None else max(0, standing.max_attempts - len(used)),
+        pending=sum(attempt.verdict is None for attempt in attempts),
+    )
+    failed = [attempt for attempt in attempts if attempt.verdict == Verdict.GRADER_ERROR]
+    # A file that cost no attempt does not displace one that did, nor make a zero of the grader's own failure.
+    if candidates := [attempt for attempt in used if attempt.verdict] or ([] if failed else graded):
+        best = max(candidates, key=lambda one: (_score(one, item, standing), one.verdict == Verdict.ACCEPTED))
+        chosen = best if standing.terms.counts == "best" else candidates[-1]
+        mark.score, mark.submission, mark.verdict = _score(chosen, item, standing), chosen.id, chosen.verdict
+        mark.days_late = standing.days_late(chosen.created_at)
+        mark.lacks_time = (
+            bool(item.speed_points) and chosen.verdict == Verdict.ACCEPTED and chosen.speed is None
+        )
+    mark.needs_rejudge = bool(failed) and mark.verdict != Verdict.ACCEPTED
+    if override:
+        mark.score, mark.override_reason = override
+        mark.days_late, mark.lacks_time, mark.needs_rejudge = 0, False, False
+    return mark

@@ -1,0 +1,46 @@
+"""What the service's requests and answers have in common."""
+
+import re
+import unicodedata
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+Role = Literal["student", "ta", "instructor"]
+
+MAX_NAME_CHARS = 200
+MAX_ID = 2**31 - 1
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def one_line(text: str) -> str:
+    if _CONTROL.search(text):
+        raise ValueError("must not hold control characters")
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def made_one_line(text: str) -> str:
+    """For text that is only shown, and not worth refusing."""
+    return _CONTROL.sub("\ufffd", text)[:MAX_NAME_CHARS]
+
+
+def _not_blank(text: str) -> str:
+    if not text:
+        raise ValueError("must not be blank")
+    return text
+
+
+Line = Annotated[str, Field(max_length=MAX_NAME_CHARS), AfterValidator(one_line)]
+Name = Annotated[Line, AfterValidator(_not_blank)]
+Reason = Annotated[str, Field(max_length=1000), AfterValidator(one_line), AfterValidator(_not_blank)]
+Slug = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)]
+
+
+class Asked(BaseModel):
+    """A misspelt key is refused, not passed over."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Shown(BaseModel):
+    model_config = ConfigDict(from_attributes=True)

@@ -1,0 +1,97 @@
+"""Reads what is on record for an assignment: its terms, the adjustments and the attempts."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from warpgrade.errors import NotFoundError
+from warpgrade.service.marks import Attempt, Mark, mark_of
+from warpgrade.service.terms import Item, Standing, Terms
+from warpgrade.store.tables import Adjustment, Assignment, Grade, Submission, User, now
+
+_Earlier = Grade.__table__.alias("any_grade")
+IS_LATEST_GRADE = (
+    Grade.id
+    == (
+        select(func.max(_Earlier.c.id))
+        .where(_Earlier.c.submission_number == Submission.number)
+        .correlate(Submission)
+    ).scalar_subquery()
+)
+
+
+@dataclass(frozen=True)
+class Assigned:
+    id: int
+    slug: str
+    terms: Terms
+
+
+def all_assigned(session: Session) -> list[Assigned]:
+    """In order of their due times."""
+    rows = session.execute(select(Assignment.id, Assignment.slug, Assignment.terms))
+    found = [Assigned(number, slug, Terms.model_validate(terms)) for number, slug, terms in rows]
+    return sorted(found, key=lambda one: (one.terms.due_at, one.slug))
+
+
+def visible_assigned(session: Session, viewer: User) -> list[Assigned]:
+    return [one for one in all_assigned(session) if viewer.is_staff or one.terms.has_opened(now())]
+
+
+def assigned_named(session: Session, viewer: User, slug: str) -> Assigned:
+    if found := next((one for one in visible_assigned(session, viewer) if one.slug == slug), None):
+        return found
+    raise NotFoundError("There is no such assignment.")
+
+
+@dataclass
+class Record:
+    """One student's, in one assignment."""
+
+    standing: Standing
+    overrides: dict[str | None, tuple[float, str] | None] = field(default_factory=dict)
+    returned: set[str | None] = field(default_factory=set)
+    attempts: dict[str, list[Attempt]] = field(default_factory=lambda: defaultdict(list))
+
+    def mark(self, item: Item) -> Mark:
+        attempts = [attempt for attempt in self.attempts[item.problem] if attempt.id not in self.returned]
+        return mark_of(item, self.standing, attempts, self.overrides.get(item.problem))
+
+
+def records_of(
+    session: Session, assigned: Assigned, user_ids: list[int] | None, *, with_attempts: bool = True
+) -> dict[int, Record]:
+    """By user, for these users or for all. A user with nothing on record gets an empty one."""
+    records: dict[int, Record] = defaultdict(lambda: Record(Standing(assigned.terms)))
+    adjustments = select(Adjustment).where(Adjustment.assignment_id == assigned.id).order_by(Adjustment.id)
+    attempts = (
+        select(Submission.user_id, Submission.problem, Submission.id, Submission.created_at)
+        .add_columns(Grade.verdict, Grade.share_groups, Grade.share_example, Grade.speed)
+        .outerjoin(Grade, IS_LATEST_GRADE)
+        .order_by(Submission.created_at, Submission.number)
+    )
+    if user_ids is None:
+        attempts = attempts.where(Submission.assignment_id == assigned.id)
+    else:
+        adjustments = adjustments.where(Adjustment.user_id.in_(user_ids))
+        # The sum keeps SQLite on the user's index, and off the whole assignment's.
+        attempts = attempts.where(
+            Submission.user_id.in_(user_ids), Submission.assignment_id + 0 == assigned.id
+        )
+    for entry in session.scalars(adjustments):
+        record = records[entry.user_id]
+        if entry.kind == "extension":
+            record.standing = Standing(assigned.terms, entry.due_at, entry.extra_attempts or 0)
+        elif entry.kind == "override":
+            record.overrides[entry.problem] = None if entry.score is None else (entry.score, entry.reason)
+        else:
+            record.returned.add(entry.submission_id)
+    for user_id, problem, *attempt in session.execute(attempts) if with_attempts else ():
+        records[user_id].attempts[problem].append(Attempt(*attempt))
+    return records
+
+
+def record_of(session: Session, assigned: Assigned, user: User) -> Record:
+    return records_of(session, assigned, [user.id])[user.id]

@@ -1,0 +1,142 @@
+"""Reads submissions. A student sees only their own."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Select, select
+
+from warpgrade.errors import NotFoundError
+from warpgrade.grading.catalogue import Rejected
+from warpgrade.grading.source import MAX_FILE_BYTES, read_source
+from warpgrade.queue.following import place_of
+from warpgrade.queue.jobs import SUBMITTED
+from warpgrade.report import Mode, Report
+from warpgrade.service.accounts import find_user
+from warpgrade.service.models import Shown
+from warpgrade.service.records import IS_LATEST_GRADE
+from warpgrade.store.database import Database
+from warpgrade.store.tables import Assignment, Grade, Job, Submission, User
+
+_NOT_FOUND = "There is no such submission."
+
+
+class SubmissionSummary(Shown):
+    id: str
+    status: Literal["queued", "running", "done"]
+    problem: str
+    mode: Mode
+    user: str
+    created_at: datetime
+    verdict: str | None
+    assignment: str | None
+    file_name: str | None
+
+
+class SubmissionDetail(SubmissionSummary):
+    report: Report | None
+    place: int | None = Field(None, description="In the queue, from 1, while it waits.")
+    needs_gpu: bool = Field(False, description="Whether it waits for a worker with a real GPU.")
+
+
+class GradeView(Shown):
+    created_at: datetime
+    report: Report
+
+
+@dataclass(frozen=True)
+class Filter:
+    problem: str | None = None
+    user: str | None = None
+    assignment: str | None = None
+    before: str | None = None
+
+
+def _within_sight(viewer: User, query: "Select[*tuple[Any, ...]]") -> "Select[*tuple[Any, ...]]":
+    return query if viewer.is_staff else query.where(Submission.user_id == viewer.id)
+
+
+def _summaries(viewer: User) -> "Select[*tuple[Any, ...]]":
+    own = ("id", "status", "problem", "mode", "created_at", "file_name")
+    query = (
+        select(*(getattr(Submission, name) for name in own))
+        .add_columns(User.name.label("user"), Grade.verdict, Assignment.slug.label("assignment"))
+        .join(User, User.id == Submission.user_id)
+        .outerjoin(Assignment, Assignment.id == Submission.assignment_id)
+        .outerjoin(Grade, IS_LATEST_GRADE)
+    )
+    return _within_sight(viewer, query)
+
+
+class Submissions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def detail(self, viewer: User, submission_id: str) -> SubmissionDetail:
+        query = (
+            _summaries(viewer)
+            .add_columns(Grade.report, Submission.number)
+            .where(Submission.id == submission_id)
+        )
+        with self._database.reading() as session:
+            if (row := session.execute(query).first()) is None:
+                raise NotFoundError(_NOT_FOUND)
+            detail = SubmissionDetail.model_validate(dict(row._mapping))
+            waiting = select(Job).where(SUBMITTED, Job.submission_number == row.number)
+            if detail.status == "queued" and (job := session.scalar(waiting)):
+                detail.place, detail.needs_gpu = place_of(session, job), job.needs_gpu
+            return detail
+
+    def page(self, viewer: User, wanted: Filter, limit: int) -> list[SubmissionSummary]:
+        """The newest first."""
+        query = _summaries(viewer).order_by(Submission.number.desc()).limit(limit)
+        is_one_user = wanted.user is not None or not viewer.is_staff
+        with self._database.reading() as session:
+            if wanted.user is not None:
+                user = find_user(session, wanted.user)
+                query = query.where(Submission.user_id == (user.id if user else 0))
+            # For one user, an expression keeps the planner on that user's index, which is by far the shortest.
+            if wanted.problem is not None:
+                query = query.where(
+                    (Submission.problem + "" if is_one_user else Submission.problem) == wanted.problem
+                )
+            if wanted.assignment is not None:
+                number = (
+                    session.scalar(select(Assignment.id).where(Assignment.slug == wanted.assignment)) or 0
+                )
+                query = query.where(
+                    (Submission.assignment_id + 0 if is_one_user else Submission.assignment_id) == number
+                )
+            if wanted.before is not None:
+                last = session.scalar(select(Submission.number).where(Submission.id == wanted.before))
+                query = query.where(Submission.number < (last or 0))
+            return [SubmissionSummary.model_validate(dict(row._mapping)) for row in session.execute(query)]
+
+    def source(self, viewer: User, submission_id: str) -> bytes:
+        """As it was sent."""
+        query = _within_sight(viewer, select(Submission.source).where(Submission.id == submission_id))
+        with self._database.reading() as session:
+            if (source := session.scalar(query)) is None:
+                raise NotFoundError(_NOT_FOUND)
+            return bytes(source)
+
+    def text(self, viewer: User, submission_id: str) -> str | None:
+        """As the grader read it, so that the report's lines fit. None for what is no source."""
+        try:
+            return read_source(self.source(viewer, submission_id), MAX_FILE_BYTES // 8 // 1024).text
+        except Rejected:
+            return None
+
+    def grades(self, viewer: User, submission_id: str) -> list[GradeView]:
+        """The oldest first. The last one counts."""
+        number = _within_sight(viewer, select(Submission.number).where(Submission.id == submission_id))
+        with self._database.reading() as session:
+            if (found := session.scalar(number)) is None:
+                raise NotFoundError(_NOT_FOUND)
+            query = (
+                select(Grade.created_at, Grade.report)
+                .where(Grade.submission_number == found)
+                .order_by(Grade.id)
+            )
+            return [GradeView.model_validate(row) for row in session.execute(query)]

@@ -1,0 +1,136 @@
+"""An assignment's terms, as an instructor writes them, and as they stand for one student."""
+
+import math
+import zoneinfo
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from warpgrade.scoring import Credit
+from warpgrade.service.models import Asked, Name, Slug
+
+Points = Annotated[float, Field(ge=0, le=100_000)]
+_DAY = timedelta(days=1)
+
+
+@cache
+def time_zones() -> frozenset[str]:
+    return frozenset(zoneinfo.available_timezones())
+
+
+def _known_zone(name: str) -> str:
+    if name not in time_zones():
+        raise ValueError("is not a time zone such as Europe/Berlin or America/New_York")
+    return name
+
+
+def _with_time_of_day(value: object) -> object:
+    # A date alone would mean the midnight that begins it, a day before its writer thinks.
+    if not isinstance(value, datetime) and not (isinstance(value, str) and ":" in value):
+        raise ValueError("needs a date and a time of day, such as 2030-03-01 23:59")
+    return value
+
+
+def _in_range(moment: datetime) -> datetime:
+    if not 2000 <= moment.year <= 2200:
+        raise ValueError("must lie between the years 2000 and 2200")
+    return moment
+
+
+Moment = Annotated[datetime, BeforeValidator(_with_time_of_day), AfterValidator(_in_range)]
+
+
+def in_zone(moment: datetime, time_zone: str) -> datetime:
+    """A time with no offset is read in the zone, unless a change of the clocks makes that a guess."""
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=zoneinfo.ZoneInfo(time_zone))
+        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+            raise ValueError(
+                f"{moment:%Y-%m-%d %H:%M} is skipped or repeated in {time_zone}; give its UTC offset"
+            )
+    return moment.astimezone(UTC)
+
+
+class Item(Asked):
+    problem: Slug
+    points: Points = 10
+    speed_points: Points = 0
+
+
+class Terms(Asked):
+    title: Name
+    problems: Annotated[list[Item], Field(min_length=1, max_length=50)]
+    time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    opens_at: Moment | None = None
+    due_at: Moment
+    grace_minutes: int = Field(0, ge=0, le=1440)
+    late_days: int = Field(0, ge=0, le=365)
+    late_percent_per_day: float = Field(0, ge=0, le=100)
+    max_attempts: int | None = Field(None, ge=1, le=10_000)
+    counts: Literal["best", "last"] = "best"
+    credit: Credit = "all"
+    speed_target: float = Field(0.9, gt=0, le=100)
+    release: Literal["closed", "solved", "never"] = "closed"
+    release_at: Moment | None = None
+
+    @field_validator("opens_at", "due_at", "release_at")
+    @classmethod
+    def _in_utc(cls, moment: datetime | None, info: ValidationInfo) -> datetime | None:
+        return moment and in_zone(moment, info.data.get("time_zone", "UTC"))
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.opens_at and self.opens_at >= self.due_at:
+            raise ValueError("opens_at must come before due_at")
+        if len({item.problem for item in self.problems}) < len(self.problems):
+            raise ValueError("a problem is listed twice")
+        if self.late_percent_per_day and not self.late_days:
+            raise ValueError("late_percent_per_day needs late_days, the days for which late work is taken")
+        return self
+
+    @property
+    def points(self) -> float:
+        return math.fsum(item.points + item.speed_points for item in self.problems)
+
+    def item(self, problem: str) -> Item | None:
+        return next((item for item in self.problems if item.problem == problem), None)
+
+    def has_opened(self, at: datetime) -> bool:
+        return self.opens_at is None or self.opens_at <= at
+
+    def local(self, moment: datetime) -> str:
+        return f"{moment.astimezone(zoneinfo.ZoneInfo(self.time_zone)):%a %d %b %Y, %H:%M} ({self.time_zone})"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The terms with a student's extension."""
+
+    terms: Terms
+    extended_to: datetime | None = None
+    extra_attempts: int = 0
+
+    @property
+    def due_at(self) -> datetime:
+        return max(self.terms.due_at, self.extended_to or self.terms.due_at)
+
+    @property
+    def late_after(self) -> datetime:
+        return self.due_at + timedelta(minutes=self.terms.grace_minutes)
+
+    @property
+    def closes_at(self) -> datetime:
+        return self.late_after + self.terms.late_days * _DAY
+
+    @property
+    def max_attempts(self) -> int | None:
+        return self.terms.max_attempts and self.terms.max_attempts + self.extra_attempts
+
+    def is_open(self, at: datetime) -> bool:
+        return self.terms.has_opened(at) and at <= self.closes_at
+
+    def days_late(self, at: datetime) -> int:
+        return max(0, math.ceil((at - self.late_after) / _DAY))
