@@ -4,18 +4,23 @@ import pytest
 
 from support.submissions import RIGHT, RIGHT_ADD, codes, outcome
 from warpgrade import UsageError
+from warpgrade.authoring.check import check_problem
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.archive import write_folder
 from warpgrade.problems.folder import Problem, bundled_slugs, check_slug, find_problem
 
-SOLUTIONS = sorted(BUNDLED_PROBLEMS.glob("*/solutions/*/*.py"))
+_SOLUTIONS = sorted(BUNDLED_PROBLEMS.glob("*/solutions/*/*.py"))
+# A container could change how a verdict is reached, or lack what one problem needs. So one file for each of those.
+SOLUTIONS = {
+    path.parents[2].name if path.parent.name == "accepted" else path.parent.name: path for path in _SOLUTIONS
+}
 
 
 @pytest.mark.slow
 @pytest.mark.docker
-@pytest.mark.parametrize("path", SOLUTIONS, ids=lambda path: f"{path.parents[2].name}/{path.stem}")
-def test_each_solution_gets_its_folders_verdict_in_docker(graders, device, path):
-    """The check of each bundled problem does the same in the local sandbox."""
+@pytest.mark.parametrize("path", SOLUTIONS.values(), ids=SOLUTIONS)
+def test_a_solution_gets_its_folders_verdict_in_docker(graders, device, path):
+    """The check of each bundled problem grades them all in the local sandbox."""
     report = graders(device, "docker").grade(path.read_bytes(), path.parents[2].name)
     assert report.verdict == path.parent.name, report.summary
 
@@ -178,3 +183,26 @@ def test_several_inputs_and_outputs_with_dtypes_strides_and_scalars(grader, entr
     assert "`positive[" in grader.grade(PICK_SOLUTION.replace("value > 0", "value < 0"), pick).summary
     ignores_scalar = grader.grade(PICK_SOLUTION.replace("scale * tl", "2 * tl"), pick)
     assert [case.passed for case in ignores_scalar.cases] == [True, False]
+
+
+def test_a_bool_output_is_checked_and_its_poison_is_not_taken_for_true(grader):
+    toml = PICK_TOML.replace("ENTRY", "solve").replace('dtype = "int32"', 'dtype = "bool"')
+    python = PICK_PYTHON.replace("(picked > 0).int()", "picked > 0")
+    python += "def mistake_flipped(kernel, table, index, scale):\n"
+    python += "    right = expected(table, index, scale)\n"
+    python += "    yield right | {'positive': ~right['positive']}\n"
+    files = {
+        "problem.toml": toml + 'mistakes.flipped = { message = "Flipped.", hint = "" }\n',
+        "problem.py": python,
+        "reference.py": PICK_SOLUTION,
+        "solutions/accepted/right.py": PICK_SOLUTION,
+        "solutions/wrong_answer/flipped.py": PICK_SOLUTION.replace("value > 0", "value <= 0"),
+        "starter.py": PICK_SOLUTION.replace("value > 0", "value > 0, mask=value <= 0"),
+        "statement.md": "",
+    }
+    report = check_problem("pick", files, grader, mutate=False)
+    assert [fault for fault in report.faults if not fault.file.endswith(".md")] == []
+    assert [solution.code for solution in report.solutions] == [None, "flipped"]
+    short = PICK_SOLUTION.replace("value > 0", "value > 0, mask=row < 7")
+    summary = grader.grade(short, Problem.from_files("pick", files), mode="sample").summary
+    assert "never writes elements 7 to 39 of the output `positive`" in summary

@@ -25,6 +25,12 @@ def _multiplies_inputs(kernel: Evidence) -> bool:
     return len(kernel.loads) > 1 and bool(kernel.find("dot"))
 
 
+def _rows_and_lanes(kernel: Evidence) -> tuple[int, int]:
+    """Of a program's block. The largest tensor of a kernel that sums with a dot may be its matrix of ones."""
+    tile = kernel.stored_tile if kernel.find("dot") and len(kernel.stored_tile) == 2 else kernel.tile
+    return math.prod(tile[:-1]), tile[-1]
+
+
 def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
     """The grid or the block is to blame if what was written is exactly what they span."""
     unwritten, programs = wrong.unwritten, kernel.programs
@@ -32,7 +38,8 @@ def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
         return _too_few_tiles(wrong, kernel)
     if unwritten.dim() not in (1, 2):
         return None
-    noun, each = ("elements", kernel.block) if unwritten.dim() == 1 else ("rows", math.prod(kernel.tile[:-1]))
+    rows, width = _rows_and_lanes(kernel)
+    noun, each = ("elements", rows * width) if unwritten.dim() == 1 else ("rows", rows)
     if (covered := written_prefix(unwritten, 0)) == programs * each:
         missing = (
             f"the last {noun[:-1]} is" if covered == len(unwritten) - 1 else f"{noun} from {covered} on are"
@@ -40,11 +47,7 @@ def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
         message = f"The grid is too small: it covers {covered:,} of the {len(unwritten):,} {noun}, so {missing} never written."
         return remark("grid-too-small", message)
     may_loop_over_columns = kernel.loops and programs * each >= len(unwritten)
-    if (
-        unwritten.dim() == 2
-        and not may_loop_over_columns
-        and written_prefix(unwritten, 1) == (width := kernel.tile[-1])
-    ):
+    if unwritten.dim() == 2 and not may_loop_over_columns and written_prefix(unwritten, 1) == width:
         message = (
             f"The block is too small: it has {width:,} lanes for rows of {unwritten.shape[1]:,}, "
             f"so columns from {width} on are never written."
@@ -83,7 +86,7 @@ def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark |
         apart = f"lanes {' and '.join(map('{:,}'.format, steps))}"
     elif pattern.program_step is not None and is_matrix and not _multiplies_inputs(kernel):
         axis = 0 if steps[-1] == column else 1
-        spans = math.ceil(layout.shape[0] / math.prod(kernel.tile[:-1]))
+        spans = math.ceil(layout.shape[0] / _rows_and_lanes(kernel)[0])
         walks_rows = pattern.programs == spans or (
             kernel.loops and pattern.programs < spans and pattern.program_step
         )

@@ -15,6 +15,10 @@ _ALIGNMENT = 512  # as torch's allocator aligns
 
 def unwritten(output: torch.Tensor) -> torch.Tensor:
     """Which elements of an output still hold the poison."""
+    if output.element_size() == 1:  # each holds the half of the pattern that fell on its address
+        reach = sum((size - 1) * stride for size, stride in zip(output.shape, output.stride(), strict=True))
+        pattern = output.new_full((reach // 2 + 2,), _OUTPUT_POISON, dtype=torch.int16).view(output.dtype)
+        return output == pattern.as_strided(output.shape, output.stride(), output.storage_offset() % 2)
     poison = torch.full((4,), _OUTPUT_POISON, dtype=torch.int16).view(
         INTEGERS_BY_WIDTH[output.element_size()]
     )
@@ -55,9 +59,9 @@ class Arena:
     def _tensor(self, place: Place) -> torch.Tensor:
         layout = place.layout
         offset = self._starts[place.buffer] // ITEM_BYTES[layout.dtype] + layout.offset
-        return self._memory.view(getattr(torch, layout.dtype)).as_strided(
-            layout.shape, layout.strides, offset
-        )
+        # Read as a bool, poison would be True, and so right wherever that is expected.
+        dtype = torch.uint8 if layout.dtype == "bool" else getattr(torch, layout.dtype)
+        return self._memory.view(dtype).as_strided(layout.shape, layout.strides, offset)
 
     def load(self, inputs: dict[str, torch.Tensor]) -> None:
         """Whatever torch had computed in these buffers is gone after this."""

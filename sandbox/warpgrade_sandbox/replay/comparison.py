@@ -14,6 +14,8 @@ _PART_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 24}
 
 
 def _quick_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
+    if actual.dtype == torch.bool:  # torch will not subtract one
+        actual = actual.view(torch.uint8)
     expected = expected.double()
     return torch.sub(expected, actual).abs_().div_(expected.abs().add_(draw.atol / draw.rtol))
 
