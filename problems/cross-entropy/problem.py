@@ -1,10 +1,11 @@
 import torch
 
 
-def make_inputs(draw, M, N):
+def make_inputs(draw, M, N, ignore_index):
     spread, offset = {"plain": (1, 0), "wide": (50, 0), "low": (4, -200)}[draw]
     targets = torch.randint(N, (M,))
-    targets[::3], targets[-1] = 0, N - 1  # the first class is the one that a case ignores
+    # Only the cases that change ignore_index have ignored rows, so that the others can earn credit without.
+    targets[::3], targets[-1] = 0 if ignore_index == -100 else ignore_index, N - 1
     return {"logits": spread * torch.randn(M, N) + offset, "targets": targets}
 
 
@@ -22,7 +23,8 @@ def _log_sum(x, top):
 
 
 def _loss(log_sum, x, targets, ignore_index):
-    return torch.where(targets == ignore_index, 0, log_sum - x.gather(1, targets[:, None])[:, 0])
+    chosen = x.gather(1, targets.clamp(min=0)[:, None])[:, 0]
+    return torch.where(targets == ignore_index, 0, log_sum - chosen)
 
 
 def _line(kernel, *kinds):

@@ -14,8 +14,6 @@ def matmul_kernel(
     a_k,
     b_k,
     b_n,
-    c_m,
-    c_n,
     BM: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
@@ -34,13 +32,11 @@ def matmul_kernel(
         a = tl.load(a_tile, mask=(rows < M) & (terms[None, :] < K), other=0.0)
         b = tl.load(b_tile, mask=(terms[:, None] < K) & (columns < N), other=0.0)
         total = tl.dot(a, b, total)
-    tl.store(c_ptr + rows * c_m + columns * c_n, total.to(tl.float16), mask=(rows < M) & (columns < N))
+    tl.store(c_ptr + rows * N + columns, total.to(tl.float16), mask=(rows < M) & (columns < N))
 
 
 def solve(a, b, c):
     (M, K), N = a.shape, b.shape[1]
     side, depth, warps = (128, 64, 8) if min(M, N) >= 1024 else (64, 32, 4)
     grid = (triton.cdiv(M, side) * triton.cdiv(N, side),)
-    matmul_kernel[grid](
-        a, b, c, M, N, K, *a.stride(), *b.stride(), *c.stride(), side, side, depth, num_warps=warps
-    )
+    matmul_kernel[grid](a, b, c, M, N, K, *a.stride(), *b.stride(), side, side, depth, num_warps=warps)

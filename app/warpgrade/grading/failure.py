@@ -1,5 +1,7 @@
 """The smallest failing case, with the lines that reproduce it at home."""
 
+import re
+
 from warpgrade.grading.judgement import Judgement
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import Failure
@@ -43,6 +45,7 @@ def _reproduce(spec: ProblemSpec, case: Case, draw_name: str) -> str:
         if layout.strides != dense_strides(layout.shape)
     ]
     arguments = ", ".join([*case.inputs, *case.outputs, *map(str, case.scalars.values())])
-    sizes = [f"{name} = {size}" for name, size in case.shape.items()]
+    used = {name: value for name, value in case.scalars.items() if re.search(rf"\b{name}\b", making)}
+    given = [f"{name} = {value}" for name, value in (case.shape | used).items()]
     call = f"solve({arguments})  # then compare with {tolerance}"
-    return "\n".join([*sizes, making, *outputs, *restrided, call])
+    return "\n".join([*given, making, *outputs, *restrided, call])

@@ -31,7 +31,7 @@ from warpgrade_sandbox.replay.arena import Arena
 from warpgrade_sandbox.replay.attempt import Attempt, evidence
 from warpgrade_sandbox.replay.choices import Chooser
 from warpgrade_sandbox.replay.kernels import Kernels
-from warpgrade_sandbox.replay.problem import Problem, ProblemError, Tensors
+from warpgrade_sandbox.replay.problem import Problem, ProblemError, Tensors, call_make_inputs
 from warpgrade_sandbox.replay.runners import ExecutorRunner, executor_variants
 from warpgrade_sandbox.triton_compat import Call
 
@@ -187,7 +187,7 @@ class _Audit:
         for draw in job.draws:
             with self._step(_CODE, "make_inputs", _occasion(example, draw)):
                 torch.default_generator.manual_seed(0)
-                result = self._names[_CODE]["make_inputs"](draw.name, **example.shape)
+                result = call_make_inputs(self._names[_CODE]["make_inputs"], example, draw)
                 inputs = result if isinstance(result, dict) else {"": result}
                 if twin := next((name for name, other in made.items() if _same(inputs, other)), None):
                     message = f"make_inputs() treats the draws {twin!r} and {draw.name!r} alike."

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import inspect
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -59,7 +60,7 @@ class Problem:
         def make() -> Tensors:
             generator.manual_seed(seed)
             with _authors_code(), torch.device(device):
-                made = _by_name(self._code.make_inputs(draw.name, **case.shape), case.inputs)
+                made = _by_name(call_make_inputs(self._code.make_inputs, case, draw), case.inputs)
                 return {name: made[name].to(getattr(torch, case.inputs[name].dtype)) for name in made}
 
         return make
@@ -138,6 +139,14 @@ class Problem:
         with _authors_code():
             answers = {code: getattr(self._code, _function_name("rule", code))(evidence) for code in rules}
             return [remark(code, *answer) for code, answer in answers.items() if answer]
+
+
+def call_make_inputs(function: Callable[..., Any], case: Case, draw: Draw) -> Any:
+    """It gets the case's dimensions, and those of its scalars that it requires."""
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    required = {one.name for one in parameters if one.default is one.empty}
+    scalars = {name: value for name, value in case.scalars.items() if name in required}
+    return function(draw.name, **case.shape, **scalars)
 
 
 def _function_name(kind: str, code: str) -> str:
