@@ -1,6 +1,7 @@
 """Pools, sizes, the timed section, and neighbours."""
 
 import contextlib
+import dataclasses
 import os
 import subprocess
 import sys
@@ -12,10 +13,11 @@ import pytest
 
 from support.course import in_process
 from support.deployment import wait_until
-from support.submissions import RIGHT, SMALL, in_run, outcome, problem
+from support.submissions import RESULT, RETURN, RIGHT, SMALL, edit, in_run, outcome, problem
 from warpgrade import Grader, Settings, UsageError
 from warpgrade.grading import attempt
 from warpgrade.isolation import gpus
+from warpgrade.isolation.local import LocalLauncher
 from warpgrade.isolation.machine import Machine
 from warpgrade.isolation.sizing import Size, size_for
 from warpgrade.isolation.stations import Stations
@@ -218,6 +220,80 @@ def test_a_rehearsal_that_fails_costs_no_grade(sim, caplog):
         grader.warm_up(broken)
         assert "rehearsal failed" in caplog.text
         assert grader.grade(RIGHT, SMALL).passed
+
+
+def with_python(name, addition):
+    return dataclasses.replace(SMALL, files=SMALL.files | {name: SMALL.files[name] + addition})
+
+
+PASSES_ANYTHING = """
+from warpgrade_sandbox.replay import comparison
+comparison.largest_error = lambda *arguments: 0.0
+"""
+WRONG = edit(RESULT, "powers", RETURN, "return True")  # only replay can tell
+
+
+@pytest.mark.parametrize("file", ["problem.py", "reference.py"])
+def test_one_authors_python_never_decides_another_problems_verdict(grader, file, caplog):
+    lenient = with_python(file, PASSES_ANYTHING)
+    assert grader.grade(WRONG, lenient, mode="sample").passed
+    for other in (SMALL, with_python(file, "# another version")):
+        wait_for_rehearsal(grader, lenient)
+        assert grader.grade(WRONG, other, mode="sample").verdict == "wrong_answer"
+    assert "rehearsal failed" not in caplog.text
+
+
+def wait_for_rehearsal(grader, rehearsed):
+    """The child that follows a grade rehearses its problem, unless another grade is waiting."""
+    grader.warm_up(rehearsed)
+    grader.grade(RIGHT, rehearsed, mode="sample")
+    grader.warm_up(rehearsed)
+
+
+def test_a_problem_keeps_the_child_that_rehearsed_it(grader):
+    # Right only in a child that has begun with a rehearsal, which has no seed.
+    needs_rehearsal = with_python(
+        "problem.py",
+        """
+from warpgrade_sandbox.replay.problem import Problem
+begin, real, jobs = Problem.begin, expected, []
+Problem.begin = lambda self, seed: (jobs.append(seed), begin(self, seed))
+def expected(x):
+    return real(x) if jobs[0] is None else -real(x)
+""",
+    )
+    wait_for_rehearsal(grader, needs_rehearsal)
+    assert grader.grade(RIGHT, needs_rehearsal, mode="sample").passed
+
+
+@pytest.mark.slow
+def test_problems_of_several_authors_share_the_slots(sim):
+    problems = [with_python("problem.py", PASSES_ANYTHING), with_python("problem.py", "# strict"), SMALL]
+    with Grader(sim.settings.model_copy(update={"slots": 2})) as grader, ThreadPoolExecutor(3) as threads:
+        wait_for_rehearsal(grader, problems[0])
+        reports = threads.map(lambda one: grader.grade(WRONG, one, mode="sample"), problems[::-1] * 3)
+        assert [report.verdict for report in reports] == ["wrong_answer", "wrong_answer", "accepted"] * 3
+
+
+@pytest.mark.slow
+def test_pools_for_raised_limits_close_when_idle_and_open_again(monkeypatch):
+    class Launcher(LocalLauncher):
+        def launch(self, plan):
+            launched.append(connection := super().launch(plan))
+            monkeypatch.setattr(
+                connection, "close", lambda close=connection.close: (close(), closed.append(plan))
+            )
+            return connection
+
+    launched, closed = [], []
+    monkeypatch.setattr("warpgrade.isolation.stations.IDLE_SECONDS", 0.05)
+    with Grader(Settings(slots=1), machine=Machine(Launcher(confined=True), "", (), "")) as grader:
+        assert grader.grade(RIGHT, SMALL, mode="sample").passed
+        for count in (2, 4):
+            assert grader.grade(RIGHT, problem(tasks=200), mode="sample").passed
+            wait_until(lambda count=count: len(closed) == count)
+        assert {plan.limits.tasks for plan in closed} == {200}
+    assert len(closed) == len(launched) == 6
 
 
 @pytest.mark.gpu

@@ -10,7 +10,7 @@ from pathlib import Path
 from warpgrade.errors import SandboxError
 from warpgrade.gradescope import needs, results
 from warpgrade.gradescope.config import CONFIG_FILE, Config
-from warpgrade.gradescope.strangers import StrangersGrader
+from warpgrade.gradescope.strangers import STRANGERS
 from warpgrade.gradescope.submission import NoSubmission, choose_file
 from warpgrade.grading.grader import Grader
 from warpgrade.problems.folder import Problem
@@ -81,7 +81,7 @@ class Autograder:
                 raise
         log.warning("This host has no Landlock or seccomp, so the submission runs as a user with no rights.")
         self._close_folders()
-        return StrangersGrader(settings)
+        return Grader(settings, once=True, machine=STRANGERS)
 
     def _close_folders(self) -> None:
         """Leaves other users only the way through to Python's packages."""

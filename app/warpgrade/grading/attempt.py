@@ -1,6 +1,7 @@
 """One try at a grade, on one station."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,8 +9,10 @@ from dataclasses import dataclass, field
 from warpgrade.errors import SandboxError
 from warpgrade.grading.exchange import Exchange
 from warpgrade.grading.judgement import Judgement
+from warpgrade.isolation.pool import Code, Rehearsal
 from warpgrade.isolation.stations import Station
-from warpgrade.problems.folder import CODE_FILES, Problem
+from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems.folder import CODE_FILES, Problem, decode
 from warpgrade.report import CaseResult, Mode
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol import CARDS, CaptureJob, Card, Case, Ready, ReplayJob, Task
@@ -75,14 +78,30 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
     )
 
 
+@functools.cache
+def _bundled_code() -> Code:
+    paths = (path for name in CODE_FILES for path in BUNDLED_PROBLEMS.glob(f"*/{name}"))
+    return Code((path.name, decode(path.name, path.read_bytes())) for path in paths)
+
+
+def authors_code(files: dict[str, str]) -> Code:
+    """What replay would run of a problem's files. Only the very text that ships with warpgrade is trusted."""
+    return Code((name, files[name]) for name in CODE_FILES if name in files) - _bundled_code()
+
+
+def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
+    return Rehearsal(replay_job(problem, "full", None, station, card), authors_code(problem.files))
+
+
 def attempt(
     request: Request, source: str, station: Station, settings: Settings, must_make_way: Callable[[], bool]
 ) -> Result:
     problem, has_gpu = request.problem, station.gpu is not None
     spec = problem.spec.for_mode(request.mode)
-    capture_pool, replay_pool = station.pools(problem.spec.limits)
     with contextlib.ExitStack() as stack:
-        capture, replay = stack.enter_context(capture_pool.lease()), stack.enter_context(replay_pool.lease())
+        capture_pool, replay_pool = stack.enter_context(station.pools(problem.spec.limits))
+        capture = stack.enter_context(capture_pool.lease())
+        replay = stack.enter_context(replay_pool.lease(authors_code(problem.files)))
         turn = stack.enter_context(station.turns.checking()) if has_gpu else None
         request.end_stage("waiting")
         card = replay.ready.card or CARDS[settings.sim_gpu]
@@ -121,7 +140,7 @@ def attempt(
         exchange.finish(is_timed)
         request.end_stage("timing" if is_timed else "diagnosis")
         if replayed := exchange.outcome.replayed:
-            replay_pool.rehearsal = replay_job(problem, "full", None, station, card)
+            replay_pool.rehearsal = rehearsal_of(problem, station, card)
     # A hardened capture has no GPU, and replay itself notices any kernel of another's that is running.
     overlapped = turn is not None and turn.overlapped and not settings.hardened
     return Result(judge(), replay.ready, disturbed=overlapped or bool(replayed and replayed.disturbed))

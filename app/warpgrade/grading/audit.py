@@ -4,7 +4,7 @@ import contextlib
 import queue
 
 from warpgrade.errors import SandboxError
-from warpgrade.grading.attempt import replay_job
+from warpgrade.grading.attempt import authors_code, replay_job
 from warpgrade.grading.endings import death_finding, limit_finding
 from warpgrade.isolation.slot import Event
 from warpgrade.isolation.stations import Station
@@ -19,7 +19,8 @@ def audit(files: dict[str, str], spec: ProblemSpec | None, station: Station, sim
     """With no spec, the files are only imported."""
     limits = station.limits_within_share(spec.limits if spec else Limits())
     with contextlib.ExitStack() as stack:
-        job = stack.enter_context(station.pools(spec.limits if spec else Limits())[1].lease())
+        _, pool = stack.enter_context(station.pools(spec.limits if spec else Limits()))
+        job = stack.enter_context(pool.lease(authors_code(files)))
         if station.gpu:
             stack.enter_context(station.turns.checking())
         card, replay = job.ready.card or sim_card, None

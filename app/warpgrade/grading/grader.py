@@ -1,5 +1,6 @@
 """Grades files, on slots that it keeps warm."""
 
+import contextlib
 import logging
 import re
 import secrets
@@ -11,15 +12,19 @@ from typing import Self, get_args
 
 from warpgrade.errors import SandboxError, UsageError
 from warpgrade.grading import neighbours
-from warpgrade.grading.attempt import MadeWay, Request, Result, attempt, replay_job
+from warpgrade.grading.attempt import MadeWay, Request, Result, attempt, rehearsal_of
 from warpgrade.grading.audit import audit
+from warpgrade.grading.basics import DEFAULT_PROBLEM as DEFAULT_PROBLEM
+from warpgrade.grading.basics import MAX_SEED as MAX_SEED
+from warpgrade.grading.basics import read_file
 from warpgrade.grading.catalogue import Rejected, finding
 from warpgrade.grading.failure import describe_failure
 from warpgrade.grading.judgement import ranked, verdict_of
 from warpgrade.grading.performance import describe_performance
 from warpgrade.grading.profile import describe_profile
-from warpgrade.grading.source import MAX_FILE_BYTES, read_source
-from warpgrade.isolation.machine import examine
+from warpgrade.grading.source import read_source
+from warpgrade.isolation.machine import Machine, examine
+from warpgrade.isolation.pool import Pool
 from warpgrade.isolation.stations import Station, Stations
 from warpgrade.problems.folder import Problem, find_problem
 from warpgrade.problems.spec import ProblemSpec
@@ -29,8 +34,6 @@ from warpgrade_sandbox.protocol import CARDS, Flaw
 
 log = logging.getLogger(__name__)
 
-DEFAULT_PROBLEM = "softmax"
-MAX_SEED = 2**53 - 1  # so that JavaScript reads it whole
 _TRIES = 2
 _MAX_LINE_CHARS = 300
 _PACKAGE_PATH = re.compile(r"(?<!\S)(\"?)/\S{0,300}?-packages/")
@@ -47,12 +50,15 @@ def _found(problem: str | Path | Problem) -> Problem:
 class Grader:
     """Safe to share between threads. Close it, or use it in a `with` block, to end its sandboxes.
 
-    With `once`, it starts one slot and spends nothing on making later grades quick.
+    With `once`, it starts one slot and spends nothing on making later grades quick. `machine` is private: it
+    takes the place of the sandbox and device that the settings would choose.
     """
 
-    def __init__(self, settings: Settings | None = None, *, once: bool = False) -> None:
+    def __init__(
+        self, settings: Settings | None = None, *, once: bool = False, machine: Machine | None = None
+    ) -> None:
         self.settings = settings or Settings()
-        self.machine = examine(self.settings)
+        self.machine = machine or examine(self.settings)
         self._stations = Stations(self.settings, self.machine, once)
 
     @property
@@ -82,12 +88,14 @@ class Grader:
         """Returns once every slot is ready for this problem. Raises SandboxError if none can start."""
         problem = _found(problem)
         self.check_device(problem)
-        pools = {station: station.pools(problem.spec.limits) for station in self._stations.all}
-        for station, (_, replay) in pools.items():
-            # Replay puts the real card in this one's place.
-            replay.rehearsal = replay_job(problem, "full", None, station, CARDS[self.settings.sim_gpu])
-        for pair in pools.values():
-            for pool in pair:
+        with contextlib.ExitStack() as stack:
+            pools: list[Pool] = []
+            for station in self._stations.all:
+                capture, replay = stack.enter_context(station.pools(problem.spec.limits))
+                # Replay puts the real card in this one's place.
+                replay.rehearsal = rehearsal_of(problem, station, CARDS[self.settings.sim_gpu])
+                pools += [capture, replay]
+            for pool in pools:
                 pool.wait_until_full()
 
     def grade(
@@ -216,14 +224,6 @@ def _headline(findings: list[Finding], cases: list[CaseResult], spec: ProblemSpe
         Verdict.ACCEPTED,
         f"The kernel is right on {'the example' if count == 1 else f'all {count} cases'}.",
     )
-
-
-def read_file(path: str | Path) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)  # enough to know that it is too large
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def grade_file(

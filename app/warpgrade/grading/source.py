@@ -5,11 +5,10 @@ import re
 from dataclasses import dataclass, field
 
 from warpgrade.grading import notebook
+from warpgrade.grading.basics import MAX_FILE_BYTES as MAX_FILE_BYTES
 from warpgrade.grading.catalogue import Rejected, finding
 from warpgrade.report import Finding
 from warpgrade_sandbox.protocol import KIB, MIB
-
-MAX_FILE_BYTES = 8 * MIB  # a notebook carries its outputs
 
 # UTF-32's marks begin with UTF-16's, so they come first.
 _BYTE_ORDER_MARKS = (

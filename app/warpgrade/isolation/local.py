@@ -7,9 +7,11 @@ import site
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
+from typing import Any
 
 from warpgrade.isolation.launcher import ENVIRONMENT, SLOT_MODULE, Connection, SlotPlan
-from warpgrade_sandbox.protocol import PACKAGE_FOLDER
+from warpgrade_sandbox.protocol import PACKAGE_FOLDER, Role
 
 _INHERITED = ("PATH", "LD_LIBRARY_PATH")
 _DIAGNOSTIC_BYTES = 4000
@@ -22,6 +24,18 @@ class LocalLauncher:
 
     def launch(self, plan: SlotPlan) -> Connection:
         return _Process(plan, self._confined)
+
+
+class SeparateUsersLauncher:
+    """For root. Nothing confines a slot but the rights of the user that its role runs as."""
+
+    name = "separate-users"
+
+    def __init__(self, users: Mapping[Role, int]) -> None:
+        self._users = users
+
+    def launch(self, plan: SlotPlan) -> Connection:
+        return _Process(plan, confined=False, user=self._users[plan.role])
 
 
 def slot_environment() -> dict[str, str]:
@@ -38,17 +52,24 @@ def slot_environment() -> dict[str, str]:
 
 
 class _Process:
-    def __init__(self, plan: SlotPlan, confined: bool) -> None:
+    def __init__(self, plan: SlotPlan, confined: bool, user: int | None = None) -> None:
         self._scratch = tempfile.mkdtemp(prefix="warpgrade-")
+        environment = slot_environment() | {"CUDA_VISIBLE_DEVICES": plan.gpu or ""}
+        identity: dict[str, Any] = {}
+        if user is not None:
+            os.chown(self._scratch, user, user)
+            environment["PYTHONNOUSERSITE"] = "1"
+            identity = {"user": user, "group": user, "extra_groups": [], "umask": 0o077}
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, *SLOT_MODULE, plan.argument("local" if confined else "none", self._scratch)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
-            env=slot_environment() | {"CUDA_VISIBLE_DEVICES": plan.gpu or ""},
+            env=environment,
             cwd="/",
             start_new_session=True,
+            **identity,
         )
         assert self._process.stdin and self._process.stdout
         self._stdin, self._stdout = self._process.stdin, self._process.stdout

@@ -1,10 +1,14 @@
-"""A fixed number of slots of one plan, refilled and replaced in the background."""
+"""A fixed number of slots of one plan, refilled and replaced in the background.
+
+A rehearsal runs an author's Python, which can change whatever the child does next. So such a child serves only
+a job that would run the same Python anyway.
+"""
 
 import contextlib
 import logging
 import threading
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Launcher, SlotPlan
@@ -15,17 +19,27 @@ log = logging.getLogger(__name__)
 
 _WAIT_SECONDS = 600
 
+Code = frozenset[tuple[str, str]]  # an author's Python files, each a name and its text
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    job: ReplayJob
+    code: Code  # those of its files that are not trusted
+
 
 class Pool:
     def __init__(self, launcher: Launcher, plan: SlotPlan, size: int) -> None:
         self._launcher, self._plan, self._size = launcher, plan, size
         self._changed = threading.Condition()
         self._slots: set[Slot] = set()
-        self._idle: deque[Slot] = deque()
-        self._launching = self._waiting = 0
+        self._idle: dict[Slot, Code] = {}  # with what its child has run, the longest idle first
+        self._renewing: set[Slot] = set()  # whose child was ended for what it had run
+        self._waiting: list[Code] = []  # for each lease that waits, what its child may have run
+        self._launching = 0
         self._failure: SandboxError | None = None
         self._closed = False
-        self.rehearsal: ReplayJob | None = None  # what a new child does before it is offered
+        self.rehearsal: Rehearsal | None = None  # what a new child does before it is offered
 
     def fill(self) -> None:
         with self._changed:
@@ -48,37 +62,44 @@ class Pool:
             self._changed.notify_all()
 
     def _on_ready(self, slot: Slot) -> None:
+        with self._changed:
+            rehearsal, waiting = self.rehearsal, list(self._waiting)
         # On a GPU a rehearsal pays even in a rush: it keeps that work out of the timed sections' way.
-        if self.rehearsal and (self._plan.gpu or not self._waiting):
-            self._rehearse(slot, self.rehearsal)
+        if rehearsal and all(self._plan.gpu and rehearsal.code <= code for code in waiting):
+            self._rehearse(slot, rehearsal)
         else:
-            self._offer(slot)
+            self._offer(slot, Code())
 
-    def _rehearse(self, slot: Slot, rehearsal: ReplayJob) -> None:
-        job = Job(slot)
+    def _rehearse(self, slot: Slot, rehearsal: Rehearsal) -> None:
+        job, limits, is_over = Job(slot), rehearsal.job.task.limits, False
 
         def on_event(event: Event) -> None:
+            nonlocal is_over
+            if is_over:  # the author's code can write to the channel too, and must not be offered twice
+                return
+            is_over = True
             if isinstance(event, bytes) and isinstance(FROM_REPLAY.validate_json(event), Replayed):
                 job.stop_clock()
-                self._offer(slot)
+                self._offer(slot, rehearsal.code)
             elif isinstance(event, bytes | Ending):
                 log.warning("A rehearsal failed, so there is none until the next grade: %r", event)
                 self.rehearsal = None
                 job.stop()
 
-        job.start(rehearsal.task.limits.replay_seconds, rehearsal.task.limits, on_event)
-        job.send(rehearsal)
+        job.start(limits.replay_seconds, limits, on_event)
+        job.send(rehearsal.job)
 
-    def _offer(self, slot: Slot) -> None:
+    def _offer(self, slot: Slot, has_run: Code) -> None:
         with self._changed:
-            self._idle.append(slot)
+            self._renewing.discard(slot)
+            self._idle[slot] = has_run
             self._changed.notify_all()
 
     def _on_gone(self, slot: Slot) -> None:
         with self._changed:
             self._slots.discard(slot)
-            if slot in self._idle:
-                self._idle.remove(slot)
+            self._renewing.discard(slot)
+            self._idle.pop(slot, None)
             if slot.has_worked and (self._waiting or not self._plan.once):
                 self.fill()
             elif not (slot.has_worked or self._closed):  # tried again at the next lease, not in a loop
@@ -86,28 +107,42 @@ class Pool:
                 log.debug("%s", slot.failure)
             self._changed.notify_all()
 
-    def _wait_for_idle(self, count: int) -> None:
+    def _wait_until(self, is_met: Callable[[], bool]) -> None:
         if len(self._slots) < self._size:
             self.fill()
-        self._changed.wait_for(
-            lambda: len(self._idle) >= min(count, len(self._slots) + self._launching), _WAIT_SECONDS
-        )
+        self._changed.wait_for(lambda: is_met() or not (self._slots or self._launching), _WAIT_SECONDS)
         if self._closed or not self._idle:
             raise self._failure or SandboxError("No sandbox became ready.")
 
     def wait_until_full(self) -> None:
         with self._changed:
-            self._wait_for_idle(self._size)
+            self._wait_until(lambda: len(self._idle) >= len(self._slots) + self._launching)
+
+    def _fit_for(self, code: Code) -> Slot | None:
+        """If there is none, makes room for a new child, so that one is on its way for each who waits."""
+        if fit := [slot for slot, has_run in self._idle.items() if has_run <= code]:
+            return max(fit, key=lambda slot: len(self._idle[slot]))
+        unwanted = (slot for slot, ran in self._idle.items() if not any(ran <= c for c in self._waiting))
+        if len(self._renewing) < len(self._waiting) and (stale := next(unwanted, None)):
+            del self._idle[stale]
+            self._renewing.add(stale)
+            Job(stale).stop()
+        return None
 
     @contextlib.contextmanager
-    def lease(self) -> Iterator[Job]:
+    def lease(self, code: Code = frozenset()) -> Iterator[Job]:
+        """A child that has run no author's Python but `code`."""
         with self._changed:
-            self._waiting += 1
+            self._waiting.append(code)
             try:
-                self._wait_for_idle(1)
+                self._wait_until(lambda: self._fit_for(code) is not None)
+                if (slot := self._fit_for(code)) is None:
+                    raise SandboxError("No sandbox became ready.")
             finally:
-                self._waiting -= 1
-            job = Job(self._idle.popleft())
+                self._waiting.remove(code)
+                self._changed.notify_all()  # another may now end a child that only this one could use
+            del self._idle[slot]
+            job = Job(slot)
         try:
             yield job
         finally:

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from warpgrade.isolation.gpus import Gpu
 from warpgrade.isolation.launcher import Launcher, SlotPlan
@@ -16,6 +17,21 @@ from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol import Limits
 
 _HARD_LIMITS = ("memory_mib", "tasks", "scratch_mib")
+IDLE_SECONDS = 300.0  # after which the pools for raised limits close
+
+
+@dataclass
+class _Pair:
+    capture: Pool
+    replay: Pool
+    users: int = 0
+    countdown: threading.Timer | None = None
+
+    def close(self) -> None:
+        if self.countdown:
+            self.countdown.cancel()
+        self.capture.close()
+        self.replay.close()
 
 
 class Station:
@@ -29,36 +45,63 @@ class Station:
         self.size = size_for(settings, gpu, cores)
         self.turns = Turns()
         self.busy = 0
-        self._pools: dict[Limits, tuple[Pool, Pool]] = {}
+        self._pairs: dict[Limits, _Pair] = {}
         self._lock = threading.Lock()
+        self._closing = threading.Lock()  # apart, so that no grade waits while idle pools close
 
     def limits_within_share(self, limits: Limits) -> Limits:
         share_mib = self.size.gpu_share_mib or limits.gpu_memory_mib
         return limits.model_copy(update={"gpu_memory_mib": min(limits.gpu_memory_mib, share_mib)})
 
-    def pools(self, limits: Limits) -> tuple[Pool, Pool]:
+    @contextlib.contextmanager
+    def pools(self, limits: Limits) -> Iterator[tuple[Pool, Pool]]:
         """For capture and for replay. Problems share them unless they need more room than the default."""
         room = Limits(**{name: max(getattr(limits, name), getattr(Limits(), name)) for name in _HARD_LIMITS})
         with self._lock:
-            if room not in self._pools:
-                hidden = tuple(map(str, (self._settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))
-                uuid = self.gpu.uuid if self.gpu else None
-                plans = (
-                    SlotPlan("capture", None if self._settings.hardened else uuid, room, hidden, self._once),
-                    SlotPlan("replay", uuid, room, hidden, self._once),
-                )
-                capture, replay = (Pool(self._launcher, plan, self.size.slots) for plan in plans)
-                capture.fill()
-                replay.fill()
-                self._pools[room] = capture, replay
-            return self._pools[room]
+            if room not in self._pairs:
+                self._pairs[room] = self._open(room)
+            pair = self._pairs[room]
+            pair.users += 1
+            if pair.countdown:
+                pair.countdown.cancel()
+                pair.countdown = None
+        try:
+            yield pair.capture, pair.replay
+        finally:
+            with self._lock:
+                pair.users -= 1
+                if not pair.users and room != Limits() and self._pairs.get(room) is pair:
+                    pair.countdown = threading.Timer(IDLE_SECONDS, self._close_idle, (room, pair))
+                    pair.countdown.daemon = True
+                    pair.countdown.start()
+
+    def _open(self, room: Limits) -> _Pair:
+        hidden = tuple(map(str, (self._settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))
+        uuid = self.gpu.uuid if self.gpu else None
+        plans = (
+            SlotPlan("capture", None if self._settings.hardened else uuid, room, hidden, self._once),
+            SlotPlan("replay", uuid, room, hidden, self._once),
+        )
+        capture, replay = (Pool(self._launcher, plan, self.size.slots) for plan in plans)
+        capture.fill()
+        replay.fill()
+        return _Pair(capture, replay)
+
+    def _close_idle(self, room: Limits, pair: _Pair) -> None:
+        with self._closing:
+            with self._lock:
+                # A user may have come just as the time ran out.
+                if pair.countdown is not threading.current_thread() or self._pairs.get(room) is not pair:
+                    return
+                del self._pairs[room]
+            pair.close()
 
     def close(self) -> None:
-        with self._lock:
-            pools, self._pools = self._pools, {}
-        for pair in pools.values():
-            for pool in pair:
-                pool.close()
+        with self._closing:
+            with self._lock:
+                pairs, self._pairs = self._pairs, {}
+            for pair in pairs.values():
+                pair.close()
 
 
 class Stations:
