@@ -40,7 +40,7 @@ def test_the_readable_report_keeps_the_students_text_as_text(tmp_path):
     [
         (["grade", "missing.py"], {}, "Cannot read missing.py"),
         (["grade", "."], {}, "Cannot read ."),
-        (["grade", "right.py", "--problem", "nope"], {}, "softmax, vector-add"),
+        (["grade", "right.py", "--problem", "nope"], {}, "row-sum, softmax, "),
         (["grade", "right.py", "--mode", "quick"], {}, "quick"),
         (["grade", "right.py"], {"WARPGRADE_DEVICE": "tpu"}, "WARPGRADE_DEVICE"),
         (["grade", "right.py", "--device", "cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "--device sim"),
@@ -75,6 +75,17 @@ def test_a_port_in_use_is_named(tmp_path):
         result = warpgrade("serve", "--data", tmp_path, "--port", taken.getsockname()[1])
     assert result.returncode == 2
     assert "already in use" in result.stderr
+
+
+def test_grade_imports_no_client_and_no_service(right):
+    arguments = ["-X", "importtime", "-m", "warpgrade", "grade", right.with_name("empty.py")]
+    right.with_name("empty.py").touch()
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.split("\n")}
+    assert (result.returncode, "warpgrade.grading.grader" in imported) == (1, True)
+    assert (
+        imported & {"httpx2", "fastapi", "sqlalchemy", "matplotlib", "torch", "warpgrade.cli.course"} == set()
+    )
 
 
 @pytest.mark.slow

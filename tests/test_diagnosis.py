@@ -17,8 +17,8 @@ from support.submissions import (
     line_of,
     problem,
 )
-from warpgrade.cli.chart import draw_chart
 from warpgrade.cli.render import print_report
+from warpgrade.display.chart import draw_chart
 from warpgrade.grading.performance import occupancy
 from warpgrade.grading.profile import advise_on_alternatives, advise_on_warps
 from warpgrade.problems.folder import Problem
@@ -80,6 +80,36 @@ def test_a_load_with_no_other_is_not_blamed_where_it_is_harmless(sim):
     harmless = f'tl.where(in_row, {LOAD.partition(", other")[0]}), -float("inf"))'
     assert codes(sim.grade(edit(LOAD, harmless), SMALL)) == []
     assert codes(sim.grade(edit(LOAD, harmless, RESULT, "powers"), SMALL))[0] == "not-normalised"
+
+
+SUMS_BY_DOT = edit(
+    *("row = tl.program_id(0)", "row = 16 * tl.program_id(0) + tl.arange(0, 16)[:, None]"),
+    *("tl.arange(0, BLOCK)", "tl.arange(0, BLOCK)[None, :]"),
+    *("tl.max(values, axis=0)", "tl.max(values, axis=1)[:, None]"),
+    "tl.sum(powers, axis=0)",
+    'tl.max(tl.dot(powers, tl.full((BLOCK, 16), 1.0, tl.float32), input_precision="ieee"), 1)[:, None]',
+    *("[(M,)]", "[(M // 16,)]"),
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("row * x_row_stride", "row % 16 * x_row_stride", "lanes 1 and programs 0 elements apart"),
+        ("triton.next_power_of_2(N)", "256", "the block is too small"),
+    ],
+)
+def test_a_kernel_that_only_sums_with_a_dot_still_walks_rows(sim, old, new, words):
+    assert words in sim.grade(edit(old, new, source=SUMS_BY_DOT), mode="sample", seed=1).summary
+
+
+def test_tiles_that_share_an_operand_are_not_blamed_for_its_stride(sim):
+    matmul = problem("matmul", cases=())
+    source = edit(
+        "total.to(", "(total + 1).to(", source=matmul.files["solutions/accepted/tile_per_program.py"]
+    )
+    one_column_of_tiles = edit("BM=64, BN=64", "BM=64, BN=256", "cdiv(N, 64)", "cdiv(N, 256)", source=source)
+    assert codes(sim.grade(one_column_of_tiles, matmul, seed=1)) == ["wrong-values"]
 
 
 def test_an_input_that_was_changed(grader):

@@ -171,12 +171,14 @@ def test_the_requirements_cover_what_the_autograder_imports():
     program = """
 import sys
 before = set(sys.modules)
-import warpgrade.cli.export, warpgrade.cli.render, warpgrade.gradescope.autograder
+import warpgrade.cli.export, warpgrade.cli.render, warpgrade.gradescope.autograder, warpgrade.isolation.containers
 print(*(name for name in set(sys.modules) - before if name.startswith("warpgrade.")))
 """
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     sources = (Path(importlib.util.find_spec(name).origin).read_text() for name in modules.stdout.split())
-    imported = set(re.findall(r"^(?:import|from) (\w+)", "".join(sources), re.MULTILINE))
+    imported = set(
+        re.findall(r"^ *(?:import|from) (\w+)(?=[\w.]*(?: import | as |$))", "".join(sources), re.MULTILINE)
+    )
     imported -= {*sys.stdlib_module_names, "warpgrade", "warpgrade_sandbox"}
     assert "pydantic" in imported
     direct = {Requirement(line).name for line in requirements()}

@@ -8,13 +8,15 @@ import typer
 
 from warpgrade.cli.options import EXIT_GRADER_ERROR, Device, ProblemName, Sandbox, SimGpu, settings_from
 from warpgrade.errors import UsageError
-from warpgrade.grading.grader import DEFAULT_PROBLEM, MAX_SEED, Grader
+from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.problems.folder import find_problem
 from warpgrade.report import Verdict
 from warpgrade.scoring import Credit
 
 if TYPE_CHECKING:
     from warpgrade.batch.job import Tally
+
+app = typer.Typer()
 
 _EXIT_INTERRUPTED = 130
 _MAX_POINTS = 1_000_000
@@ -33,6 +35,7 @@ CreditOption = Annotated[
 ]
 
 
+@app.command()
 def batch(
     source: Annotated[
         Path, typer.Argument(help="A folder, a zip such as Canvas's or Moodle's download, or a .jsonl file.")
@@ -67,6 +70,7 @@ def batch(
     from warpgrade.batch.output import Scheme
     from warpgrade.batch.runner import Plan
     from warpgrade.cli.text import plain
+    from warpgrade.grading.grader import Grader
 
     destination = Destination(csv, jsonl)
     destination.check(source)

@@ -13,7 +13,6 @@ from urllib.parse import quote, urlsplit
 import httpx2
 from platformdirs import user_config_path
 
-from warpgrade.cli.options import settings_from
 from warpgrade.errors import NotSignedInError, UnavailableError, UsageError
 
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 60, 2
@@ -46,13 +45,15 @@ def save_login(server: str, token: str) -> None:
 
 
 def connect() -> "Client":
-    settings, server, token = settings_from(), None, None
+    # Not through Settings: that is slow to import, and a fault in a grader's setting is none of a client's.
+    named_server, named_token = os.environ.get("WARPGRADE_SERVER"), os.environ.get("WARPGRADE_TOKEN")
+    server = token = None
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         saved = json.loads(login_path().read_text())
         server, token = str(saved["server"]), str(saved["token"])
-    if settings.server and server_url(settings.server) != server:  # a token goes only to its own server
-        server, token = server_url(settings.server), None
-    token = settings.token.get_secret_value() if settings.token else token
+    if named_server and server_url(named_server) != server:  # a token goes only to its own server
+        server, token = server_url(named_server), None
+    token = named_token or token
     if not (server and token):
         raise NotSignedInError(
             "Sign in first, with `warpgrade login URL`, or set WARPGRADE_SERVER and WARPGRADE_TOKEN."

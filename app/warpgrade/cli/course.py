@@ -9,7 +9,7 @@ from warpgrade.cli.client import Client, connect, route
 from warpgrade.cli.options import AsJson, AssignmentFilter
 from warpgrade.cli.output import local_time, print_json, print_table, say, write_output
 from warpgrade.errors import NotFoundError, UsageError
-from warpgrade.grading.grader import read_file
+from warpgrade.grading.basics import read_file
 from warpgrade.platforms.tables import write_table
 
 roster = typer.Typer(help="Manage who is in the course.", no_args_is_help=True)

@@ -1,119 +1,57 @@
-"""The `warpgrade` command."""
+"""The `warpgrade` command.
+
+A module of commands imports at its top only what is light, and on every system. The rest waits until a command runs.
+"""
 
 import logging
 import sys
-from pathlib import Path
-from typing import Annotated, Literal
 
 import typer
 
-from warpgrade.cli import assignments, batch, course, export, hosting, problem, publishing, student
-from warpgrade.cli.options import (
-    EXIT_GRADER_ERROR,
-    EXIT_USAGE,
-    AsJson,
-    Device,
-    File,
-    ProblemName,
-    Sandbox,
-    SimGpu,
-    settings_from,
-    show_and_exit,
-)
-from warpgrade.cli.text import plain
+from warpgrade.cli import local
+from warpgrade.cli.options import EXIT_GRADER_ERROR, EXIT_USAGE
 from warpgrade.errors import UsageError, WarpgradeError
-from warpgrade.grading.grader import DEFAULT_PROBLEM, MAX_SEED, grade_file
 
-app = typer.Typer(
-    help="Grade Triton kernels, with or without a GPU.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-problem.app.add_typer(publishing.problems)
-app.add_typer(student.app)
-app.add_typer(hosting.app)
-for name, commands in {
-    "problem": problem.app,
-    "rejudge": publishing.rejudges,
-    "roster": course.roster,
-    "assignment": assignments.app,
-    "gradebook": course.gradebook,
-    "class": course.the_class,
-    "token": course.tokens,
-    "export": export.app,
-}.items():
-    app.add_typer(commands, name=name)
-app.command()(batch.batch)
-
-# Each command imports what only it needs, so that `grade` starts without the web stack.
+_STUDENTS = ("login", "submit", "status")
 
 
-@app.command()
-def grade(
-    file: File,
-    problem: ProblemName = DEFAULT_PROBLEM,
-    as_json: AsJson = False,
-    mode: Annotated[
-        Literal["sample", "full"], typer.Option(help="The example alone, or every case.")
-    ] = "full",
-    seed: Annotated[
-        int | None, typer.Option(min=0, max=MAX_SEED, help="Repeat an earlier grade's inputs.")
-    ] = None,
-    device: Device = None,
-    sandbox: Sandbox = None,
-    sim_gpu: SimGpu = None,
-) -> None:
-    """Grade one file. Exits with 0 if it is accepted, 1 if not, 2 on wrong usage, 3 if the grader failed."""
-    settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
-    show_and_exit(grade_file(file, problem, mode=mode, seed=seed, settings=settings), as_json)
+def command_line(first_word: str | None = None) -> typer.Typer:
+    """With every command, unless the first word is one that students wait for."""
+    app = typer.Typer(
+        help="Grade Triton kernels, with or without a GPU.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.add_typer(local.app)
+    if first_word != "grade":
+        from warpgrade.cli import student
+
+        app.add_typer(student.app)
+        if first_word not in _STUDENTS:
+            _add_the_rest(app)
+    return app
 
 
-@app.command()
-def profile(
-    file: File,
-    problem: ProblemName = DEFAULT_PROBLEM,
-    plot: Annotated[Path | None, typer.Option(help="Draw the chart to this .png, .svg or .pdf file.")] = None,
-    as_json: AsJson = False,
-    device: Device = None,
-    sandbox: Sandbox = None,
-    sim_gpu: SimGpu = None,
-) -> None:
-    """Time a right kernel across sizes and numbers of warps, and show what its lines compile to."""
-    if plot and (plot.suffix not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
-        raise UsageError(f"--plot takes a .png, .svg or .pdf file in a folder that exists, not {plot}.")
-    settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
-    report = grade_file(file, problem, mode="profile", settings=settings)
-    if plot and report.profile and report.profile.points:
-        from warpgrade.cli.chart import draw_chart
+def _add_the_rest(app: typer.Typer) -> None:
+    from warpgrade.cli import assignments, batch, course, export, hosting, problem, publishing
 
-        draw_chart(report.profile, report.timing.device, plot)
-    elif plot:
-        print("No chart was drawn: that takes a right kernel and a real GPU.", file=sys.stderr)
-    show_and_exit(report, as_json)
-
-
-@app.command()
-def doctor(device: Device = None, sandbox: Sandbox = None, sim_gpu: SimGpu = None) -> None:
-    """Say which device and sandbox this machine will use, why, and how to get better ones."""
-    from warpgrade.cli.doctor import examine_and_advise
-
-    examine_and_advise(settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu))
-
-
-@app.command("build-image")
-def build_image(
-    base_image: Annotated[
-        str | None, typer.Option(help="An image with Python 3.11 or later and pip.")
-    ] = None,
-) -> None:
-    """Build the image that the docker sandbox runs."""
-    from warpgrade.isolation import image
-
-    for text in image.build_image(
-        settings_from().docker_image, {"BASE_IMAGE": base_image} if base_image else {}
-    ):
-        print(text, end="", flush=True)
+    problems = typer.Typer(help="Write, check and publish problems.", no_args_is_help=True)
+    problems.add_typer(problem.app)
+    problems.add_typer(publishing.problems)
+    app.add_typer(batch.app)
+    app.add_typer(hosting.app)
+    for name, commands in {
+        "problem": problems,
+        "rejudge": publishing.rejudges,
+        "roster": course.roster,
+        "assignment": assignments.app,
+        "gradebook": course.gradebook,
+        "class": course.the_class,
+        "token": course.tokens,
+        "export": export.app,
+    }.items():
+        app.add_typer(commands, name=name)
 
 
 def main() -> None:
@@ -121,7 +59,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app()
+        command_line(sys.argv[1] if sys.argv[1:] else None)()
     except WarpgradeError as error:
+        from warpgrade.cli.text import plain
+
         print(plain(str(error)).plain, file=sys.stderr)
         sys.exit(EXIT_USAGE if isinstance(error, UsageError) else EXIT_GRADER_ERROR)

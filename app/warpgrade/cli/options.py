@@ -2,15 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-from pydantic import ValidationError
-from pydantic_settings import SettingsError
 
 from warpgrade.errors import UsageError
-from warpgrade.report import Report, Verdict
-from warpgrade.settings import Settings
+
+if TYPE_CHECKING:
+    from warpgrade.report import Report
+    from warpgrade.settings import Settings
 
 EXIT_FAILED, EXIT_USAGE, EXIT_GRADER_ERROR = 1, 2, 3
 
@@ -28,7 +28,12 @@ AssignmentFilter = Annotated[str | None, typer.Option(help="Only this assignment
 Data = Annotated[Path | None, typer.Option(help="The folder that holds the database.")]
 
 
-def settings_from(**flags: Any) -> Settings:
+def settings_from(**flags: Any) -> "Settings":
+    from pydantic import ValidationError
+    from pydantic_settings import SettingsError
+
+    from warpgrade.settings import Settings
+
     try:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
@@ -38,8 +43,9 @@ def settings_from(**flags: Any) -> Settings:
         raise UsageError(str(error)) from None
 
 
-def show_and_exit(report: Report, as_json: bool) -> None:
+def show_and_exit(report: "Report", as_json: bool) -> None:
     from warpgrade.cli.render import print_report
+    from warpgrade.report import Verdict
 
     if as_json:
         sys.stdout.buffer.write(report.model_dump_json(indent=2).encode() + b"\n")

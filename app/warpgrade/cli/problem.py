@@ -10,7 +10,7 @@ import typer
 from warpgrade.cli.options import EXIT_FAILED, AsJson, Device, Sandbox, SimGpu, settings_from
 from warpgrade.errors import InvalidProblemError
 
-app = typer.Typer(help="Write, check and publish problems.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()

@@ -12,8 +12,7 @@ from warpgrade.cli.client import Client, connect, login_path, route, save_login,
 from warpgrade.cli.options import AsJson, File, show_and_exit
 from warpgrade.cli.output import local_time, print_json, print_table, say
 from warpgrade.errors import NotSignedInError, UnavailableError
-from warpgrade.grading.grader import DEFAULT_PROBLEM, MAX_SEED, read_file
-from warpgrade.report import Report
+from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED, read_file
 
 app = typer.Typer()
 
@@ -137,4 +136,6 @@ def _follow_and_exit(client: Client, submission_id: str, as_json: bool) -> None:
             aside=True,
         )
         raise
+    from warpgrade.report import Report  # slow to import, so the file is sent first
+
     show_and_exit(Report.model_validate(submission["report"]), as_json)
