@@ -1,7 +1,10 @@
 import ast
 import builtins
 import json
+import re
+import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -58,6 +61,7 @@ def check(grader, files, *wanted, mutate=False):
     return report
 
 
+@pytest.mark.slow
 def test_a_new_problem_passes_with_no_warning_and_is_never_parsed_here(grader, monkeypatch):
     def watched(function):
         return lambda source, *args, **kwargs: (parsed.append(source), function(source, *args, **kwargs))[1]
@@ -65,16 +69,30 @@ def test_a_new_problem_passes_with_no_warning_and_is_never_parsed_here(grader, m
     parsed, progress = [], []
     monkeypatch.setattr(builtins, "compile", watched(compile))
     monkeypatch.setattr(ast, "parse", watched(ast.parse))
-    monkeypatch.setattr(checking, "MAX_MUTANTS", 3)
     report = check_problem("mine", NEW, grader, on_progress=progress.append)
     assert (report.passed, report.faults) == (True, [])
     assert report.solutions == [
         SolutionResult(file=RIGHT, expected="accepted", actual="accepted"),
         SolutionResult(file=WRONG, expected="wrong_answer", actual="wrong_answer", code="not-squared"),
     ]
-    assert [mutant.caught for mutant in report.mutants] == [True] * 3
+    assert [mutant.caught for mutant in report.mutants] == [True] * 12
     assert f"Grading {WRONG}" in progress
     assert not any("guess" in str(source) for source in parsed)
+
+
+@pytest.mark.slow
+@pytest.mark.internals
+def test_the_tutorials_problem_passes_in_under_60_lines(grader, tmp_path):
+    page = (Path(__file__).parents[1] / "docs/authoring.md").read_text()
+    written = dict(re.findall(r"Replace `([\w.]+)`.*?```\w+\n(.*?)```", page, re.DOTALL))
+    write_folder(new_problem_files("row-length") | written, tmp_path / "row-length")
+    (commands,) = re.findall(r"```sh\n(cd row-length.*?)```", page, re.DOTALL)
+    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, check=True)
+    report = check_problem("row-length", read_folder(tmp_path / "row-length"), grader, mutate=False)
+    assert [solution.code for solution in report.solutions] == [None, "no-root"]
+    left_to_the_reader = [("warning", f"{name}.md") for name in ("background", "statement", "walkthrough")]
+    assert [(fault.severity, fault.file) for fault in report.faults] == left_to_the_reader
+    assert (written["problem.toml"] + written["problem.py"] + commands).count("\n") < 60
 
 
 @pytest.mark.parametrize(

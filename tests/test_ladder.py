@@ -1,16 +1,18 @@
 """The bundled problems, and what grading does with a problem's optional parts.
 
-Each problem's own check grades its solutions on every case. Here a file meets only the example and the one case
-that shows its point. Which code fits each mistake is model-labelled.
+Each problem's check grades its solutions on every case, and no other test grades them all again. A changed
+solution meets only the example and the one case that shows its point. Which code fits each mistake is model-labelled.
 """
 
 import dataclasses
 import re
+from pathlib import Path
 
 import pytest
 
 from support.submissions import RIGHT, RIGHT_ADD, SMALL, codes, edit, outcome, problem
 from warpgrade import UsageError
+from warpgrade.authoring.check import check_problem
 from warpgrade.grading.attempt import Request
 from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
 
@@ -35,6 +37,14 @@ def without_reference(whole):
     return dataclasses.replace(whole, files=files)
 
 
+def test_no_python_outside_the_problems_names_one_but_as_the_default():
+    root = Path(__file__).parents[1]
+    quoted = re.compile("|".join(f"[\"']{slug}[\"'/]" for slug in LADDER))
+    sources = (path for folder in ("app", "sandbox") for path in (root / folder).rglob("*.py"))
+    found = {(path.name, name) for path in sources for name in quoted.findall(path.read_text())}
+    assert found == {("basics.py", '"softmax"'), ("virtual_placement.py", '"matmul"')}  # that one is torch's
+
+
 def test_each_rung_has_its_place_and_its_pages():
     assert sorted(rung.spec.order for rung in LADDER.values()) == list(range(10, 120, 10))
     for slug, rung in LADDER.items():
@@ -52,75 +62,79 @@ def test_a_statement_gives_every_tolerance_and_required_rule(slug):
     assert all(f"`{code}`" in statement for code, rule in spec.rules.items() if rule.level == "required")
 
 
-# For each wrong solution: a case that shows it, and the code that names its mistake.
+# For each wrong solution: the code that names its mistake, which must be its first finding.
 NAMED = {
     "vector-add": {
-        "no_mask": ("example", "missing-mask"),
-        "grid_rounds_down": ("example", "grid-too-small"),
-        "ignores_alpha": ("scaled", "alpha-ignored"),
+        "no_mask": "out-of-bounds",
+        "grid_rounds_down": "grid-too-small",
+        "ignores_alpha": "alpha-ignored",
     },
     "row-sum": {
-        "fixed_block": ("wide", "first-block-only"),
-        "overwrites_the_total": ("wide", "last-block-only"),
-        "output_not_zeroed": ("example", "unset-memory"),
+        "fixed_block": "first-block-only",
+        "overwrites_the_total": "last-block-only",
+        "output_not_zeroed": "unset-memory",
     },
     "softmax": {
-        "block_not_a_power_of_two": ("example", "kernel-compile-error"),
-        "no_run": ("example", "missing-entry"),
-        "unmasked_store": ("example", "missing-mask"),
-        "torch_does_the_work": ("example", "kernel-not-launched"),
-        "tensor_on_the_cpu": ("example", "tensor-not-on-gpu"),
-        "fixed_block": ("one-past-a-block", "block-too-small"),
-        "no_maximum": ("example", "no-maximum"),
-        "not_normalised": ("example", "not-normalised"),
-        "pads_with_zero": ("example", "padding-in-sum"),
+        "block_not_a_power_of_two": "kernel-compile-error",
+        "no_run": "missing-entry",
+        "unmasked_store": "out-of-bounds",
+        "torch_does_the_work": "kernel-not-launched",
+        "tensor_on_the_cpu": "tensor-not-on-gpu",
+        "fixed_block": "block-too-small",
+        "no_maximum": "no-maximum",
+        "not_normalised": "not-normalised",
+        "pads_with_zero": "padding-in-sum",
     },
     "softmax-persistent": {
-        "row_per_program": ("example", "no-row-loop"),
-        "loads_the_first_row": ("example", "same-row-each-turn"),
-        "keeps_the_maximum": ("example", "state-kept-between-rows"),
+        "row_per_program": "no-row-loop",
+        "loads_the_first_row": "same-row-each-turn",
+        "keeps_the_maximum": "state-kept-between-rows",
     },
     "softmax-online": {
-        "no_rescale": ("example", "missing-rescale"),
-        "starts_at_zero": ("example", "maximum-starts-at-zero"),
-        "block_by_block": ("example", "softmax-of-each-block"),
+        "no_rescale": "missing-rescale",
+        "starts_at_zero": "maximum-starts-at-zero",
+        "block_by_block": "softmax-of-each-block",
     },
     "softmax-backward": {
-        "like_a_sigmoid": ("example", "diagonal-only"),
-        "unweighted_sum": ("example", "sum-not-weighted"),
-        "pads_with_minus_infinity": ("example", "padding-in-sum"),
+        "like_a_sigmoid": "diagonal-only",
+        "unweighted_sum": "sum-not-weighted",
+        "pads_with_minus_infinity": "padding-in-sum",
     },
     "softmax-batched": {
-        "ignores_dim": ("middle", "wrong-dimension"),
-        "one_set_of_strides": ("permuted", "assumes-contiguous"),
-        "stores_with_the_inputs_strides": ("every-other", "wrong-stride"),
+        "ignores_dim": "wrong-dimension",
+        "one_set_of_strides": "assumes-contiguous",
+        "stores_with_the_inputs_strides": "out-of-bounds",
     },
     "cross-entropy": {
-        "forgets_the_maximum": ("example", "maximum-not-restored"),
-        "softmax_then_log": ("example", "log-of-probability"),
-        "counts_every_row": ("padding-class", "ignored-rows-counted"),
+        "forgets_the_maximum": "maximum-not-restored",
+        "softmax_then_log": "log-of-probability",
+        "counts_every_row": "ignored-rows-counted",
     },
     "layer-norm": {
-        "padding_not_cleared": ("example", "padding-in-variance"),
-        "epsilon_outside_the_root": ("example", "misplaced-epsilon"),
-        "divides_by_one_less": ("example", "sample-variance"),
+        "padding_not_cleared": "padding-in-variance",
+        "epsilon_outside_the_root": "misplaced-epsilon",
+        "divides_by_one_less": "sample-variance",
     },
     "matmul": {
-        "overwrites_the_total": ("example", "last-block-only"),
-        "whole_blocks_only": ("tall", "tail-dropped"),
-        "assumes_row_major": ("transposed", "wrong-stride"),
+        "overwrites_the_total": "last-block-only",
+        "whole_blocks_only": "tail-dropped",
+        "assumes_row_major": "wrong-stride",
     },
     "attention": {
-        "rescales_only_the_sum": ("example", "output-not-rescaled"),
-        "padding_keys_unmasked": ("ragged", "padding-keys-counted"),
-        "hides_the_diagonal": ("causal", "causal-off-by-one"),
+        "rescales_only_the_sum": "output-not-rescaled",
+        "padding_keys_unmasked": "padding-keys-counted",
+        "hides_the_diagonal": "causal-off-by-one",
     },
 }
 
 MINUS_INFINITY = 'other=-float("inf")'
 GRADIENT = "y * (dy - tl.sum(y * dy, axis=0))"
-# The mistakes and rules that no solution shows: the problem, a case, the code, and a change to a solution.
+# The mistakes and rules that no check shows: the problem, a case, the code, and a change to a solution.
 SLIPS = [
+    # An access out of bounds is the first finding, and its cause the next.
+    ("vector-add", "example", "missing-mask", "no_mask"),
+    ("softmax", "example", "missing-mask", "unmasked_store"),
+    ("softmax-batched", "every-other", "wrong-stride", "stores_with_the_inputs_strides"),
     ("row-sum", "example", "padding-in-sum", "row_per_program", "other=0.0", MINUS_INFINITY),
     ("row-sum", "example", "tail-dropped", "atomic_pieces", "triton.cdiv(width, 256)", "width // 256", "256", "128"),
     ("softmax-persistent", "example", "no-maximum", "runs_of_rows", " - tl.max(values, axis=0)", ""),
@@ -144,6 +158,7 @@ SLIPS = [
     ("cross-entropy", "example", "wrong-sign", "row_in_one_block", "tl.log(total) - chosen", "chosen - tl.log(total)"),
     ("cross-entropy", "example", "padding-in-sum", "row_in_one_block", MINUS_INFINITY, "other=0.0"),
     ("cross-entropy", "vocabulary", "missing-rescale", "one_pass", " * tl.exp(top - new_top)", ""),
+    ("cross-entropy", "no-class", "out-of-bounds", "one_pass", ", mask=counts", ""),
     ("layer-norm", "example", "divided-by-block", "row_per_program", "/ width", "/ BLOCK"),
     ("layer-norm", "example", "deviation-not-inverted", "row_per_program", "row, rstd)", "row, 1 / rstd)"),
     ("layer-norm", "example", "affine-left-out", "row_per_program", "weight + bias", "weight"),
@@ -170,22 +185,26 @@ def test_every_wrong_solution_and_every_mistake_is_tried():
         wrong = re.findall(r"solutions/(?!accepted)\w+/(\w+)\.py", " ".join(rung.files))
         assert sorted(wrong) == sorted(NAMED[slug])
         assert len(wrong) >= 3
-        tried = {code for _, code in NAMED[slug].values()} | {slip[2] for slip in SLIPS if slip[0] == slug}
+        tried = set(NAMED[slug].values()) | {slip[2] for slip in SLIPS if slip[0] == slug}
         assert slug == "softmax" or rung.spec.mistakes.keys() <= tried  # its own are in test_mutants.py
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("slug", "case", "code", "name", "changes"),
-    [
-        pytest.param(slug, case, code, name, changes, id=f"{slug}/{code}")
-        for slug, case, code, name, *changes in [
-            *((slug, *named, name) for slug in NAMED for name, named in NAMED[slug].items()),
-            *SLIPS,
-        ]
-    ],
-)
-def test_a_mistake_is_named(grader, slug, case, code, name, changes):
+@pytest.mark.internals
+@pytest.mark.parametrize("slug", LADDER)
+def test_a_problem_passes_its_check_and_names_each_wrong_solutions_mistake(grader, device, slug):
+    files = LADDER[slug].files
+    report = check_problem(slug, files, grader, mutate=False)
+    assert (report.faults, report.device) == ([], device)
+    assert len(report.solutions) == sum(name.startswith("solutions/") for name in files)
+    wrong = (result for result in report.solutions if result.expected != "accepted")
+    assert {Path(result.file).stem: result.code for result in wrong} == NAMED[slug]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slip", SLIPS, ids=lambda slip: f"{slip[0]}/{slip[2]}")
+def test_a_mistake_is_named(grader, slip):
+    slug, case, code, name, *changes = slip
     report = grade_at(grader, slug, case, solution(slug, name, *changes))
     assert code in codes(report), report.summary
     assert set(codes(report)) & LADDER[slug].spec.mistakes.keys() <= {code}
@@ -218,6 +237,14 @@ def test_another_honest_route_is_accepted(grader, route):
     slug, case, name, *changes = ROUTES[route]
     report = grade_at(grader, slug, case, solution(slug, name, *changes))
     assert (report.passed, codes(report)) == (True, []), report.summary
+
+
+def test_the_lines_to_reproduce_set_a_scalar_that_the_inputs_depend_on(sim):
+    wrong = solution("cross-entropy", "one_pass", ", mask=counts", "")
+    report = grade_at(sim, "cross-entropy", "no-class", wrong)
+    at_home = f"{solution('cross-entropy', 'one_pass')}\nimport torch\n{report.failure.reproduce}\n"
+    printed = sim.grade(at_home + "print(targets[3].item(), loss[3].item())", "cross-entropy", mode="sample")
+    assert printed.stdout == "-1 0.0\n"
 
 
 def test_a_failure_names_the_axis_and_reproduces_the_strides(sim):
