@@ -1,12 +1,19 @@
 """The commands of whoever runs the server. They open the database itself, and need no token."""
 
 import contextlib
+import shutil
+import socket
+import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from warpgrade.cli.options import Data, Device, Sandbox, SimGpu, settings_from
+from warpgrade.errors import UsageError
+
+_STREAM = Path("-")
 
 app = typer.Typer()
 users = typer.Typer(help="Manage who can sign in, on the server's own machine.", no_args_is_help=True)
@@ -41,19 +48,59 @@ def worker(data: Data = None, device: Device = None, sandbox: Sandbox = None, si
 
 
 @app.command()
-def backup(file: Path, data: Data = None) -> None:
-    """Copy the whole database into one new file. The service may be running."""
-    from warpgrade.store.backup import back_up
+def worker_health(data: Data = None) -> None:
+    """Show the workers of this machine or container. Exits with 0 if there is one and all can grade, else 1."""
+    from warpgrade.queue.fleet import Fleet
+    from warpgrade.store.database import Database
 
-    print(f"Wrote {file}: {_contents(back_up(settings_from(data=data), file))}.")
+    settings, workers = settings_from(data=data), []
+    with contextlib.closing(Database.of(settings, revision=None)) as database, database.reading() as session:
+        if database.revision:
+            everyone = Fleet(database, settings).workers(session)
+            workers = [one for one in everyone if one.host == socket.gethostname()]
+    for one in workers:
+        state = "overdue for a self-test" if one.state == "ready" and not one.is_tested else one.state
+        print(f"{one.id} is {state}. {one.detail}".strip())
+    if not workers:
+        print("No worker is running here.")
+    raise typer.Exit(0 if workers and all(one.state == "ready" and one.is_tested for one in workers) else 1)
 
 
 @app.command()
-def restore(file: Path, data: Data = None) -> None:
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, or - for standard output.")], data: Data = None
+) -> None:
+    """Copy the whole database into one new file. The service may be running."""
+    from warpgrade.store.backup import back_up
+
+    settings = settings_from(data=data)
+    if file != _STREAM:
+        print(f"Wrote {file}: {_contents(back_up(settings, file))}.")
+        return
+    if sys.stdout.isatty():
+        raise UsageError("A backup is not text. Redirect it to a file; with `docker compose exec`, pass -T.")
+    with tempfile.TemporaryDirectory() as folder:
+        rows = back_up(settings, copy := Path(folder) / "backup")
+        try:
+            with copy.open("rb") as source, open(sys.stdout.fileno(), "wb", closefd=False) as output:
+                shutil.copyfileobj(source, output)
+        except OSError as error:
+            raise UsageError(f"Cannot write the backup: {error.strerror}.") from None
+    print(f"Wrote {_contents(rows)}.", file=sys.stderr)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A backup, or - for standard input.")], data: Data = None
+) -> None:
     """Copy a backup into an empty database, SQLite or PostgreSQL, before its first start."""
     from warpgrade.store import backup
 
-    print(f"Restored {_contents(backup.restore(settings_from(data=data), file))}.")
+    with tempfile.TemporaryDirectory() as folder:
+        if file == _STREAM:
+            with (file := Path(folder) / "standard-input").open("wb") as copy:
+                shutil.copyfileobj(sys.stdin.buffer, copy)
+        print(f"Restored {_contents(backup.restore(settings_from(data=data), file))}.")
 
 
 def _contents(rows: dict[str, int]) -> str:
