@@ -1,9 +1,12 @@
 """What only the docker sandbox has."""
 
+import contextlib
 import json
+import re
 
 import pytest
 
+from support.deployment import Deployment, wait_until
 from support.submissions import RIGHT, outcome
 from warpgrade import Grader, SandboxError, Settings
 from warpgrade.isolation import launcher
@@ -81,3 +84,32 @@ def test_without_landlock_a_container_serves_one_job(monkeypatch):
     with Grader(Settings(**ON_SIM)) as grader:
         reports = [grader.grade(leaves_a_file, mode="sample") for _ in range(2)]
     assert [(report.passed, report.stdout) for report in reports] == [(True, "False\n")] * 2
+
+
+@pytest.mark.slow
+def test_a_worker_sweeps_its_deployments_orphans_and_nothing_else(tmp_path):
+    def owned_by(worker):
+        label = "warpgrade.worker=" + re.search(r"Working as (\S+)", worker.printed)[1]
+        return set(engine.labelled(label))
+
+    engine = DockerLauncher(Settings())
+    with contextlib.ExitStack() as stack:
+        ours, theirs = (
+            stack.enter_context(Deployment({"data": tmp_path / name}, tmp_path, **ON_SIM)) for name in "ab"
+        )
+        workers = [one.launch("worker", real=True) for one in (ours, ours, theirs)]
+        victim, colleague, stranger = map(ours.ready, workers)
+        orphans, spared = owned_by(victim), [owned_by(colleague), owned_by(stranger)]
+        assert [len(containers) for containers in (orphans, *spared)] == [2, 2, 2]
+        for container in orphans:
+            stack.callback(engine.remove, container)
+            connect().api.pause(container)  # one that runs would see its input close, and exit by itself
+        victim.kill()
+        victim.wait()
+        wait_until(lambda: "Workers died." in ours.log())
+
+        ours.ready(ours.launch("worker", real=True))  # it sweeps as it starts, sooner than the colleague
+        wait_until(lambda: not owned_by(victim), seconds=10)
+        assert [owned_by(colleague), owned_by(stranger)] == spared
+        swept = set(re.findall(r'orphaned container was removed.*"container": "(\w+)"', ours.log()))
+        assert swept == {container[:12] for container in orphans}
