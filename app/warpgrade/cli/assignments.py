@@ -36,7 +36,8 @@ def _item(text: str) -> dict[str, Any]:
 def set_assignment(
     slug: Slug,
     problem: Annotated[
-        list[str] | None, typer.Option(help="NAME[=POINTS[+SPEED_POINTS]], once for each.")
+        list[str] | None,
+        typer.Option(help="NAME[=POINTS[+SPEED_POINTS]], once for each. Replaces the whole list."),
     ] = None,
     due: Annotated[str | None, typer.Option(help=_TIME)] = None,
     title: str | None = None,
@@ -81,7 +82,8 @@ def set_assignment(
     earlier = {one["slug"]: one["terms"] for one in client.json("GET", route("assignments"))}
     if slug not in earlier and not (problem and due):
         raise UsageError("A new assignment needs --problem and --due.")
-    changes = {name: None if value == _NONE else value for name, value in given.items() if value is not None}
+    changes = {name: value for name, value in given.items() if value is not None}
+    changes |= {name: None for name in ("opens_at", "max_attempts", "release_at") if given[name] == _NONE}
     saved = client.json("PUT", route("assignments", slug), json=earlier.get(slug, {"title": slug}) | changes)
     say(f"{slug} is due at {local_time(saved['terms']['due_at'])}, for {saved['mine']['points']:g} points.")
 

@@ -44,13 +44,18 @@ def save_login(server: str, token: str) -> None:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def saved_login() -> tuple[str, str] | None:
+    """The server and the token."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        saved = json.loads(login_path().read_text())
+        return str(saved["server"]), str(saved["token"])
+    return None
+
+
 def connect() -> "Client":
     # Not through Settings: that is slow to import, and a fault in a grader's setting is none of a client's.
     named_server, named_token = os.environ.get("WARPGRADE_SERVER"), os.environ.get("WARPGRADE_TOKEN")
-    server = token = None
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        saved = json.loads(login_path().read_text())
-        server, token = str(saved["server"]), str(saved["token"])
+    server, token = saved_login() or (None, None)
     if named_server and server_url(named_server) != server:  # a token goes only to its own server
         server, token = server_url(named_server), None
     token = named_token or token

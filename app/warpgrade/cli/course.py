@@ -1,5 +1,6 @@
 """`warpgrade roster`, `gradebook`, `class` and `token`."""
 
+import itertools
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -158,6 +159,20 @@ def stuck(
         as_json,
         "Nobody is stuck.",
     )
+
+
+@the_class.command()
+def submissions(
+    user: Annotated[str | None, typer.Option(help="Only this student's.")] = None,
+    problem: ProblemFilter = None,
+    assignment: AssignmentFilter = None,
+    limit: Annotated[int, typer.Option(min=1)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """The latest submissions. `warpgrade status ID` shows one."""
+    every = connect().every(route("submissions"), user=user, problem=problem, assignment=assignment)
+    columns = ("id", "created_at", "user", "problem", "mode", "assignment", "status", "verdict")
+    _list(list(itertools.islice(every, limit)), columns, as_json, "No submissions.")
 
 
 @the_class.command()

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import typer
 
-from warpgrade.cli.client import Client, connect, login_path, route, save_login, server_url
+from warpgrade.cli.client import Client, connect, login_path, route, save_login, saved_login, server_url
 from warpgrade.cli.options import AsJson, File, show_and_exit
 from warpgrade.cli.output import local_time, print_json, print_table, say
-from warpgrade.errors import NotSignedInError, UnavailableError
+from warpgrade.errors import NotSignedInError, UnavailableError, WarpgradeError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED, read_file
 
 app = typer.Typer()
@@ -47,9 +47,18 @@ def login(
 @app.command()
 def logout() -> None:
     """Revoke this machine's token, and forget it."""
-    with contextlib.suppress(NotSignedInError):
-        connect().send("DELETE", route("tokens", "current"))
-    login_path().unlink(missing_ok=True)
+    saved = saved_login()  # not a token from the environment, which other programs may share
+    login_path().unlink(missing_ok=True)  # first, so that a shared computer never keeps it
+    try:
+        if saved:
+            Client(*saved).send("DELETE", route("tokens", "current"))
+    except NotSignedInError:
+        pass
+    except UnavailableError:
+        say(
+            "The token is forgotten here, but not revoked. Do that later, with `warpgrade token`.", aside=True
+        )
+        raise
     say("Signed out.")
 
 
@@ -79,7 +88,24 @@ def submit(
         return print_json(submission) if as_json else say(submission["id"])
     purpose = f"for {submission['assignment']}" if submission["assignment"] else "as practice"
     say(f"Stored as {submission['id']}, {purpose}.", aside=True)
-    return _follow_and_exit(client, submission["id"], as_json)
+    try:
+        return _follow_and_exit(client, submission["id"], as_json)
+    except typer.Exit:
+        if submission["assignment"]:
+            with contextlib.suppress(WarpgradeError):  # the exit status is the grade's
+                _say_mark(client, submission["assignment"], submission["problem"])
+        raise
+
+
+def _say_mark(client: Client, assignment: str, problem: str) -> None:
+    marks = client.json("GET", route("assignments", assignment))["mine"]["marks"]
+    for mark in (one for one in marks if one["problem"] == problem):
+        parts = ["none yet" if mark["score"] is None else f"{mark['score']:g} of {mark['points']:g}"]
+        if days := mark["days_late"]:
+            parts.append(f"{days} day{'s' * (days > 1)} late")
+        if (left := mark["attempts_left"]) is not None:
+            parts.append(f"{left} attempt{'s' * (left != 1)} left")
+        say(f"Your mark for {problem}: {', '.join(parts)}.", aside=True)
 
 
 @app.command()
@@ -121,6 +147,8 @@ def _follow_and_exit(client: Client, submission_id: str, as_json: bool) -> None:
     path = route("submissions", submission_id)
     try:
         if (submission := client.json("GET", path))["status"] != "done":
+            if submission["needs_gpu"]:
+                say("It needs a worker with a real GPU.", aside=True)
             for kind, data in client.events(submission_id):
                 if kind == "place":
                     say(f"Waiting: place {data['place']} in the queue.", aside=True)
