@@ -22,7 +22,7 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml constraints.txt editor/package-lock.json $(wildcard editor/src/*)
 	@test "$$(uname -s)" = Linux || { echo "Missing: Linux. The README has the ways to grade on other systems."; exit 1; }
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 		|| { echo "Missing: Python 3.11 or later. Install it, or name it: make PYTHON=python3.12"; exit 1; }

@@ -305,3 +305,10 @@ def test_a_score_stays_in_range_and_more_time_never_lowers_it(attempts, percent,
         for due in (None, DUE + timedelta(hours=hours))
     )
     assert 0 <= plain <= extended <= 12
+
+
+@pytest.mark.parametrize(("credit", "expected"), [("all", (0, 0)), ("groups", (5, 1))])
+def test_a_file_that_compiles_for_some_cases_costs_an_attempt_if_it_earns_credit(credit, expected):
+    terms = Terms(title="a", problems=[{"problem": "a"}], due_at=DUE, credit=credit)
+    mark = mark_of(terms.problems[0], Standing(terms), [Attempt("a", DUE, "compile_error", share_groups=0.5)])
+    assert (mark.score, mark.attempts_used) == expected

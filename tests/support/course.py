@@ -9,9 +9,9 @@ import uvicorn
 
 from support.stand_in import StandIn
 from warpgrade import Settings
-from warpgrade.api.app import create_app
 from warpgrade.queue.worker import Worker
 from warpgrade.service.facade import Service
+from warpgrade.web.app import create_site
 
 
 class Person:
@@ -71,7 +71,7 @@ def in_process(make_grader=StandIn, **settings):
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         server = uvicorn.Server(
-            uvicorn.Config(create_app(service), log_config=None, timeout_graceful_shutdown=1)
+            uvicorn.Config(create_site(service), log_config=None, timeout_graceful_shutdown=1)
         )
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:

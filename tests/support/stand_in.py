@@ -1,6 +1,6 @@
 """A grader that does what the file says, for tests of the queue. The service around it is the real one.
 
-A file is JSON: {"verdict", "seconds", "speed", "dies", "name"}. The folder in STAND_IN steers a running grader:
+A file is JSON: {"verdict", "seconds", "speed", "dies", "name"}, or a whole {"report"}. The folder in STAND_IN steers a running grader:
 while `hold` is there no grade ends, while `broken-PID` is there that process fails, and `runs` lists what began.
 As a program it takes `serve`, `api` or `worker`.
 """
@@ -57,6 +57,8 @@ class StandIn:
         return report
 
     def _report(self, problem, mode, seed, script):
+        if "report" in script:
+            return Report.model_validate(script["report"])
         verdict = Verdict(script.get("verdict", "accepted"))
         if self._is_broken():
             verdict = Verdict.RUNTIME_ERROR if self.machine.gpus else Verdict.GRADER_ERROR

@@ -17,9 +17,13 @@ log = logging.getLogger("warpgrade.requests")
 MAX_BODY_BYTES = MAX_FILE_BYTES + 4 * MIB  # JSON's escapes make a notebook longer
 _TOO_LARGE = f"The request is larger than {MAX_BODY_BYTES // MIB} MiB."
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+# Styles come last, so that a page can add its editor's nonce.
+CONTENT_POLICY = (
+    "default-src 'none'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'; style-src 'self'"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": CONTENT_POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",

@@ -1,13 +1,12 @@
 """Times, performance and profiles, for the terminal."""
 
-from collections.abc import Callable
-
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from warpgrade.cli.text import indented, plain, shape_text
+from warpgrade.display.figures import figure_rows
 from warpgrade.grading.profile import best_warps
 from warpgrade.report import KernelTiming, Performance, Profile
 
@@ -32,37 +31,10 @@ def print_times(console: Console, kernels: list[KernelTiming]) -> None:
         console.print(table)
 
 
-def _occupancy(figures: Performance) -> str:
-    return f"{figures.occupancy:.0%}" + (
-        f", limited by {figures.occupancy_limit}" if figures.occupancy != 1 else ""
-    )
-
-
-# (label, the field that must have been measured, its text)
-_ROWS: list[tuple[str, str, Callable[[Performance], str]]] = [
-    ("warps in a program", "warps", lambda f: f"{f.warps}"),
-    ("registers in a thread", "registers", lambda f: f"{f.registers}, {f.spills or 'none'} spilled"),
-    ("shared memory", "shared_bytes", lambda f: f"{f.shared_bytes:,} bytes"),
-    ("occupancy", "occupancy", _occupancy),
-    ("lanes that are padding", "padding_share", lambda f: f"{f.padding_share:.0%}"),
-    ("bytes moved", "bytes_moved", lambda f: f"{(f.bytes_moved or 0) / f.bytes_minimum:.2f}× the minimum"),
-    (
-        "naive torch moves",
-        "bytes_naive",
-        lambda f: f"{(f.bytes_naive or 0) / (f.bytes_moved or 1):.1f}× as many",
-    ),
-    ("bandwidth", "share_of_copy", lambda f: f"{f.share_of_copy:.0%} of a copy's"),
-    ("speed ÷ the reference's", "speed_vs_reference", lambda f: f"{f.speed_vs_reference:.2f}"),
-    ("speed ÷ torch's", "speed_vs_torch", lambda f: f"{f.speed_vs_torch:.2f}"),
-]
-
-
 def print_performance(console: Console, shapes: list[Performance]) -> None:
     table = _table("your kernel at", *(shape_text(figures.shape) for figures in shapes))
-    for label, field, text in _ROWS:
-        cells = ["" if getattr(figures, field) is None else text(figures) for figures in shapes]
-        if any(cells):
-            table.add_row(label, *cells)
+    for label, cells in figure_rows(shapes):
+        table.add_row(label, *cells)
     if shapes:
         console.print(table)
 

@@ -69,12 +69,13 @@ def run_worker(settings: Settings, make_grader: MakeGrader = Grader) -> None:
 
 
 def run_server(settings: Settings, *, with_worker: bool = True, make_grader: MakeGrader = Grader) -> None:
-    from warpgrade.api.app import create_app
+    from warpgrade.web.app import create_site
+    from warpgrade.web.templating import has_editor
 
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_bind(settings.host, settings.port))
         service = _start(stack, settings)
-        app = create_app(service)
+        app = create_site(service)
         worker = _start_worker(stack, service, make_grader) if with_worker else None
         config = uvicorn.Config(
             app,
@@ -90,6 +91,10 @@ def run_server(settings: Settings, *, with_worker: bool = True, make_grader: Mak
         listener.listen(_BACKLOG)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
+        if not has_editor():
+            print(
+                "The pages have a plain text area. For the editor, install Node 18 or later, and then warpgrade again."
+            )
         _print_way_in(service, settings.public_url or url.replace("//0.0.0.0:", "//localhost:"))
         print(
             f"Listening on {url} ({_describe(worker) if worker else 'no worker'}, {_where(service)})",

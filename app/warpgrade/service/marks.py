@@ -60,12 +60,17 @@ def _score(attempt: Attempt, item: Item, standing: Standing) -> float:
     return round(earned * max(0, kept), 2)
 
 
+def _earns_credit(attempt: Attempt, item: Item, standing: Standing) -> bool:
+    return attempt.verdict == Verdict.COMPILE_ERROR and _score(attempt, item, standing) > 0
+
+
 def mark_of(
     item: Item, standing: Standing, attempts: Sequence[Attempt], override: tuple[float, str] | None = None
 ) -> Mark:
     """`attempts` are in order of acknowledgement, without those that were returned."""
     attempts = [attempt for attempt in attempts if attempt.created_at <= standing.closes_at]
-    used = [attempt for attempt in attempts if attempt.verdict not in FREE_VERDICTS]
+    # A file can compile for some cases only. Once that earns credit, it is not free.
+    used = [one for one in attempts if one.verdict not in FREE_VERDICTS or _earns_credit(one, item, standing)]
     graded = [attempt for attempt in attempts if attempt.verdict not in (None, Verdict.GRADER_ERROR)]
     mark = Mark(
         problem=item.problem,

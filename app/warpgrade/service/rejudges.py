@@ -152,10 +152,11 @@ class Rejudges:
         with self._database.reading() as session:
             return _view(session, _rejudge(session, rejudge_id))
 
-    def recent(self, viewer: User, limit: int) -> list[RejudgeView]:
+    def recent(self, viewer: User, limit: int, problem: str | None = None) -> list[RejudgeView]:
         require_staff(viewer)
         with self._database.reading() as session:
             newest = select(Rejudge).order_by(Rejudge.created_at.desc()).limit(limit)
+            newest = newest.where(Rejudge.problem == problem) if problem else newest
             return [_view(session, rejudge) for rejudge in session.scalars(newest).all()]
 
     def changes(self, viewer: User, rejudge_id: str, after: str | None, limit: int) -> list[Change]:

@@ -9,7 +9,7 @@ from sqlalchemy import Select, select
 
 from warpgrade.errors import NotFoundError
 from warpgrade.grading.catalogue import Rejected
-from warpgrade.grading.source import MAX_FILE_BYTES, read_source
+from warpgrade.grading.source import read_source
 from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import SUBMITTED
 from warpgrade.report import Mode, Report
@@ -19,6 +19,7 @@ from warpgrade.service.records import IS_LATEST_GRADE
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Assignment, Grade, Job, Submission, User
 
+MAX_SHOWN_KIB = 1024
 _NOT_FOUND = "There is no such submission."
 
 
@@ -124,7 +125,7 @@ class Submissions:
     def text(self, viewer: User, submission_id: str) -> str | None:
         """As the grader read it, so that the report's lines fit. None for what is no source."""
         try:
-            return read_source(self.source(viewer, submission_id), MAX_FILE_BYTES // 8 // 1024).text
+            return read_source(self.source(viewer, submission_id), MAX_SHOWN_KIB).text
         except Rejected:
             return None
 

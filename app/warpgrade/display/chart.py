@@ -1,5 +1,6 @@
 """A profile's chart."""
 
+import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -20,6 +21,21 @@ _WIDE_RANGE = 100
 
 
 def draw_chart(profile: Profile, device: str, path: Path) -> None:
+    try:
+        _figure(profile, device, "black").savefig(path)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def chart_png(profile: Profile, device: str, is_dark: bool) -> bytes:
+    """With no background of its own."""
+    _figure(profile, device, "#e6e9ef" if is_dark else "black").savefig(
+        image := io.BytesIO(), transparent=True
+    )
+    return image.getvalue()
+
+
+def _figure(profile: Profile, device: str, ink: str) -> Figure:
     sizes = [point.size for point in profile.points]
     rows = [
         point.gbps | {"best": (best_warps(point) or (0, point.gbps["submission"]))[1]}
@@ -44,8 +60,8 @@ def draw_chart(profile: Profile, device: str, path: Path) -> None:
     axes.set_ylim(bottom=0)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    try:
-        figure.savefig(path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    axes.tick_params(which="both", colors=ink)
+    for part in (axes.title, axes.xaxis.label, axes.yaxis.label, *axes.spines.values()):
+        part.set(color=ink)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, labelcolor=ink)
+    return figure

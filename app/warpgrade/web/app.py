@@ -1,0 +1,82 @@
+"""The API's application, with the pages added."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.middleware.sessions import SessionMiddleware
+
+from warpgrade.api.app import create_app
+from warpgrade.api.parameters import PREFIX
+from warpgrade.api.problem_details import KINDS, explain, problem_response
+from warpgrade.service.facade import Service
+from warpgrade.web import cookies
+from warpgrade.web.pages import (
+    account,
+    assignments,
+    authoring,
+    entry,
+    grades,
+    people,
+    rejudges,
+    single_sign_on,
+    submissions,
+    workspace,
+)
+from warpgrade.web.templating import STATIC
+from warpgrade.web.visit import Visit
+
+PAGES = (
+    entry,
+    single_sign_on,
+    account,
+    workspace,
+    submissions,
+    authoring,
+    rejudges,
+    people,
+    assignments,
+    grades,
+)
+_YEAR_SECONDS = 365 * 24 * 3600
+
+
+class _Static(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = (
+            "no-cache"  # kept, but asked after, so that an upgrade shows at once
+        )
+        return response
+
+
+async def _as_page(request: Request, error: Exception) -> Response:
+    refusal = status, _, headers = explain(error)
+    if request.url.path.startswith(PREFIX) or "text/html" not in request.headers.get("accept", ""):
+        return problem_response(*refusal)
+    visit: Visit = getattr(request.state, "visit", None) or Visit(request)
+    if status == 401 and request.method == "GET":
+        return visit.go(visit.sign_in_path)
+    visit.refusal = refusal
+    response = visit.page("error.html", status=status, rescued=visit.typed_texts())
+    response.headers.update(headers)
+    return response
+
+
+def create_site(service: Service) -> FastAPI:
+    app = create_app(service)
+    app.state.provider = single_sign_on.provider_of(service.settings)
+    app.add_middleware(
+        SessionMiddleware,
+        secret_key=service.database.secret("signing"),
+        session_cookie=cookies.name_of("browser", service.settings),
+        max_age=_YEAR_SECONDS,
+        https_only=cookies.is_secure(service.settings),
+    )
+    for module in PAGES:
+        app.include_router(module.router, include_in_schema=False)
+    app.mount("/static", GZipMiddleware(_Static(directory=STATIC), compresslevel=4))
+    for kind in KINDS:
+        app.add_exception_handler(kind, _as_page)
+    return app

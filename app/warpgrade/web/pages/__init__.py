@@ -1,0 +1,1 @@
+"""The pages' routes. They read a form, call the service, and fill a template."""

@@ -1,0 +1,56 @@
+"""A user's own password, tokens and name on leaderboards."""
+
+from fastapi import APIRouter, Response
+
+from warpgrade.api.parameters import Address, Id, site_url
+from warpgrade.service.credentials import NewToken
+from warpgrade.service.passwords import MIN_CHARS
+from warpgrade.web.pages.entry import new_password
+from warpgrade.web.visit import Member, Visit
+
+router = APIRouter(prefix="/account")
+
+
+def _page(visit: Visit, new_token: str | None = None) -> Response:
+    return visit.page(
+        "account.html",
+        tokens=visit.service.credentials.tokens(visit.user),
+        new_token=new_token,
+        alias=visit.service.leaderboards.alias(visit.user),
+        site=site_url(visit.request),
+        min_chars=MIN_CHARS,
+    )
+
+
+@router.get("")
+def account_page(visit: Member) -> Response:
+    return _page(visit)
+
+
+@router.post("/password")
+def change_password(visit: Member, address: Address) -> Response:
+    def act() -> Response:
+        visit.service.passwords.change(visit.caller, visit.text("old"), new_password(visit), address)
+        return visit.go("/account", "Your password is changed, and your other browsers are signed out.")
+
+    return visit.attempt(act, lambda: _page(visit))
+
+
+@router.post("/name")
+def show_name(visit: Member) -> Response:
+    visit.service.accounts.show_name(visit.user, bool(visit.text("shows_name")))
+    return visit.go("/account", "Saved.")
+
+
+@router.post("/tokens")
+def create_token(visit: Member) -> Response:
+    return visit.attempt(
+        lambda: _page(visit, visit.service.credentials.create(visit.caller, visit.asked(NewToken)).token),
+        lambda: _page(visit),
+    )
+
+
+@router.post("/tokens/{token_id}/revoke")
+def revoke_token(visit: Member, token_id: Id) -> Response:
+    visit.service.credentials.revoke(visit.user, token_id)
+    return visit.go("/account", "The token is revoked.")

@@ -1,0 +1,86 @@
+"""Signing in with OpenID Connect: the code flow, with PKCE, a state and a nonce."""
+
+import logging
+from typing import Annotated, Any
+
+import httpx2
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.starlette_client import OAuth
+from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from warpgrade.api.parameters import site_url
+from warpgrade.errors import ForbiddenError, NotFoundError, UnavailableError, UsageError
+from warpgrade.service.accounts import Identity
+from warpgrade.service.models import made_one_line
+from warpgrade.settings import Settings
+from warpgrade.web.pages.entry import admit, local_path
+from warpgrade.web.visit import Anyone, Visit
+
+log = logging.getLogger(__name__)
+
+router = APIRouter(prefix="/oidc")
+
+_BAD_ANSWERS = (httpx2.HTTPError, ValueError, KeyError, RuntimeError)
+
+
+def provider_of(settings: Settings) -> Any:
+    if not (settings.oidc_issuer or settings.oidc_client_id):
+        return None
+    if not (settings.oidc_issuer and settings.oidc_client_id):
+        raise UsageError("Single sign-on needs both WARPGRADE_OIDC_ISSUER and WARPGRADE_OIDC_CLIENT_ID.")
+    return OAuth().register(
+        "provider",
+        client_id=settings.oidc_client_id,
+        client_secret=settings.oidc_client_secret and settings.oidc_client_secret.get_secret_value(),
+        server_metadata_url=f"{settings.oidc_issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_kwargs={"scope": "openid email profile", "code_challenge_method": "S256", "timeout": 10},
+    )
+
+
+def _provider(visit: Visit) -> Any:
+    if provider := visit.request.app.state.provider:
+        return provider
+    raise NotFoundError("Single sign-on is not set up here.")
+
+
+def _unavailable(error: Exception) -> UnavailableError:
+    log.error("The sign-in provider failed: %r", error)
+    return UnavailableError("The sign-in provider does not answer as it should. Try again in a moment.")
+
+
+@router.get("/start")
+async def start(visit: Anyone, destination: Annotated[str, Query(alias="next")] = "/") -> Response:
+    provider, request = _provider(visit), visit.request
+    request.session["next"] = local_path(destination)
+    try:
+        response: Response = await provider.authorize_redirect(request, f"{site_url(request)}/oidc/callback")
+    except _BAD_ANSWERS as error:
+        raise _unavailable(error) from None
+    return response
+
+
+@router.get("/callback")
+async def callback(visit: Anyone) -> Response:
+    provider, settings = _provider(visit), visit.service.settings
+    try:
+        token = await provider.authorize_access_token(visit.request)
+        # Authlib sets this from an ID token that it has checked, and only if there is one.
+        claims = dict(token["userinfo"] if token["id_token"] else {})
+        if "email" not in claims and provider.server_metadata.get("userinfo_endpoint"):
+            claims = dict(await provider.userinfo(token=token)) | claims
+        is_verified = settings.oidc_trusts_email or claims.get("email_verified") in (True, "true")
+        identity = Identity(
+            subject=f"{claims['iss']} {claims['sub']}",
+            verified_email=claims.get("email") if is_verified else None,
+            display_name=claims.get("name"),
+        )
+    except AuthlibBaseError as error:
+        log.warning("A single sign-on was refused: %r", error)
+        # Only the code: the description may come from the address, which anyone can write.
+        code = made_one_line(str(error.error)).partition(" ")[0][:40]
+        raise ForbiddenError(f"The sign-in did not go through ({code}). Start it again.") from None
+    except _BAD_ANSWERS as error:
+        raise _unavailable(error) from None
+    user = await run_in_threadpool(visit.service.accounts.by_identity, identity, settings.oidc_enrols)
+    return await run_in_threadpool(admit, visit, user, visit.request.session.pop("next", "/"))

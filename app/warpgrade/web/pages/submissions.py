@@ -1,0 +1,84 @@
+"""Submissions: their list, one with its report and its changes, and its live events."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Response
+
+from warpgrade.api.events import event_stream
+from warpgrade.api.parameters import download
+from warpgrade.errors import NotFoundError
+from warpgrade.service.adjustments import Return
+from warpgrade.service.submissions import Filter
+from warpgrade.web import listings
+from warpgrade.web.visit import PAGE_SIZE, Member, Staff
+
+router = APIRouter(prefix="/submissions")
+
+
+@router.get("")
+def list_page(
+    visit: Member, problem: str = "", user: str = "", assignment: str = "", before: str = ""
+) -> Response:
+    service, wanted = visit.service, Filter(problem or None, user or None, assignment or None, before or None)
+    found, more = visit.paged(
+        service.submissions.page(visit.user, wanted, PAGE_SIZE + 1), "before", lambda one: one.id
+    )
+    return visit.page(
+        "submissions.html",
+        submissions=found,
+        more=more,
+        titles={one.slug: one.title for one in service.catalogue.all(visit.user)},
+        assignments=service.assignments.all(visit.user),
+    )
+
+
+@router.get("/{submission_id}")
+def submission_page(visit: Member, submission_id: str, against: str = "") -> Response:
+    """By default it is compared with the same user's attempt before it."""
+    submissions, viewer = visit.service.submissions, visit.user
+    shown = submissions.detail(viewer, submission_id)
+    earlier = submissions.page(viewer, Filter(shown.problem, shown.user, before=shown.id), PAGE_SIZE)
+    against = against or next((one.id for one in earlier), "")
+    source, before = submissions.text(viewer, shown.id), against and submissions.text(viewer, against)
+    return visit.page(
+        "submission.html",
+        submission=shown,
+        source=source,
+        max_lines=listings.MAX_LINES,
+        earlier=earlier,
+        against=against,
+        changes=listings.compare(before, source) if before and source else None,
+        grades=submissions.grades(viewer, shown.id),
+    )
+
+
+@router.get("/{submission_id}/events")
+def events(visit: Member, submission_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0) -> Response:
+    return event_stream(visit.service, visit.user, submission_id, last_event_id)
+
+
+@router.get("/{submission_id}/source")
+def source(visit: Member, submission_id: str) -> Response:
+    return download(visit.service.submissions.source(visit.user, submission_id), submission_id, "py")
+
+
+@router.get("/{submission_id}/chart.png")
+def chart(visit: Member, submission_id: str, dark: bool = False) -> Response:
+    from warpgrade.display.chart import chart_png  # matplotlib is large, and few ask for it
+
+    report = visit.service.submissions.detail(visit.user, submission_id).report
+    if not (report and report.profile and report.profile.points):
+        raise NotFoundError("Only a right kernel's profile on a real GPU has a chart.")
+    image = chart_png(report.profile, report.timing.device, dark)
+    return Response(image, media_type="image/png", headers={"Cache-Control": "private, max-age=86400"})
+
+
+@router.post("/{submission_id}/return")
+def return_attempt(visit: Staff, submission_id: str) -> Response:
+    def act() -> Response:
+        visit.service.adjustments.return_attempt(visit.user, submission_id, visit.asked(Return))
+        return visit.go(
+            f"/submissions/{submission_id}", "The attempt is returned: it costs none, and earns no score."
+        )
+
+    return visit.attempt(act, lambda: submission_page(visit, submission_id))

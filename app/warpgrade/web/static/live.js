@@ -1,0 +1,46 @@
+// Shows a submission's way through the queue and its cases, until it is graded.
+import { element } from "./pages.js";
+
+const RETRY_MS = 2000;
+
+/** Returns a function that stops it. `onLost` is called each time that the stream breaks. */
+export function follow(id, place, { onDone, onLost, onBack }) {
+  const title = element("h2", "", "Waiting");
+  const detail = element("p", "", "It is stored, and will be graded even if you leave.");
+  const cases = element("ul", "live-cases");
+  place.replaceChildren(element("div", "report", element("header", "outcome busy", title, detail), cases));
+  const show = (heading, text) => ([title.textContent, detail.textContent] = [heading, text]);
+  const handlers = {
+    place: ({ place }) => show("Waiting", `Place ${place} in the queue.`),
+    running() {
+      show("Grading", "Each case shows as it finishes.");
+      cases.replaceChildren();
+    },
+    case({ name, passed, skipped }) {
+      const [kind, word] = !passed ? ["bad", "failed"] : skipped ? ["plain", "skipped"] : ["good", "passed"];
+      cases.append(element("li", `chip ${kind}`, `${name} ${word}`));
+    },
+    done() {
+      stream.close();
+      onDone();
+    },
+  };
+  let stream, timer;
+  function connect() {
+    stream = new EventSource(`/submissions/${id}/events`);
+    for (const [kind, handle] of Object.entries(handlers)) {
+      stream.addEventListener(kind, (event) => handle(JSON.parse(event.data)));
+    }
+    stream.onopen = onBack;
+    stream.onerror = () => {
+      stream.close(); // browsers give up after an error status, so the retry is ours
+      timer = setTimeout(connect, RETRY_MS);
+      onLost();
+    };
+  }
+  connect();
+  return () => {
+    stream.close();
+    clearTimeout(timer);
+  };
+}

@@ -1,0 +1,70 @@
+// Asks the server, says in words why that failed, and swaps parts of the page.
+
+const TIME = new Intl.DateTimeFormat("en-GB", {
+  day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short",
+});
+const PATIENCE_MS = 30_000;
+
+export class Refusal extends Error {
+  constructor(message, status = 0) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export async function ask(url, body) {
+  let response, text;
+  try {
+    response = await fetch(url, { method: body ? "POST" : "GET", body, signal: AbortSignal.timeout(PATIENCE_MS) });
+    text = await response.text();
+  } catch {
+    throw new Refusal("The connection to the server is lost.");
+  }
+  if (response.ok) return { text, url: response.url };
+  if (response.status === 401) throw new Refusal("Your session has ended.", 401);
+  const isOurs = response.headers.get("content-type") === "application/problem+json";
+  throw new Refusal(isOurs ? JSON.parse(text).detail : `The server answered with error ${response.status}.`, response.status);
+}
+
+export async function fetchPage(url) {
+  return new DOMParser().parseFromString((await ask(url)).text, "text/html");
+}
+
+export function localiseTimes(root) {
+  for (const time of root.querySelectorAll("time")) time.textContent = TIME.format(new Date(time.dateTime));
+}
+
+export function replaceParts(page, ids) {
+  for (const id of ids) {
+    const [old, fresh] = [document, page].map((root) => root.getElementById(id));
+    localiseTimes(fresh);
+    if (old.isEqualNode(fresh)) continue;
+    const focusable = (root) => [...root.querySelectorAll("a, button, summary, [tabindex]")];
+    const focused = focusable(old).indexOf(document.activeElement);
+    old.replaceWith(fresh);
+    focusable(fresh)[focused]?.focus({ preventScroll: true });
+    fresh.dispatchEvent(new Event("replaced", { bubbles: true }));
+  }
+}
+
+export function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+/** In the page's place for messages. With no text, it clears that. */
+export function say(kind, ...parts) {
+  const place = document.getElementById("message");
+  place.replaceChildren(...(parts.length ? [element("p", `banner ${kind}`, ...parts)] : []));
+  if (kind === "error") place.scrollIntoView({ block: "nearest" });
+}
+
+export function sayFailure(error, afterword) {
+  const signIn = Object.assign(element("a", "", "Sign in again"), { href: "/sign-in", target: "_blank" });
+  say("error", `${error.message} ${afterword} `, ...(error.status === 401 ? [signIn, ", then come back to this tab."] : []));
+}
+
+export function smallButton(text, onclick) {
+  return Object.assign(element("button", "small", text), { type: "button", onclick });
+}

@@ -1,0 +1,64 @@
+"""Jinja2, and the filters of the templates. Everything is escaped unless a filter here has built it."""
+
+import functools
+import re
+import zoneinfo
+from datetime import UTC, datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from warpgrade.display.figures import figure_rows
+from warpgrade.grading.profile import best_warps
+from warpgrade.store.tables import now
+from warpgrade.web import listings, prose
+
+STATIC = Path(__file__).with_name("static")
+
+
+def has_editor() -> bool:
+    return (STATIC / "editor.js").exists()
+
+
+def _moment(at: datetime, time_zone: str = "UTC") -> Markup:
+    """The page's script rewrites it in the reader's own zone."""
+    local = at.astimezone(zoneinfo.ZoneInfo(time_zone))
+    return Markup('<time datetime="{}">{}</time>').format(
+        at.astimezone(UTC).isoformat(), f"{local:%d %b %Y, %H:%M %Z}"
+    )
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("warpgrade.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.filters |= {
+    "moment": _moment,
+    "with_code": _with_code,
+    "prose": functools.lru_cache(maxsize=64)(prose.to_html),
+    "code_lines": listings.highlighted_lines,
+    "figure_rows": figure_rows,
+    "best_warps": best_warps,
+    "shape": lambda sizes: " × ".join(map(str, sizes.values())),
+    "words": lambda name: re.sub("[_-]", " ", name).capitalize(),
+    "points": lambda number: "–" if number is None else f"{number:g}",  # noqa: RUF001
+    "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+    "phrase": lambda status: HTTPStatus(status).phrase,
+}
+_ENVIRONMENT.tests["warps"] = lambda name: name.startswith("warps-")
+_ENVIRONMENT.globals |= {"has_editor": has_editor, "now": now}
+
+
+def render(template: str, **context: Any) -> str:
+    return _ENVIRONMENT.get_template(template).render(context)

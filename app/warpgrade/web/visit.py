@@ -1,0 +1,161 @@
+"""One request for a page: who asks, what they sent, and the ways to answer."""
+
+import secrets
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlencode
+
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse, RedirectResponse
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import FormData, UploadFile
+
+from warpgrade.api.guards import CONTENT_POLICY, MAX_BODY_BYTES
+from warpgrade.api.problem_details import describe_faults, explain
+from warpgrade.errors import NotSignedInError, UsageError
+from warpgrade.service.credentials import Caller
+from warpgrade.service.facade import Service
+from warpgrade.service.roles import require_instructor, require_staff
+from warpgrade.store.tables import User
+from warpgrade.web import cookies
+from warpgrade.web.templating import render
+
+M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+_MAX_NOTICE_CHARS = 400  # it travels in a cookie
+
+
+class Visit:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.service: Service = request.app.state.service
+        self.signed_in: Caller | None = None
+        self.form = FormData()
+        self.refusal: tuple[int, str, Mapping[str, str]] | None = None
+
+    @property
+    def caller(self) -> Caller:
+        if self.signed_in is None:
+            raise NotSignedInError("You are not signed in, or your session has ended.")
+        return self.signed_in
+
+    @property
+    def user(self) -> User:
+        return self.caller.user
+
+    @property
+    def sign_in_path(self) -> str:
+        url = self.request.url
+        return "/sign-in" + (
+            "" if url.path == "/" else "?" + urlencode({"next": f"{url.path}?{url.query}".rstrip("?")})
+        )
+
+    def text(self, name: str) -> str:
+        return next(iter(self.texts(name)), "")
+
+    def texts(self, name: str) -> list[str]:
+        return [value.replace("\r\n", "\n") for value in self.form.getlist(name) if isinstance(value, str)]
+
+    def typed_texts(self) -> list[tuple[str, str]]:
+        """The code that was sent, to hand back with an error."""
+        files = zip(self.texts("path"), self.texts("text"), strict=False)
+        return [*(("Your code", source) for source in self.texts("source")), *files]
+
+    def upload(self) -> tuple[bytes, str] | None:
+        file = self.form.get("file")
+        return (file.file.read(), file.filename) if isinstance(file, UploadFile) and file.filename else None
+
+    def required_upload(self) -> bytes:
+        if (upload := self.upload()) is None:
+            raise UsageError("Choose a file first.")
+        return upload[0]
+
+    def asked(self, model: type[M], **given: Any) -> M:
+        """From the fields of the same names. An empty one takes its default."""
+        fields = {name: value for name in model.model_fields if (value := self.text(name))}
+        try:
+            return model.model_validate(fields | given)
+        except ValidationError as error:
+            raise UsageError(f"{describe_faults(error.errors())}.") from None
+
+    def refuse(self, error: Exception) -> None:
+        self.refusal = explain(error)
+
+    def attempt(self, act: Callable[[], Response], show_form: Callable[[], Response]) -> Response:
+        """A refused form is shown again, with the cause and what was typed."""
+        try:
+            return act()
+        except UsageError as error:
+            self.refuse(error)
+        return show_form()
+
+    def paged(
+        self, found: list[T], parameter: str, cursor: Callable[[T], object]
+    ) -> tuple[list[T], str | None]:
+        """Takes up to one more than PAGE_SIZE. Returns the page, and the query of the next."""
+        if len(found) <= PAGE_SIZE:
+            return found, None
+        return found[:PAGE_SIZE], "?" + self.request.url.include_query_params(
+            **{parameter: cursor(found[PAGE_SIZE - 1])}
+        ).query
+
+    def page(self, template: str, **context: Any) -> Response:
+        status, error, _ = self.refusal or (200, None, {})
+        nonce, session = secrets.token_urlsafe(12), self.request.session
+        html = render(
+            template,
+            me=self.signed_in.user if self.signed_in else None,
+            path=self.request.url.path,
+            query=self.request.query_params,
+            sent=self.form if error else None,
+            error=error,
+            notice=session.pop("notice") if "notice" in session else None,
+            csrf=cookies.form_token(self.request),
+            nonce=nonce,
+            **context,
+        )
+        policy = {"Content-Security-Policy": f"{CONTENT_POLICY} 'nonce-{nonce}'"}
+        return HTMLResponse(html.encode(errors="replace"), status, policy)
+
+    def go(self, path: str, notice: str | None = None) -> Response:
+        if notice:
+            self.request.session["notice"] = notice[:_MAX_NOTICE_CHARS]
+        return RedirectResponse(path, 303)
+
+
+def _visitors(require: Callable[[User], object] | None) -> Any:
+    async def visit_of(request: Request) -> AsyncIterator[Visit]:
+        request.state.visit = visit = Visit(request)
+        secret = request.cookies.get(cookies.name_of("session", visit.service.settings))
+        try:
+            if request.method == "POST":
+                visit.form = await _form_of(request)
+            if secret and (
+                caller := await run_in_threadpool(visit.service.credentials.identify, secret, "session")
+            ):
+                visit.signed_in, request.state.user_id = caller, caller.user.id
+            if require:
+                require(visit.user)
+            if request.method == "POST":
+                cookies.check_origin(request, visit.text("csrf"))
+            yield visit
+        finally:
+            await visit.form.close()
+
+    return Depends(visit_of)
+
+
+async def _form_of(request: Request) -> FormData:
+    try:
+        return await request.form(max_files=1, max_part_size=MAX_BODY_BYTES)
+    except (ValueError, LookupError):
+        raise HTTPException(400, "The body is not a valid form.") from None
+
+
+Anyone = Annotated[Visit, _visitors(None)]
+Member = Annotated[Visit, _visitors(lambda user: None)]
+Staff = Annotated[Visit, _visitors(require_staff)]
+Instructor = Annotated[Visit, _visitors(require_instructor)]
