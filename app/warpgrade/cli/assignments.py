@@ -82,7 +82,7 @@ def set_assignment(
     earlier = {one["slug"]: one["terms"] for one in client.json("GET", route("assignments"))}
     if slug not in earlier and not (problem and due):
         raise UsageError("A new assignment needs --problem and --due.")
-    changes = {name: value for name, value in given.items() if value is not None}
+    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     changes |= {name: None for name in ("opens_at", "max_attempts", "release_at") if given[name] == _NONE}
     saved = client.json("PUT", route("assignments", slug), json=earlier.get(slug, {"title": slug}) | changes)
     say(f"{slug} is due at {local_time(saved['terms']['due_at'])}, for {saved['mine']['points']:g} points.")
