@@ -26,6 +26,7 @@ x-settings: &settings
   # Beside the URL, so that none of its characters needs escaping.
   PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env, to a password of your own}
   WARPGRADE_LOG_FORMAT:
+  WARPGRADE_LOG_LEVEL:
   WARPGRADE_WORKER_TIMEOUT_SECONDS:
 
 x-worker-settings: &worker-settings
