@@ -214,7 +214,7 @@ def test_no_connection_reaches_the_tests_own_listener(confined, tmp_path):
 
 
 def test_the_reference_the_database_and_the_users_files_cannot_be_read(confined, data_folder, tmp_path):
-    Database(data_folder).close()
+    Database.of(Settings(data=data_folder)).close()
     (tmp_path / "notes").write_text("private")
     secrets = {
         "reference": BUNDLED_PROBLEMS / "softmax/reference.py",
@@ -238,7 +238,7 @@ def test_the_reference_the_database_and_the_users_files_cannot_be_read(confined,
 def test_the_data_folder_is_hidden_even_inside_a_readable_one(tmp_path, monkeypatch):
     (tmp_path / "some.dist-info").mkdir()
     (tmp_path / "library.py").touch()
-    Database(tmp_path / "data").close()
+    Database.of(Settings(data=tmp_path / "data")).close()
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}")
     with Grader(Settings(device="sim", sandbox="local", slots=1, data=tmp_path / "data")) as grader:
         results = attempts(grader, library="import library", data=f"open('{tmp_path}/data/{FILE_NAME}')")

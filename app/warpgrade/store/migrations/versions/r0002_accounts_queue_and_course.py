@@ -14,10 +14,10 @@ down_revision = "0001"
 _TIME = sa.DateTime(timezone=True)
 _OUTCOME = {
     "mistake": sa.String,
-    "share_groups": sa.Float,
-    "share_example": sa.Float,
+    "share_groups": sa.Double,
+    "share_example": sa.Double,
     "device": sa.String,
-    "speed": sa.Float,
+    "speed": sa.Double,
 }
 _ROWS_AT_ONCE = 1000
 
@@ -133,7 +133,7 @@ def _course() -> None:
         {
             "due_at": _TIME,
             "extra_attempts": sa.Integer,
-            "score": sa.Float,
+            "score": sa.Double,
             **_strings("problem", "submission_id"),
         },
         assignment_id="assignments.id",
