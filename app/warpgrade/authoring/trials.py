@@ -64,7 +64,7 @@ class Trials:
     def solution(self, file: str, expected: str) -> tuple[SolutionResult, list[Fault]]:
         graded = self._grade(file, self._files[file], self._at_home)
         actual, findings = graded.report.verdict, graded.report.findings
-        code = findings[0].code if findings else None
+        code = next((one.code for one in findings if one.code != "timing-disturbed"), None)
         result = SolutionResult(file=file, expected=expected, actual=actual, code=code)
         if actual == expected:
             return result, []

@@ -125,14 +125,24 @@ def export(
     client = connect()
     if form != "moodle" and not worksheet:
         params = {"format": form, "assignment": assignment}
-        return write_output(client.send("GET", route("gradebook", "export"), params=params).content, out)
+        response = client.send("GET", route("gradebook", "export"), params=params)
+        _warn_of(int(response.headers["Unsettled-Marks"]))
+        return write_output(response.content, out)
     if not (assignment and worksheet and form == "moodle"):
         raise UsageError("--format moodle goes with --assignment and --worksheet.")
     files = {"file": ("worksheet.csv", read_file(worksheet))}
     filled = client.json("POST", route("assignments", assignment, "moodle-worksheet"), files=files)
     for row in filled["unmatched"]:
         say(f"No student fits {row}.", aside=True)
+    _warn_of(filled["unsettled"])
     return write_output(filled["csv"].encode(), out)
+
+
+def _warn_of(unsettled: int) -> None:
+    if unsettled:
+        say(
+            f"Marks that may still change: {unsettled}. They wait for a grade, or need a rejudge.", aside=True
+        )
 
 
 @the_class.command()

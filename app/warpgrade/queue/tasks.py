@@ -1,5 +1,6 @@
 """The kinds of job: what each reads, does and stores."""
 
+import dataclasses
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,7 +40,9 @@ def load(session: Session, versions: Versions, job: Job) -> Task:
     submission = session.get_one(Submission, job.submission_number)
     owner = session.get_one(Rejudge, job.rejudge_id) if job.rejudge_id else submission
     problem = versions.get(session, owner.problem_version_id)
-    return _Grading(submission, submission.source, problem, is_watched=not job.rejudge_id)
+    return _Grading(
+        submission, submission.source, problem, is_watched=not job.rejudge_id, needs_time=job.needs_gpu
+    )
 
 
 def outcome_of(report: Report, problem: Problem) -> dict[str, Any]:
@@ -62,6 +65,7 @@ class _Grading:
     source: bytes
     problem: Problem
     is_watched: bool
+    needs_time: bool
     report: Report | None = None
 
     def run(self, grader: Grader, claim: Claim, has_backlog: Callable[[], bool] | None) -> Verdict:
@@ -73,6 +77,11 @@ class _Grading:
             self.problem, cast(Mode, submission.mode), submission.seed, on_case if self.is_watched else None
         )
         self.report = grader.grade_request(self.source, request, has_backlog)
+        if (
+            self.needs_time and self.report.timing.disturbed
+        ):  # it may cost points, through no fault of the file
+            again = grader.grade_request(self.source, dataclasses.replace(request, on_case=None), has_backlog)
+            self.report = again if again.passed else self.report
         fields = {
             "submission": submission.id,
             "problem": self.problem.slug,

@@ -6,13 +6,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from warpgrade.platforms import gradebook as formats
+from warpgrade.report import Verdict
 from warpgrade.service.assignments import Progress
 from warpgrade.service.models import Shown
-from warpgrade.service.records import Assigned, all_assigned, assigned_named, records_of
+from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.roles import require_staff
 from warpgrade.service.roster import entry_of
 from warpgrade.store.database import Database
-from warpgrade.store.tables import User
+from warpgrade.store.tables import Grade, Submission, User
 
 _STUDENTS = select(User).where(User.role == "student", User.active)
 
@@ -68,6 +69,23 @@ class Gradebook:
         with self._database.reading() as session:
             columns, lines = _table(session, _chosen(session, viewer, assignment))
         return (formats.canvas_csv if form == "canvas" else formats.plain_csv)(columns, lines)
+
+    def unsettled(self, viewer: User, assignment: str | None) -> int:
+        """How many marks may still change, because an attempt is being graded or the grader failed on one."""
+        with self._database.reading() as session:
+            count = 0
+            for assigned in _chosen(session, viewer, assignment):
+                doubtful = (
+                    _STUDENTS.with_only_columns(User.id)
+                    .join(Submission, Submission.user_id == User.id)
+                    .outerjoin(Grade, IS_LATEST_GRADE)
+                    .where(Submission.assignment_id == assigned.id)
+                    .where(Grade.id.is_(None) | (Grade.verdict == Verdict.GRADER_ERROR))
+                )
+                for user_id in session.scalars(doubtful.distinct()).all():
+                    marks = Progress.of(records_of(session, assigned, [user_id])[user_id]).marks
+                    count += sum(bool(mark.pending or mark.needs_rejudge) for mark in marks)
+            return count
 
     def fill_worksheet(self, viewer: User, assignment: str, worksheet: bytes) -> tuple[bytes, list[str]]:
         """Moodle's worksheet filled in, and its rows that fit nobody."""

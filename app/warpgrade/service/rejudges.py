@@ -185,6 +185,14 @@ class Rejudges:
                 raise ConflictError("The problem has changed since this rejudge began. Start another.")
             latest = select(func.max(Grade.id)).where(Grade.submission_number == Regrade.submission_number)
             session.execute(update(Regrade).where(ours).values(earlier_grade_id=latest.scalar_subquery()))
+            # A disturbed or simulated regrade must not take away the points that a right kernel's time earned.
+            earlier = select(Grade).where(Grade.id == Regrade.earlier_grade_id, Grade.speed.is_not(None))
+            is_untimed = (Regrade.verdict == Verdict.ACCEPTED) & Regrade.speed.is_(None) & earlier.exists()
+            kept = {
+                one.key: earlier.with_only_columns(one).scalar_subquery()
+                for one in (Grade.speed, Grade.device)
+            }
+            session.execute(update(Regrade).where(ours, is_untimed).values(kept))
             rejudge.applied_at = now()
             names = ["submission_number", *Outcome.__annotations__]
             rows = select(

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from warpgrade.api.parameters import (
     PREFIX,
@@ -28,10 +28,13 @@ from warpgrade.service.terms import Terms
 
 router = APIRouter(prefix=PREFIX, tags=["course"])
 
+_UNSETTLED = "The marks that may still change: an attempt is being graded, or the grader failed on one."
+
 
 class Worksheet(BaseModel):
     csv: str
     unmatched: list[str]
+    unsettled: int = Field(description=_UNSETTLED)
 
 
 @router.get("/assignments")
@@ -84,7 +87,9 @@ def list_adjustments(
 def fill_worksheet(service: TheService, viewer: Viewer, slug: str, worksheet: Upload) -> Worksheet:
     """Takes the grading worksheet as Moodle gives it, and fills in the grades and feedback."""
     filled, unmatched = service.gradebook.fill_worksheet(viewer, slug, worksheet)
-    return Worksheet(csv=filled.decode(), unmatched=unmatched)
+    return Worksheet(
+        csv=filled.decode(), unmatched=unmatched, unsettled=service.gradebook.unsettled(viewer, slug)
+    )
 
 
 @router.get("/gradebook")
@@ -102,9 +107,13 @@ def export_gradebook(
     assignment: str | None = None,
     form: Annotated[Literal["csv", "canvas"], Query(alias="format")] = "csv",
 ) -> Response:
-    return download(
+    """The header `Unsettled-Marks` counts the marks that may still change."""
+    unsettled = service.gradebook.unsettled(viewer, assignment)  # first, so that none settles unseen
+    response = download(
         service.gradebook.export(viewer, assignment, form), f"grades-{assignment or 'all'}", "csv"
     )
+    response.headers["Unsettled-Marks"] = str(unsettled)
+    return response
 
 
 @router.get("/class/mistakes")
