@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test quick lint bench
+.PHONY: run test quick lint bench bench-service
 
 run: $(VENV)/installed
 	$(BIN)/warpgrade serve $(ARGS)
@@ -15,6 +15,9 @@ quick: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+bench-service: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/service.py $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

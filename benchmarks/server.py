@@ -1,6 +1,7 @@
 """A real `warpgrade serve`, set up by the WARPGRADE_* variables, and a client on loopback."""
 
 import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -51,7 +52,11 @@ def serving():
             "--port",
             "0",
         ]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        unbraked = os.environ | {
+            "WARPGRADE_SUBMISSIONS_PER_MINUTE": "100000",
+            "WARPGRADE_LOG_LEVEL": "warning",
+        }
+        with subprocess.Popen(command, env=unbraked, stdout=subprocess.PIPE, text=True) as process:
             try:
                 printed = ""
                 while not (listening := re.search(r"Listening on (\S+) \((.*), data in", printed)):

@@ -42,8 +42,8 @@ def start_logging(settings: Settings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Text() if is_text else _Json())
     logging.basicConfig(handlers=[handler], force=True)
-    logging.getLogger("warpgrade").setLevel(logging.INFO)
-    if is_text:  # a line for each request would bury the rest
+    logging.getLogger("warpgrade").setLevel(settings.log_level.upper())
+    if is_text and settings.log_level == "info":  # a line for each request would bury the rest
         logging.getLogger("warpgrade.requests").setLevel(logging.WARNING)
     # DBOS adds a handler of its own unless it finds one.
     logging.getLogger("dbos").addHandler(logging.NullHandler())

@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     public_url: str | None = Field(None, pattern=r"^https?://[^/\s?#@]+/?$")
     trusted_proxies: Strings = ["127.0.0.1", "::1"]
     log_format: Literal["auto", "json", "text"] = "auto"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     metrics_token: SecretStr | None = None
     submissions_per_minute: int = Field(60, ge=1)
     max_queued: int = Field(20, ge=1)
