@@ -1,6 +1,8 @@
 import functools
+import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +20,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--require-docker", action="store_true", help="fail, not skip, without a Docker engine")
     parser.addoption("--require-all", action="store_true", help="fail, not skip, without anything but a GPU")
+    parser.addoption("--thorough", action="store_true", help="give Schemathesis minutes, not seconds")
 
 
 @functools.cache
@@ -99,6 +102,12 @@ def grader(graders, device):
 @pytest.fixture
 def sim(graders):
     return graders("sim")
+
+
+@pytest.fixture(scope="session")
+def gpu_reports():
+    """By mode: what a real GPU gave the row-per-program softmax."""
+    return json.loads((Path(__file__).parent / "fixtures/gpu_reports.json").read_text())
 
 
 @pytest.fixture(scope="session")

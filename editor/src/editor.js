@@ -49,6 +49,8 @@ export function createEditor({ parent, text, label, isPython, nonce, onChange })
         ...historyKeymap,
         ...searchKeymap,
       ]),
+      // Escape frees Tab even when it also closes a completion or a selection.
+      EditorView.domEventObservers({ keydown: ({ key }, view) => key === "Escape" && view.setTabFocusMode(5000) }),
       EditorView.cspNonce.of(nonce),
       EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
       EditorView.domEventHandlers({ drop: (event) => event.dataTransfer.files.length > 0 }), // the page reads files

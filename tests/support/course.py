@@ -18,11 +18,11 @@ class Person:
     """Calls the API, and insists on the status."""
 
     def __init__(self, client, token, name=None):
-        self._client, self.token, self.name = client, token, name
+        self.client, self.token, self.name = client, token, name
 
     def request(self, method, path, **options):
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        return self._client.request(method, f"/api/v1/{path}", headers=headers, **options)
+        return self.client.request(method, f"/api/v1/{path}", headers=headers, **options)
 
     def call(self, method, path, body=None, **params):
         response = self.request(method, path, json=body, params=params)

@@ -1,6 +1,7 @@
 """A grader that does what the file says, for tests of the queue. The service around it is the real one.
 
-A file is JSON: {"verdict", "seconds", "speed", "dies", "name"}, or a whole {"report"}. The folder in STAND_IN steers a running grader:
+A file is JSON: {"verdict", "seconds", "speed", "dies", "name"}, or a whole {"report"}.
+The folder in STAND_IN steers a running grader:
 while `hold` is there no grade ends, while `broken-PID` is there that process fails, and `runs` lists what began.
 As a program it takes `serve`, `api` or `worker`.
 """

@@ -185,4 +185,5 @@ class Accounts:
         if len(found) > 1 or found[0].oidc_subject:
             raise ForbiddenError(f"{email} belongs to another account here too. Ask your instructor.")
         found[0].oidc_subject = identity.subject
+        session.flush()  # gives a new user the columns' defaults
         return found[0]

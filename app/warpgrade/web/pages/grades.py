@@ -24,6 +24,7 @@ def gradebook_page(visit: Staff, assignment: str = "", after: Cursor = 0) -> Res
         rows=rows,
         more=more and f"/course/gradebook{more}",
         assignments=assignments,
+        unsettled=visit.service.gradebook.unsettled(visit.user, assignment or None),
         chosen=next((one for one in assignments if one.slug == assignment), None),
     )
 

@@ -110,10 +110,13 @@ async function load(file) {
   }
 }
 
-form.elements.file.addEventListener("change", async ({ target }) => {
-  if (target.files.length) await load(target.files[0]);
-  target.value = "";
-});
+async function loadChosen() {
+  const input = form.elements.file;
+  if (input.files.length) await load(input.files[0]);
+  input.value = "";
+}
+
+form.elements.file.addEventListener("change", loadChosen);
 
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
@@ -156,3 +159,4 @@ if (field.text !== field.served && result().querySelector(".report")) {
 }
 if (result().dataset.waiting) watch(result().dataset.waiting);
 else markFindings();
+loadChosen(); // it may have been chosen before this script arrived

@@ -1,0 +1,228 @@
+"""Every route of the API and the pages, as nobody, another student, a TA and an instructor."""
+
+import itertools
+import re
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from support.course import in_process
+from support.deployment import script, wait_until
+from support.site import browsers
+from support.submissions import problem
+from warpgrade.problems.archive import pack
+from warpgrade.store.tables import Draft
+from warpgrade.web.app import create_site
+
+ROLES = ("nobody", "student", "ta", "instructor")
+NUMBERS = itertools.count()
+
+# The least role that gets through. The ids are those of a third student's work, token and account.
+API = {
+    "nobody": "POST sign-in, POST join",
+    "student": """GET me, PATCH me, PUT me/password, GET tokens, POST tokens, DELETE tokens/current, GET problems,
+        GET problems/{slug}, GET problems/{slug}/archive, POST problems/{slug}/submissions, POST problems/{slug}/profiles,
+        GET submissions, GET assignments, GET assignments/{slug}""",
+    "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
+        GET submissions/{submission_id}/grades, POST submissions/{submission_id}/return, GET problems/{slug}/answers,
+        GET problems/{slug}/leaderboards, GET rejudges, GET rejudges/{rejudge_id}, GET rejudges/{rejudge_id}/changes,
+        GET users, POST assignments/{slug}/extensions, POST assignments/{slug}/overrides,
+        GET assignments/{slug}/adjustments, POST assignments/{slug}/moodle-worksheet, GET gradebook,
+        GET gradebook/export, GET class/mistakes, GET class/stuck, GET class/sources, GET queue""",
+    "instructor": """PATCH problems/{slug}, POST problems/{slug}/drafts, GET drafts, GET drafts/{draft_id},
+        POST drafts/{draft_id}/publish, POST problems/{slug}/rejudges, POST rejudges/{rejudge_id}/apply,
+        DELETE rejudges/{rejudge_id}, DELETE tokens/{token_id}, POST users, PATCH users/{user_id},
+        POST users/{user_id}/link, POST roster, POST roster/invitations, PUT assignments/{slug},
+        DELETE assignments/{slug}""",
+}
+OPERATIONS = {"nobody": "GET healthz, GET readyz, GET openapi.json", "ta": "GET metrics"}
+PAGES = {
+    "nobody": """GET sign-in, POST sign-in, POST sign-out, GET join/{secret}, POST join/{secret}, GET oidc/start,
+        GET oidc/callback""",
+    "student": """GET , GET account, POST account/password, POST account/name, POST account/tokens, GET problems/{slug},
+        POST problems/{slug}, POST source, GET submissions""",
+    "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
+        GET submissions/{submission_id}/chart.png, POST submissions/{submission_id}/return, GET course/problems,
+        GET course/problems/{slug}, GET course/problems/{slug}/archive, GET course/rejudges/{rejudge_id},
+        GET course/people, GET course/people/{user_id}, GET course/assignments, GET course/assignments/{slug},
+        POST course/assignments/{slug}/extensions, POST course/assignments/{slug}/overrides, GET course/gradebook,
+        GET course/gradebook/export, POST course/gradebook/moodle, GET course/class, GET course/class/sources,
+        GET course/queue""",
+    "instructor": """POST account/tokens/{token_id}/revoke, GET course/new-problem, POST course/problems,
+        POST course/problems/{slug}, GET course/problems/{slug}/edit, POST course/problems/{slug}/edit,
+        POST course/preview, GET course/drafts/{draft_id}, POST course/drafts/{draft_id}/publish,
+        POST course/problems/{slug}/rejudges, POST course/rejudges/{rejudge_id}/apply,
+        POST course/rejudges/{rejudge_id}/discard, POST course/people, POST course/roster, POST course/invitations,
+        POST course/people/{user_id}, POST course/people/{user_id}/link, GET course/new-assignment,
+        POST course/new-assignment, GET course/assignments/{slug}/edit, POST course/assignments/{slug}/edit,
+        POST course/assignments/{slug}/delete""",
+}
+
+
+def listed(table, prefix):
+    routes = (
+        (role, *one.strip().partition(" ")[::2]) for role, text in table.items() for one in text.split(",")
+    )
+    return [(method, prefix + path, role) for role, method, path in routes]
+
+
+BY_TOKEN, BY_COOKIE = listed(API, "/api/v1/") + listed(OPERATIONS, "/"), listed(PAGES, "/")
+TERMS = {"title": "One", "problems": [{"problem": "softmax"}], "due_at": "2199-01-01 00:00"}
+ADJUSTMENT = {"user": "student_owner", "reason": "A reason."}
+# Well formed, so that only the role can be why a request is refused.
+BODIES = {
+    "sign-in": {"name": "student_owner", "password": "the owner's password"},
+    "me": {"shows_name": True},
+    "password": {"old": "the owner's password", "new": "the owner's password"},
+    "return": {"reason": "A reason."},
+    "extensions": ADJUSTMENT,
+    "overrides": ADJUSTMENT | {"problem": "softmax", "score": 1},
+    "users": {"name": "added"},
+    **dict.fromkeys(("submissions", "profiles", "drafts", "roster", "moodle-worksheet"), script()),
+}
+
+
+@pytest.fixture(scope="module")
+def course(tmp_path_factory, gpu_reports):
+    with in_process(data=tmp_path_factory.mktemp("access")) as course, browsers(course) as course.browser:
+        service, owner, course.instructor = (
+            course.service,
+            course.user("student_owner"),
+            course.user("instructor"),
+        )
+        course.instructor.call("PUT", "assignments/softmax", TERMS)
+        course.submission = owner.submit(script(report=gpu_reports["profile"]))["id"]
+        course.owner = service.accounts.named("student_owner")
+        service.passwords.redeem(service.credentials.link_for(course.owner).path[6:], "the owner's password")
+        with service.database.writing() as session:
+            details = {"slug": "own", "files": problem().files, "publishes": False, "status": "done"}
+            session.add(
+                Draft(
+                    id="draft",
+                    user_id=course.owner.id,
+                    check={"slug": "own", "device": "sim", "passed": True},
+                    **details,
+                )
+            )
+        course.rejudge = course.instructor.post("problems/softmax/rejudges")["id"]
+        wait_until(lambda: course.instructor.get(f"rejudges/{course.rejudge}")["status"] == "ready")
+        course.instructor.post(f"rejudges/{course.rejudge}/apply")
+        yield course
+
+
+def filled(course, path):
+    service = course.service
+    invited = service.accounts.add(f"invited_{next(NUMBERS)}", "student")
+    ids = {
+        "submission_id": course.submission,
+        "rejudge_id": course.rejudge,
+        "draft_id": "draft",
+        "slug": "softmax",
+    }
+    secret = service.credentials.link_for(invited).path[6:]
+    token_id = service.credentials.grant(invited).id
+    return path.format(**ids, user_id=invited.id, token_id=token_id, secret=secret), secret
+
+
+def expected_refusals(least):
+    return {role: (401,) if role == "nobody" else (403, 404) for role in ROLES[: ROLES.index(least)]}
+
+
+def assert_guarded(statuses, least):
+    refusals = expected_refusals(least)
+    for role, status in statuses.items():
+        assert status in refusals.get(role, (200, 201, 202, 204, 303, 400, 409)), (role, statuses)
+
+
+def test_no_route_is_left_out(course):
+    routes = iter_route_contexts(create_site(course.service).routes)
+    served = {(method, route.path) for route in routes for method in (route.methods or set()) - {"HEAD"}}
+    assert served == {(method, path) for method, path, _ in BY_TOKEN + BY_COOKIE}
+
+
+def visitor(course, role, has_password):
+    person = course.user(f"{role}_{next(NUMBERS)}")
+    if has_password:
+        user = course.service.accounts.named(person.name)
+        course.service.passwords.redeem(
+            course.service.credentials.link_for(user).path[6:], BODIES["password"]["old"]
+        )
+    return person
+
+
+@pytest.mark.parametrize(("method", "path", "least"), BY_TOKEN)
+def test_the_api(course, method, path, least):
+    statuses, last = {}, path.rpartition("/")[2]
+    for role in ROLES:
+        url, secret = filled(course, path)
+        body = {"link": secret, "password": "a long password"} if last == "join" else BODIES.get(last, {})
+        body = TERMS if (method, last) == ("PUT", "{slug}") else body
+        token = role != "nobody" and visitor(course, role, last == "password").token
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        statuses[role] = course.client.request(method, url, json=body, headers=headers).status_code
+    assert_guarded(statuses, least)
+
+
+@pytest.mark.parametrize(("method", "path", "least"), BY_COOKIE)
+def test_the_pages(course, method, path, least):
+    statuses, last = {}, path.rpartition("/")[2]
+    fields = {"mode": "sample", "source": "{}", "practice": "on", **BODIES["sign-in"], **BODIES["password"]}
+    for role in ROLES:
+        browser = course.browser(None if role == "nobody" else visitor(course, role, False).name)
+        options = {
+            "params": {"assignment": "softmax"},
+            "headers": {"Accept": "*/*"},
+            "follow_redirects": False,
+        }
+        data = {"csrf": browser.csrf, **fields} if method == "POST" else None
+        statuses[role] = browser.client.request(
+            method, filled(course, path)[0], data=data, **options
+        ).status_code
+        if method == "POST" and role == "instructor":
+            forged = browser.client.request(method, filled(course, path)[0], data=fields, **options)
+            assert (forged.status_code, "out of date" in forged.text) == (403, True), last
+    if path.startswith("/oidc"):  # no provider is set up
+        assert set(statuses.values()) == {404}
+    else:
+        assert_guarded(statuses, least)
+
+
+def test_a_token_opens_no_page_and_a_cookie_no_route_of_the_api(course):
+    assert course.browser("instructor").get("/api/v1/users").status_code == 401
+    headers = {"Authorization": f"Bearer {course.instructor.token}"}
+    assert course.client.get("/course/people", headers=headers).status_code == 401
+    assert (
+        course.client.get(
+            "/course/people", headers={"Cookie": f"warpgrade_session={course.instructor.token}"}
+        ).status_code
+        == 401
+    )
+
+
+def test_nothing_that_a_student_can_get_holds_an_answer_or_anothers_work(course):
+    student, files = visitor(course, "student", False), problem().files
+    browser = course.browser(student.name)
+    secrets = [
+        "student_owner",
+        course.submission,
+        *re.findall(r"[a-z ]{40}", files["walkthrough.md"]),
+    ]
+    tabs = [f"/problems/softmax?tab={tab}" for tab in ("history", "walkthrough", "leaderboard")]
+    others = ["/submissions?user=student_owner", f"/problems/softmax?submission={course.submission}"]
+    texts = [browser.get(path).text for path in tabs + others]
+    texts += [browser.get(filled(course, path)[0]).text for method, path, _ in BY_COOKIE if method == "GET"]
+    texts += [
+        student.request(
+            "GET", filled(course, path)[0].removeprefix("/api/v1/"), params={"user": "student_owner"}
+        ).text
+        for method, path, _ in BY_TOKEN
+        if method == "GET"
+    ]
+    assert len(secrets) > 2
+    assert [
+        secret
+        for secret in secrets
+        if any(secret in text.replace(f"submission={secret}", "") for text in texts)
+    ] == []
+    assert student.get("problems/softmax/archive") == pack("softmax", problem().student_files())
+    assert student.refused("GET", "problems/softmax/archive", whole=True).startswith("403")
