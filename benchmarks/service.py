@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import json
 import os
 import random
 import statistics
@@ -13,7 +14,6 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
-import httpx
 from sqlalchemy import func, insert, select, text
 
 from submission import fresh_source
@@ -50,25 +50,31 @@ def count(deployment, table):
         return session.scalar(select(func.count()).select_from(table))
 
 
-async def rush(url, students, seconds, make_body):
+async def rush(port, students, seconds, make_body):
     """Each comes at a random moment, on a new connection. The clock starts then, however late we are to send."""
     moments, start = random.Random(1), time.perf_counter() + 1
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
 
-    async def send(client, headers, at, body):
+    async def send(headers, at, body):
+        # Bare sockets, since an HTTP library would take a tenth of a core from the service.
+        fields = headers | {"Host": "localhost", "Connection": "close", "Idempotency-Key": "one"}
+        fields |= {"Content-Type": "application/json", "Content-Length": len(body)}
+        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
         await asyncio.sleep(at - time.perf_counter())
-        response = await client.post(SUBMIT, json=body, headers=headers | {"Idempotency-Key": "one"})
-        return response.status_code, 1000 * (time.perf_counter() - at)
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with contextlib.closing(writer):
+            writer.write(f"POST {SUBMIT} HTTP/1.1\r\n{head}\r\n{body}".encode())
+            answer = await asyncio.wait_for(reader.read(), 120)
+        return int(answer.split()[1]), 1000 * (time.perf_counter() - at)
 
-    async with httpx.AsyncClient(base_url=url, limits=limits, timeout=120, trust_env=False) as client:
-        sends = (send(client, one, start + moments.uniform(0, seconds), make_body()) for one in students)
-        return await asyncio.gather(*sends)
+    return await asyncio.gather(
+        *(send(one, start + moments.uniform(0, seconds), json.dumps(make_body())) for one in students)
+    )
 
 
 def crowd(database, options):
     for name, make_body in (("real", lambda: {"source": fresh_source()}), ("stand-in", script)):
         with deployed(database, name == "real", options.students) as (deployment, _, students):
-            statuses, times = zip(*asyncio.run(rush(deployment.url, students, 60, make_body)), strict=True)
+            statuses, times = zip(*asyncio.run(rush(deployment.port, students, 60, make_body)), strict=True)
             if name == "stand-in":
                 wait_until(lambda: not count(deployment, Job))
             print(

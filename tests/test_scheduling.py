@@ -337,3 +337,16 @@ def test_gpu_memory_lost_to_a_neighbour_is_retried(graders, caplog, request):
         report = grader.grade(in_run("torch.empty(2**31, dtype=torch.uint8, device='cuda')"), mode="sample")
     assert outcome(report) == ("accepted", None)
     assert "others were using" in caplog.text
+
+
+def test_a_nice_sandbox_gives_way_as_a_process_and_as_a_session(sandbox):
+    with Grader(Settings(device="sim", sandbox=sandbox, nice=3), once=True) as grader:
+        asks = """
+            import os
+            print(os.getpriority(os.PRIO_PROCESS, 0))
+            if os.path.exists("/proc/self/autogroup"):
+                print(open("/proc/self/autogroup").read())
+        """
+        niceness, *group = grader.grade(in_run(asks), mode="sample").stdout.split()
+    assert int(niceness) >= 3
+    assert group[-1:] in ([], ["3"])

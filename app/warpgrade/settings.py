@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     gpus: Strings = []
     gpu_memory_mib: int | None = Field(None, ge=1)
     hardened: bool = False
+    nice: int | None = Field(None, ge=0, le=19)
 
     data: Path = Field(default_factory=lambda: user_data_path("warpgrade", appauthor=False))
     host: str = "127.0.0.1"

@@ -96,6 +96,7 @@ class SlotConfig(Message):
     scratch_bytes: int  # the hard limit, above any job's
     hidden: list[str]
     once: bool  # serve one job, with no warming up
+    nice: int
     code: str
 
 

@@ -16,17 +16,16 @@ from warpgrade.store.tables import User
 
 
 async def after_waiting(
-    service: Service, viewer: User, submission_id: str, seconds: float
+    service: Service, viewer: User, submission: SubmissionDetail, seconds: float
 ) -> SubmissionDetail:
-    submission = await run_in_threadpool(service.submissions.detail, viewer, submission_id)
     if submission.status == "done" or not seconds:
         return submission
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(min(seconds, MAX_WAIT_SECONDS)):
-            async for _ in service.following.follow(submission_id):
+            async for _ in service.following.follow(submission.id):
                 pass
     with contextlib.suppress(*OUTAGES):  # it is stored, which an error would hide
-        submission = await run_in_threadpool(service.submissions.detail, viewer, submission_id)
+        submission = await run_in_threadpool(service.submissions.detail, viewer, submission.id)
     return submission
 
 

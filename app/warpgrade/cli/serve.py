@@ -1,6 +1,7 @@
 """`warpgrade serve` and `warpgrade worker`."""
 
 import contextlib
+import gc
 import signal
 import socket
 import sys
@@ -100,6 +101,7 @@ def run_server(settings: Settings, *, with_worker: bool = True, make_grader: Mak
             f"Listening on {url} ({_describe(worker) if worker else 'no worker'}, {_where(service)})",
             flush=True,
         )
+        gc.freeze()  # or a full collection, over all that was imported, would stall every request in hand
         server.run([listener])
 
 

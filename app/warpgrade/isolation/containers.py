@@ -104,6 +104,7 @@ class DockerLauncher:
             },
             "mem_limit": memory_bytes,
             "memswap_limit": memory_bytes,
+            "cpu_shares": round(1024 / 1.25**plan.nice),  # the weight that the scheduler gives that niceness
             "pids_limit": 2 * limits.tasks + _SLOT_OWN_TASKS,
             "log_config": LogConfig(type="none"),
             # When the service dies, the slot's input closes, it exits, and Docker removes it.

@@ -37,6 +37,7 @@ class SlotPlan:
     limits: Limits  # the most that any job here will be allowed
     hidden: tuple[str, ...]
     once: bool = False
+    nice: int = 0
 
     @property
     def scratch_bytes(self) -> int:
@@ -52,6 +53,7 @@ class SlotPlan:
             scratch_bytes=self.scratch_bytes,
             hidden=list(self.hidden),
             once=self.once,
+            nice=self.nice,
             code=_CODE,
         ).model_dump_json()
 

@@ -78,9 +78,10 @@ class Station:
     def _open(self, room: Limits) -> _Pair:
         hidden = tuple(map(str, (self._settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))
         uuid = self.gpu.uuid if self.gpu else None
+        shared = (room, hidden, self._once, self._settings.nice or 0)
         plans = (
-            SlotPlan("capture", None if self._settings.hardened else uuid, room, hidden, self._once),
-            SlotPlan("replay", uuid, room, hidden, self._once),
+            SlotPlan("capture", None if self._settings.hardened else uuid, *shared),
+            SlotPlan("replay", uuid, *shared),
         )
         capture, replay = (Pool(self._launcher, plan, self.size.slots) for plan in plans)
         capture.fill()

@@ -8,17 +8,19 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, TypeVar
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from warpgrade.queue.jobs import Queue
 from warpgrade.store.database import OUTAGES, cause_of
-from warpgrade.store.tables import Draft, Job, Submission
+from warpgrade.store.tables import Draft, Job
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _RETRY_SECONDS = 0.5
+_JOB = select(Job).where(Job.workflow_id == bindparam("workflow_id"))
+_LOCKED_JOB = _JOB.with_for_update()
 
 
 class Claim:
@@ -26,7 +28,7 @@ class Claim:
         self, queue: Queue, workflow_id: str, background: Executor, abandoned: threading.Event
     ) -> None:
         self._queue, self._background, self._abandoned = queue, background, abandoned
-        self._job = select(Job).where(Job.workflow_id == workflow_id)
+        self._own = {"workflow_id": workflow_id}
         self._news: list[tuple[str, dict[str, Any]]] = []
         self._told = 0
         self._telling = threading.Lock()
@@ -34,7 +36,7 @@ class Claim:
     def read(self) -> Job | None:
         def attempt() -> Job | None:
             with self._queue.database.reading() as session:
-                return session.scalar(self._job)
+                return session.scalar(_JOB, self._own)
 
         return self._through_outages(attempt)
 
@@ -56,11 +58,11 @@ class Claim:
         with self._telling:
             news = self._news[self._told :]
             with self._queue.database.writing() as session:
-                job = session.scalar(self._job.with_for_update())
+                job = session.scalar(_LOCKED_JOB, self._own)
                 if job and news and job.draft_id:
                     session.get_one(Draft, job.draft_id).progress = news[-1][1]["text"]
                 elif job and news:
-                    self._queue.add_events(session, session.get_one(Submission, job.submission_number), news)
+                    self._queue.add_events(session, job, news)
                 result = change(session, job) if job else None
             self._told += len(news)
             return result

@@ -1,6 +1,7 @@
 """The only user of DBOS. A job is one workflow with no arguments, found by the workflow's id."""
 
 import contextlib
+import contextvars
 import threading
 from collections.abc import Callable
 
@@ -90,12 +91,11 @@ class Consumer:
             }
         )
 
-        step = DBOS.step(name="run")(lambda: run(str(DBOS.workflow_id)))
-
         @DBOS.workflow(name=_WORKFLOW)
         def job() -> None:
             try:
-                step()
+                # Outside the workflow's context, in which DBOS would refuse to queue a job again.
+                contextvars.Context().run(run, str(DBOS.workflow_id))
             finally:  # DBOS frees the slot only once this has returned
                 threading.Timer(_RELEASE_SECONDS, self.wake).start()
 

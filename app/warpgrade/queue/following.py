@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import func, select, tuple_
+from sqlalchemy import bindparam, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from warpgrade.queue.jobs import SUBMITTED
@@ -17,18 +17,25 @@ from warpgrade.store.tables import Event, Job, Submission
 
 SECONDS = 0.5
 _QUIET_SECONDS = 15
+_EVENTS = (
+    select(Event)
+    .join(Submission)
+    .where(Submission.id == bindparam("id"), Event.number > bindparam("after"))
+    .order_by(Event.number)
+)
+_AHEAD = select(func.count()).where(
+    SUBMITTED,
+    Job.worker_id.is_(None),
+    Job.needs_gpu == bindparam("needs_gpu"),
+    Job.is_slow == bindparam("is_slow"),
+    tuple_(Job.priority, Job.id) < tuple_(bindparam("priority"), bindparam("id")),
+)
 
 
 def place_of(session: Session, job: Job) -> int:
     """From 1, among the waiting submissions that need the same kind of worker."""
-    ahead = select(func.count()).where(
-        SUBMITTED,
-        Job.worker_id.is_(None),
-        Job.needs_gpu == job.needs_gpu,
-        Job.is_slow == job.is_slow,
-        tuple_(Job.priority, Job.id) < (job.priority, job.id),
-    )
-    return session.scalars(ahead).one() + 1
+    its_own = {name: getattr(job, name) for name in ("needs_gpu", "is_slow", "priority", "id")}
+    return session.connection().execute(_AHEAD, its_own).scalar_one() + 1
 
 
 @dataclass(frozen=True)
@@ -97,9 +104,8 @@ class Following:
         return places
 
     def _events(self, submission_id: str, after: int) -> list[Event]:
-        query = select(Event).join(Submission).where(Submission.id == submission_id, Event.number > after)
         with contextlib.suppress(*OUTAGES), self._database.reading() as session:
-            return list(session.scalars(query.order_by(Event.number)))
+            return list(session.scalars(_EVENTS, {"id": submission_id, "after": after}))
         return []  # the poll wakes the follower again
 
     async def follow(self, submission_id: str, after: int = 0) -> AsyncGenerator[News | None]:

@@ -3,7 +3,7 @@
 import uuid
 from typing import Any, get_args
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, insert, literal, select, update
 from sqlalchemy.orm import Session
 
 from warpgrade.queue import priorities
@@ -13,8 +13,16 @@ from warpgrade.store.database import Database
 from warpgrade.store.tables import Draft, Event, Job, Submission
 
 NEW_JOBS = "jobs"  # a signal; the others are submissions' ids
-SUBMITTED = Job.kind.in_(get_args(Mode))
+SUBMITTED = Job.kind.in_([literal(mode) for mode in get_args(Mode)])
 _HANDED_AT_ONCE = 50
+_SET_STATUS = update(Submission).where(Submission.number == bindparam("its_number"))
+_LAST_EVENT = (
+    select(Submission.id, func.max(Event.number))
+    .join(Event)
+    .where(Submission.number == bindparam("submission_number"))
+    .group_by(Submission.id)
+)
+_NEW_EVENT = insert(Event)
 
 
 class Queue:
@@ -56,19 +64,15 @@ class Queue:
         if job.draft_id:
             session.get_one(Draft, job.draft_id).status = status
         elif not job.rejudge_id:
-            submission = session.get_one(Submission, job.submission_number)
-            submission.status = status
-            self.add_events(session, submission, [(status, data or {})])
+            session.connection().execute(_SET_STATUS, {"its_number": job.submission_number, "status": status})
+            self.add_events(session, job, [(status, data or {})])
 
-    def add_events(
-        self, session: Session, submission: Submission, events: list[tuple[str, dict[str, Any]]]
-    ) -> None:
-        """The caller holds the lock on the submission's job, or has only just made it."""
-        last = session.scalar(
-            select(func.max(Event.number)).where(Event.submission_number == submission.number)
+    def add_events(self, session: Session, job: Job, events: list[tuple[str, dict[str, Any]]]) -> None:
+        """To the job's submission. The caller holds the lock on the job."""
+        connection, own = session.connection(), {"submission_number": job.submission_number}
+        submission_id, last = connection.execute(_LAST_EVENT, own).one()
+        numbered = enumerate(events, last + 1)
+        connection.execute(
+            _NEW_EVENT, [own | {"number": at, "kind": kind, "data": data} for at, (kind, data) in numbered]
         )
-        session.add_all(
-            Event(submission_number=submission.number, number=number, kind=kind, data=data)
-            for number, (kind, data) in enumerate(events, (last or 0) + 1)
-        )
-        self.database.signals.send(session, submission.id)
+        self.database.signals.send(session, submission_id)

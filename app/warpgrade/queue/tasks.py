@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
-from sqlalchemy.orm import Session
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session, undefer
 
 from warpgrade import scoring
 from warpgrade.authoring.findings import CheckReport, error
@@ -23,6 +24,9 @@ from warpgrade.store.tables import Draft, Grade, Job, Regrade, Rejudge, Submissi
 log = logging.getLogger(__name__)
 
 _GAVE_UP = "The grader failed on this several times; its log has the cause."
+_SUBMISSION = (
+    select(Submission).options(undefer(Submission.source)).where(Submission.number == bindparam("number"))
+)
 
 
 class Task(Protocol):
@@ -37,7 +41,7 @@ def load(session: Session, versions: Versions, job: Job) -> Task:
     if job.draft_id:
         draft = session.get_one(Draft, job.draft_id)
         return _Check(draft.slug, draft.files)
-    submission = session.get_one(Submission, job.submission_number)
+    submission = session.scalars(_SUBMISSION, {"number": job.submission_number}).one()
     owner = session.get_one(Rejudge, job.rejudge_id) if job.rejudge_id else submission
     problem = versions.get(session, owner.problem_version_id)
     return _Grading(

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 MAX_TRIES = 3
 DRAIN_SECONDS = 60
 _DEPLOYMENT_LABEL, _WORKER_LABEL = "warpgrade.deployment", "warpgrade.worker"
+_NICE = 10  # taking a submission must not wait behind grading one
 _SWEEP_SECONDS = 30
 _BACKLOG_SECONDS = 1.0
 
@@ -60,9 +61,8 @@ class Worker:
             self.health.beat()
             stack.callback(self._sign_out)
             repeat("heartbeat", self.health.beat, min(2, settings.worker_timeout_seconds / 5))
-            self.grader = stack.enter_context(
-                make_grader(settings.model_copy(update={"docker_labels": labels}))
-            )
+            own = {"docker_labels": labels, "nice": _NICE if settings.nice is None else settings.nice}
+            self.grader = stack.enter_context(make_grader(settings.model_copy(update=own)))
             self.health.describe(self.grader)
             self.sweep()
             self.grader.warm_up()

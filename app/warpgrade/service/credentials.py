@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import delete, func, or_, select
+from sqlalchemy import bindparam, delete, func, or_, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError
@@ -22,6 +22,11 @@ Kind = Literal["api", "session", "link"]
 
 MAX_TOKENS = 50
 LIFETIMES = {"session": timedelta(days=14), "link": timedelta(days=7)}
+_CALLER = (
+    select(User, Token)
+    .join(Token)
+    .where(Token.sha256 == bindparam("sha256"), Token.kind == bindparam("kind"), User.active)
+)
 _Limit = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
@@ -88,10 +93,7 @@ def issue_link(session: Session, user: User) -> Link:
 
 
 def identify(session: Session, secret: str, kind: Kind) -> Caller | None:
-    query = (
-        select(User, Token).join(Token).where(Token.sha256 == digest(secret), Token.kind == kind, User.active)
-    )
-    if (row := session.execute(query).first()) is None:
+    if (row := session.execute(_CALLER, {"sha256": digest(secret), "kind": kind}).first()) is None:
         return None
     caller = Caller(*row)
     return None if caller.token.expires_at and caller.token.expires_at < now() else caller

@@ -134,7 +134,7 @@ class Insights:
         self, viewer: User, problem: str | None, assignment: str | None, *, latest_only: bool
     ) -> bytes:
         """A zip of the full submissions, with a folder for each student."""
-        with self._database.reading() as session:
+        with self._database.reading(streams=True) as session:
             scope = [*_scope(session, viewer, problem, assignment), Submission.mode == "full"]
             if assignment is not None:
                 scope.append(Submission.assignment_id == assigned_named(session, viewer, assignment).id)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
@@ -20,6 +20,22 @@ IS_LATEST_GRADE = (
         .correlate(Submission)
     ).scalar_subquery()
 )
+_ASSIGNMENTS = select(Assignment.id, Assignment.slug, Assignment.terms)
+_ADJUSTMENTS = (
+    select(Adjustment).where(Adjustment.assignment_id == bindparam("assignment_id")).order_by(Adjustment.id)
+)
+_THEIR_ADJUSTMENTS = _ADJUSTMENTS.where(Adjustment.user_id.in_(bindparam("user_ids")))
+_ATTEMPTS = (
+    select(Submission.user_id, Submission.problem, Submission.id, Submission.created_at)
+    .add_columns(Grade.verdict, Grade.share_groups, Grade.share_example, Grade.speed)
+    .outerjoin(Grade, IS_LATEST_GRADE)
+    .order_by(Submission.created_at, Submission.number)
+)
+_ALL_ATTEMPTS = _ATTEMPTS.where(Submission.assignment_id == bindparam("assignment_id"))
+# The sum keeps SQLite on the user's index, and off the whole assignment's.
+_THEIR_ATTEMPTS = _ATTEMPTS.where(
+    Submission.user_id.in_(bindparam("user_ids")), Submission.assignment_id + 0 == bindparam("assignment_id")
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +47,7 @@ class Assigned:
 
 def all_assigned(session: Session) -> list[Assigned]:
     """In order of their due times."""
-    rows = session.execute(select(Assignment.id, Assignment.slug, Assignment.terms))
+    rows = session.connection().execute(_ASSIGNMENTS)
     found = [Assigned(number, slug, Terms.model_validate(terms)) for number, slug, terms in rows]
     return sorted(found, key=lambda one: (one.terms.due_at, one.slug))
 
@@ -65,22 +81,11 @@ def records_of(
 ) -> dict[int, Record]:
     """By user, for these users or for all. A user with nothing on record gets an empty one."""
     records: dict[int, Record] = defaultdict(lambda: Record(Standing(assigned.terms)))
-    adjustments = select(Adjustment).where(Adjustment.assignment_id == assigned.id).order_by(Adjustment.id)
-    attempts = (
-        select(Submission.user_id, Submission.problem, Submission.id, Submission.created_at)
-        .add_columns(Grade.verdict, Grade.share_groups, Grade.share_example, Grade.speed)
-        .outerjoin(Grade, IS_LATEST_GRADE)
-        .order_by(Submission.created_at, Submission.number)
+    adjustments, attempts = (
+        (_ADJUSTMENTS, _ALL_ATTEMPTS) if user_ids is None else (_THEIR_ADJUSTMENTS, _THEIR_ATTEMPTS)
     )
-    if user_ids is None:
-        attempts = attempts.where(Submission.assignment_id == assigned.id)
-    else:
-        adjustments = adjustments.where(Adjustment.user_id.in_(user_ids))
-        # The sum keeps SQLite on the user's index, and off the whole assignment's.
-        attempts = attempts.where(
-            Submission.user_id.in_(user_ids), Submission.assignment_id + 0 == assigned.id
-        )
-    for entry in session.scalars(adjustments):
+    connection, scope = session.connection(), {"assignment_id": assigned.id, "user_ids": user_ids}
+    for entry in connection.execute(adjustments, scope):
         record = records[entry.user_id]
         if entry.kind == "extension":
             record.standing = Standing(assigned.terms, entry.due_at, entry.extra_attempts or 0)
@@ -88,10 +93,10 @@ def records_of(
             record.overrides[entry.problem] = None if entry.score is None else (entry.score, entry.reason)
         else:
             record.returned.add(entry.submission_id)
-    for user_id, problem, *attempt in session.execute(attempts) if with_attempts else ():
+    for user_id, problem, *attempt in connection.execute(attempts, scope) if with_attempts else ():
         records[user_id].attempts[problem].append(Attempt(*attempt))
     return records
 
 
-def record_of(session: Session, assigned: Assigned, user: User) -> Record:
-    return records_of(session, assigned, [user.id])[user.id]
+def record_of(session: Session, assigned: Assigned, user: User, *, with_attempts: bool = True) -> Record:
+    return records_of(session, assigned, [user.id], with_attempts=with_attempts)[user.id]

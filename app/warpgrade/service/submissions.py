@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, select
+from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
 from warpgrade.grading.catalogue import Rejected
@@ -58,16 +59,29 @@ def _within_sight(viewer: User, query: "Select[*tuple[Any, ...]]") -> "Select[*t
     return query if viewer.is_staff else query.where(Submission.user_id == viewer.id)
 
 
-def _summaries(viewer: User) -> "Select[*tuple[Any, ...]]":
-    own = ("id", "status", "problem", "mode", "created_at", "file_name")
-    query = (
-        select(*(getattr(Submission, name) for name in own))
-        .add_columns(User.name.label("user"), Grade.verdict, Assignment.slug.label("assignment"))
-        .join(User, User.id == Submission.user_id)
-        .outerjoin(Assignment, Assignment.id == Submission.assignment_id)
-        .outerjoin(Grade, IS_LATEST_GRADE)
+_SUMMARIES = (
+    select(Submission.id, Submission.status, Submission.problem, Submission.mode, Submission.created_at)
+    .add_columns(
+        Submission.file_name, User.name.label("user"), Grade.verdict, Assignment.slug.label("assignment")
     )
-    return _within_sight(viewer, query)
+    .join(User, User.id == Submission.user_id)
+    .outerjoin(Assignment, Assignment.id == Submission.assignment_id)
+    .outerjoin(Grade, IS_LATEST_GRADE)
+)
+_DETAIL = _SUMMARIES.add_columns(Grade.report, Submission.number, Submission.user_id).where(
+    Submission.id == bindparam("id")
+)
+_ITS_JOB = select(Job).where(SUBMITTED, Job.submission_number == bindparam("number"))
+
+
+def detail_of(session: Session, viewer: User, submission_id: str) -> SubmissionDetail:
+    row = session.connection().execute(_DETAIL, {"id": submission_id}).first()
+    if row is None or not (viewer.is_staff or row.user_id == viewer.id):
+        raise NotFoundError(_NOT_FOUND)
+    detail = SubmissionDetail.model_validate(dict(row._mapping))
+    if detail.status == "queued" and (job := session.scalar(_ITS_JOB, {"number": row.number})):
+        detail.place, detail.needs_gpu = place_of(session, job), job.needs_gpu
+    return detail
 
 
 class Submissions:
@@ -75,23 +89,12 @@ class Submissions:
         self._database = database
 
     def detail(self, viewer: User, submission_id: str) -> SubmissionDetail:
-        query = (
-            _summaries(viewer)
-            .add_columns(Grade.report, Submission.number)
-            .where(Submission.id == submission_id)
-        )
         with self._database.reading() as session:
-            if (row := session.execute(query).first()) is None:
-                raise NotFoundError(_NOT_FOUND)
-            detail = SubmissionDetail.model_validate(dict(row._mapping))
-            waiting = select(Job).where(SUBMITTED, Job.submission_number == row.number)
-            if detail.status == "queued" and (job := session.scalar(waiting)):
-                detail.place, detail.needs_gpu = place_of(session, job), job.needs_gpu
-            return detail
+            return detail_of(session, viewer, submission_id)
 
     def page(self, viewer: User, wanted: Filter, limit: int) -> list[SubmissionSummary]:
         """The newest first."""
-        query = _summaries(viewer).order_by(Submission.number.desc()).limit(limit)
+        query = _within_sight(viewer, _SUMMARIES).order_by(Submission.number.desc()).limit(limit)
         is_one_user = wanted.user is not None or not viewer.is_staff
         with self._database.reading() as session:
             if wanted.user is not None:

@@ -13,7 +13,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError, TimeoutError
 from sqlalchemy.orm import Session
 
@@ -63,6 +63,10 @@ class Database:
         self.name = str(url.database) if self.is_sqlite else f"the database {url.database}"
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgres_engine(url)
         self.signals = Signals(self.engine)
+        # On PostgreSQL a reader gains nothing from a transaction, whose rollback drops the prepared statements.
+        self._reader = (
+            self.engine if self.is_sqlite else self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        )
         self._writer = self.engine.execution_options(writes=True)
         # SQLite makes a second writer sleep and retry; a lock hands over at once.
         self._writing = threading.Lock() if self.is_sqlite else contextlib.nullcontext()
@@ -101,14 +105,20 @@ class Database:
             command.upgrade(config, str(wanted))
         return wanted
 
-    def reading(self) -> Session:
-        return Session(self.engine, expire_on_commit=False)
+    def reading(self, *, streams: bool = False) -> Session:
+        """To stream rows, PostgreSQL needs a transaction."""
+        return Session(self.engine if streams else self._reader, expire_on_commit=False)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Session]:
         with self._writing, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
         self.signals.after_commit(session)
+
+    def lock(self, session: Session, rows: Executable, **parameters: object) -> None:
+        """For a SELECT ... FOR UPDATE. SQLite's one writer has locked everything already."""
+        if not self.is_sqlite:
+            session.connection().execute(rows, parameters)
 
     def clock(self, session: Session) -> datetime:
         """One clock for all machines, whose own may differ."""
@@ -127,8 +137,8 @@ def _postgres_engine(url: URL) -> Engine:
     return create_engine(
         url,
         connect_args={name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query},
-        pool_size=8,
-        max_overflow=4,
+        pool_size=12,
+        max_overflow=0,  # opening connections in a rush would only make it worse
         pool_timeout=10,
         pool_pre_ping=True,
         hide_parameters=True,

@@ -8,13 +8,14 @@ import secrets
 import threading
 from collections.abc import Callable
 
-from sqlalchemy import Engine, func, select
+from sqlalchemy import Engine, bindparam, func, select
 from sqlalchemy.orm import Session
 
 log = logging.getLogger(__name__)
 
 _CHANNEL = "warpgrade"
 _PAUSE_SECONDS = 1.0
+_NOTIFY = select(func.pg_notify(_CHANNEL, bindparam("payload")))
 
 
 class Signals:
@@ -29,7 +30,7 @@ class Signals:
             return
         topics.add(topic)
         if self._is_shared:
-            session.execute(select(func.pg_notify(_CHANNEL, f"{self._sender} {topic}")))
+            session.connection().execute(_NOTIFY, {"payload": f"{self._sender} {topic}"})
 
     def after_commit(self, session: Session) -> None:
         for topic in session.info.get(_CHANNEL, ()):

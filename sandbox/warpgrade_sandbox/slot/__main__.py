@@ -20,6 +20,8 @@ def main() -> None:
         try:
             config = _read_config(sys.argv[1])
             is_reusable = _check_host(config) and not config.once
+            if config.nice:
+                linux.give_way(config.nice)
             has_tmpfs = config.confinement == "container" or (
                 config.confinement == "local"
                 and linux.enter_namespaces(config.scratch, config.scratch_bytes, 2 * MAX_SCRATCH_FILES)

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import time
+from pathlib import Path
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
@@ -18,6 +20,20 @@ def call(function: str, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def give_way(nice: int) -> None:
+    """Many kernels weigh a session as a whole, so its autogroup is made nicer too."""
+    os.nice(nice)
+    for _ in range(40):
+        try:
+            Path("/proc/self/autogroup").write_text(str(nice))
+        except BlockingIOError:  # the whole host may do this ten times a second
+            time.sleep(0.05)
+        except OSError:  # there are no autogroups here
+            return
+        else:
+            return
 
 
 def set_dumpable(dumpable: bool) -> None:

@@ -74,10 +74,10 @@ async def profile(
 async def _accept(
     service: Service, caller: Caller, response: Response, entry: Entry, wait: float
 ) -> SubmissionDetail:
-    submission_id = await run_in_threadpool(service.intake.submit, caller, entry)
-    submission = await after_waiting(service, caller.user, submission_id, wait)
+    stored = await run_in_threadpool(service.intake.submit, caller, entry)
+    submission = await after_waiting(service, caller.user, stored, wait)
     response.status_code = 200 if submission.status == "done" else 202
-    response.headers["Location"] = f"{PREFIX}/submissions/{submission_id}"
+    response.headers["Location"] = f"{PREFIX}/submissions/{submission.id}"
     return submission
 
 
@@ -99,7 +99,8 @@ def list_submissions(
 async def get_submission(
     service: TheService, viewer: Viewer, submission_id: str, wait: Wait = 0
 ) -> SubmissionDetail:
-    return await after_waiting(service, viewer, submission_id, wait)
+    submission = await run_in_threadpool(service.submissions.detail, viewer, submission_id)
+    return await after_waiting(service, viewer, submission, wait)
 
 
 @router.get("/submissions/{submission_id}/events", response_class=StreamingResponse)

@@ -15,7 +15,7 @@ from warpgrade.grading.source import read_source
 from warpgrade.report import Mode
 from warpgrade.service.catalogue import ProblemDetail
 from warpgrade.service.intake import Entry
-from warpgrade.service.submissions import MAX_SHOWN_KIB, Filter
+from warpgrade.service.submissions import MAX_SHOWN_KIB, Filter, SubmissionDetail
 from warpgrade.web.visit import PAGE_SIZE, Member, Visit
 
 router = APIRouter()
@@ -80,18 +80,18 @@ def _entry(visit: Visit, slug: str) -> Entry:
 
 @router.post("/problems/{slug}")
 async def submit(visit: Member, slug: str) -> Response:
-    def store() -> str:
+    def store() -> SubmissionDetail:
         return visit.service.intake.submit(visit.caller, _entry(visit, slug))
 
     if "text/html" not in visit.request.headers.get("accept", ""):
-        return JSONResponse({"id": await run_in_threadpool(store)}, 202)
+        return JSONResponse({"id": (await run_in_threadpool(store)).id}, 202)
     try:
-        submission_id = await run_in_threadpool(store)
+        stored = await run_in_threadpool(store)
     except UsageError as error:
         visit.refuse(error)
         return await run_in_threadpool(problem_page, visit, slug)
-    await after_waiting(visit.service, visit.user, submission_id, _WAIT_WITHOUT_SCRIPTS_SECONDS)
-    return visit.go(f"/problems/{slug}?submission={submission_id}#result")
+    await after_waiting(visit.service, visit.user, stored, _WAIT_WITHOUT_SCRIPTS_SECONDS)
+    return visit.go(f"/problems/{slug}?submission={stored.id}#result")
 
 
 @router.post("/source")
