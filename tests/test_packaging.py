@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import warpgrade
+from support.server import serving
+from support.site import Page
 from support.submissions import in_run
 from warpgrade.grading.catalogue import CATALOGUE
 from warpgrade.problems.folder import bundled_slugs, find_problem
@@ -28,8 +30,10 @@ def run(*command, **options):
 def repository(tmp_path):
     """The working tree as a repository of its own, so that what is not yet committed counts too."""
     copy = tmp_path / "repository"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist", "node_modules"))
     shutil.copy(ROOT / ".gitignore", copy)
+    for built in copy.glob("app/warpgrade/web/static/editor.*"):
+        built.unlink()
     identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
     for step in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
         run("git", "-C", copy, *step)
@@ -50,6 +54,10 @@ def test_installed_elsewhere_it_grades_a_file_and_hides_its_problems(tmp_path, r
         next((tmp_path / "dist").glob("*.whl")) if origin == "wheel" else f"git+{repository.as_uri()}"
     )
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    if origin == "git":  # on a machine with no Node
+        (tools := tmp_path / "tools").mkdir()
+        (tools / "git").symlink_to(shutil.which("git"))
+        environment["PATH"] = str(tools)
     run(venv / "bin/pip", "install", "--force-reinstall", "--no-deps", requirement, env=environment)
     run(venv / "bin/pip", "install", requirement, env=environment)
     shutil.rmtree(repository)
@@ -67,7 +75,29 @@ def test_installed_elsewhere_it_grades_a_file_and_hides_its_problems(tmp_path, r
     options = {"cwd": tmp_path, "env": environment}
     report = json.loads(run(venv / "bin/warpgrade", "grade", "mine.py", "--json", **options))
     assert (report["passed"], report["stdout"]) == (True, "True\n")
-    assert run(venv / "bin/warpgrade", "user", "add", "a", "--data", "data", **options).startswith("wg_")
+    with serving(tmp_path / "data", "--no-worker", command=[venv / "bin/warpgrade"], **options) as (
+        client,
+        _,
+        printed,
+    ):
+        form = client.get(link := re.search(r"/join/\S+", printed)[0])
+        client.post(
+            link,
+            data={"csrf": Page(form.text).value("csrf"), **dict.fromkeys(("password", "repeated"), "a" * 10)},
+        )
+        page = Page(client.get("/problems/softmax").raise_for_status().text)
+        assets = [
+            path for _, found in page.elements for path in found.values() if str(path).startswith("/static/")
+        ]
+        assert len(assets) > 5
+        assert {client.get(path).status_code for path in assets} == {200}
+        has_editor = "data-editor" in dict(page.elements)["body"]
+        assert (
+            has_editor
+            == client.get("/static/editor.js").is_success
+            == bool(shutil.which("npm", path=environment["PATH"]))
+        )
+        assert ("plain text area" in printed) != has_editor
 
 
 def test_the_image_asks_for_the_versions_that_the_package_does():

@@ -24,10 +24,10 @@ def add_user(data, name, role="student"):
 
 
 @contextlib.contextmanager
-def serving(data, *flags):
+def serving(data, *flags, command=COMMAND, **options):
     """Yields a client, the process, and what it printed before it listened."""
-    command = [*COMMAND, "serve", "--data", str(data), "--port", "0", "--device", "sim", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    command = [*command, "serve", "--data", str(data), "--port", "0", "--device", "sim", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             printed = ""
             while not (url := re.search(r"Listening on (\S+)", printed)):
