@@ -15,6 +15,7 @@ from warpgrade.service.roster import entry_of
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Grade, Submission, User
 
+_MOST_NAMED = 1000  # in one query
 _STUDENTS = select(User).where(User.role == "student", User.active)
 
 
@@ -82,9 +83,10 @@ class Gradebook:
                     .where(Submission.assignment_id == assigned.id)
                     .where(Grade.id.is_(None) | (Grade.verdict == Verdict.GRADER_ERROR))
                 )
-                for user_id in session.scalars(doubtful.distinct()).all():
-                    marks = Progress.of(records_of(session, assigned, [user_id])[user_id]).marks
-                    count += sum(bool(mark.pending or mark.needs_rejudge) for mark in marks)
+                user_ids = list(session.scalars(doubtful.distinct()))
+                records = records_of(session, assigned, user_ids if len(user_ids) <= _MOST_NAMED else None)
+                marks = (mark for user_id in user_ids for mark in Progress.of(records[user_id]).marks)
+                count += sum(bool(mark.pending or mark.needs_rejudge) for mark in marks)
             return count
 
     def fill_worksheet(self, viewer: User, assignment: str, worksheet: bytes) -> tuple[bytes, list[str]]:
