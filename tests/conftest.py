@@ -20,7 +20,21 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--require-docker", action="store_true", help="fail, not skip, without a Docker engine")
     parser.addoption("--require-all", action="store_true", help="fail, not skip, without anything but a GPU")
-    parser.addoption("--thorough", action="store_true", help="give Schemathesis minutes, not seconds")
+    parser.addoption(
+        "--thorough", action="store_true", help="run every variant of the dearest tests, not a choice"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    """`@pytest.mark.thorough(*ids)` keeps those variants, or the whole test, for --thorough."""
+
+    def is_extra(item):
+        marker = item.get_closest_marker("thorough")
+        return marker and (not marker.args or item.callspec.id in marker.args)
+
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=list(filter(is_extra, items)))
+        items[:] = [item for item in items if not is_extra(item)]
 
 
 @functools.cache
@@ -63,6 +77,7 @@ def data_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     os.environ["WARPGRADE_DATA"] = str(folder)
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+    os.environ["WARPGRADE_NICE"] = "0"  # or tests that run side by side would starve a worker's sandboxes
     for name in ("DATABASE_URL", "SERVER", "TOKEN"):
         os.environ.pop(f"WARPGRADE_{name}", None)
     return folder

@@ -85,6 +85,7 @@ class Crowd:
             assert len(ends) == len(set(ends)) == len(self._sent)
 
 
+@pytest.mark.thorough("sqlite-worker", "sqlite-api", "postgres-everything")
 @pytest.mark.parametrize("victim", ["worker", "api", "everything"])
 def test_a_kill(deployment, victim):
     api, worker, other = deployment.start("api", "worker", "worker")
@@ -104,6 +105,7 @@ def test_a_kill(deployment, victim):
     crowd.assert_each_is_graded_once()
 
 
+@pytest.mark.thorough("sqlite")
 def test_a_silent_worker_loses_its_jobs_and_cannot_write_when_it_returns(deployment):
     (student,) = deployment.users("student")
     _, frozen = deployment.start("api", "worker")
@@ -188,6 +190,7 @@ def test_a_full_disk(tmp_path, kind):
         assert process.poll() is None
 
 
+@pytest.mark.thorough("postgres")
 def test_a_file_that_kills_its_worker_is_a_grader_error_and_harms_nobody(deployment):
     instructor, culprit, *others = deployment.users("instructor", *(f"student_{n}" for n in range(6)))
     deployment.start("api")

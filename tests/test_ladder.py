@@ -190,7 +190,6 @@ def test_every_wrong_solution_and_every_mistake_is_tried():
 
 
 @pytest.mark.slow
-@pytest.mark.internals
 @pytest.mark.parametrize("slug", LADDER)
 def test_a_problem_passes_its_check_and_names_each_wrong_solutions_mistake(grader, device, slug):
     files = LADDER[slug].files

@@ -1,4 +1,4 @@
-"""Run with -s to see the figures."""
+"""Run with -s --thorough to see the figures."""
 
 import pytest
 
@@ -17,12 +17,13 @@ PLAIN_FACTS = {
 
 
 @pytest.mark.slow
-def test_mutants_are_rejected_and_told_what_fits_and_nothing_false(sim):
+def test_mutants_are_rejected_and_told_what_fits_and_nothing_false(sim, request):
     cases = problem(cases=["full-block", "one-past-a-block"])
     of_the_style = {style: sim.grade(source, cases, seed=1) for style, source in STYLES.items()}
     assert all(report.passed for report in of_the_style.values())
     accepted, missed, false = [], [], []
-    for mutant in (all_mutants := list(mutants())):
+    step = 1 if request.config.getoption("--thorough") else 4
+    for mutant in (all_mutants := list(mutants())[::step]):
         report = sim.grade(mutant.source, cases, seed=1)
         found = set(codes(report))
         true = {
@@ -39,6 +40,6 @@ def test_mutants_are_rejected_and_told_what_fits_and_nothing_false(sim):
         *missed,
         sep="\n",
     )
-    assert len(all_mutants) >= 100
+    assert len(all_mutants) >= 100 / step
     assert (accepted, false) == ([], [])
     assert len(missed) <= 0.1 * len(all_mutants)

@@ -33,6 +33,7 @@ THOROUGH = ["--phases", "coverage,fuzzing,stateful", "--max-examples", "50"]
 
 
 @pytest.mark.slow
+@pytest.mark.thorough("sqlite")  # PostgreSQL refuses more
 def test_no_request_gets_a_server_error(new_storage, tmp_path, request):
     with in_process(**new_storage()) as course:
         student, staff = course.user("student"), course.user("instructor")

@@ -41,6 +41,7 @@ def repository(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough("git")
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_elsewhere_it_grades_a_file_and_hides_its_problems(tmp_path, repository, origin):
     venv = tmp_path / "venv"

@@ -166,6 +166,7 @@ def deployment(new_storage, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough("sqlite")
 def test_processes_that_start_at_once_share_the_work_by_their_slots_and_devices(deployment):
     launched = [
         deployment.launch("api"),
@@ -220,6 +221,7 @@ def test_processes_that_start_at_once_share_the_work_by_their_slots_and_devices(
 
 
 @pytest.mark.slow
+@pytest.mark.thorough("postgres")
 def test_on_sigterm_the_grade_in_hand_is_finished_and_the_rest_wait(deployment):
     (student,) = deployment.users("student")
     process = deployment.start("serve", slots=1)

@@ -343,7 +343,7 @@ def test_a_nice_sandbox_gives_way_as_a_process_and_as_a_session(sandbox):
     with Grader(Settings(device="sim", sandbox=sandbox, nice=3), once=True) as grader:
         asks = """
             import os
-            print(os.getpriority(os.PRIO_PROCESS, 0))
+            print(open("/proc/self/stat").read().rpartition(")")[2].split()[16])
             if os.path.exists("/proc/self/autogroup"):
                 print(open("/proc/self/autogroup").read())
         """
