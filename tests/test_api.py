@@ -185,6 +185,7 @@ def is_running(pid):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_after_a_kill_no_sandbox_lives_on_and_no_submission_is_lost(tmp_path):
     headers = add_user(tmp_path, "student")
     slow = {"source": in_run("import time; time.sleep(2)")}

@@ -85,7 +85,7 @@ class Crowd:
             assert len(ends) == len(set(ends)) == len(self._sent)
 
 
-@pytest.mark.thorough("sqlite-worker", "sqlite-api", "postgres-everything")
+@pytest.mark.thorough("sqlite-worker", "sqlite-api", "postgres-api", "postgres-everything")
 @pytest.mark.parametrize("victim", ["worker", "api", "everything"])
 def test_a_kill(deployment, victim):
     api, worker, other = deployment.start("api", "worker", "worker")
@@ -158,6 +158,7 @@ def small_disk(folder, mib):
 
 
 @pytest.mark.root
+@pytest.mark.thorough("postgres")
 @pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def test_a_full_disk(tmp_path, kind):
     with contextlib.ExitStack() as stack:

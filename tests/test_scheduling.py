@@ -132,6 +132,7 @@ def test_a_limit_costs_no_restart_of_the_slot(graders, sandbox):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_endless_files_cannot_starve_a_quick_one(tmp_path, monkeypatch):
     monkeypatch.setattr(attempt, "SLOW_SECONDS", 1.0)
     with in_process(Grader, data=tmp_path, slots=2) as course:
@@ -184,6 +185,7 @@ def when_logged(caplog, words, action):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_time_lost_to_neighbours_is_retried(sim, caplog, request):
     core = min(os.sched_getaffinity(0))
     needs_a_second = f"""
@@ -203,6 +205,7 @@ def test_time_lost_to_neighbours_is_retried(sim, caplog, request):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_time_lost_to_a_files_own_processes_is_not_retried(sim, caplog):
     report = sim.grade(
         in_run("import os\nfor _ in range(3): os.fork()\nwhile True: pass"), problem(capture_seconds=2)

@@ -97,6 +97,7 @@ def test_a_releases_postgres_database_opens_whole(tmp_path, postgres_server, fix
     assert_it_answers_as_it_did({"data": tmp_path, "database_url": url}, fixture)
 
 
+@pytest.mark.thorough("sqlite-0002.sqlite3", "postgres-0001.sqlite3")
 @pytest.mark.parametrize("fixture", RELEASES)
 def test_a_backup_goes_to_either_database_and_back(tmp_path, new_storage, fixture):
     unpacked(fixture, tmp_path)
