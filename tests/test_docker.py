@@ -87,6 +87,7 @@ def test_without_landlock_a_container_serves_one_job(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_worker_sweeps_its_deployments_orphans_and_nothing_else(tmp_path):
     def owned_by(worker):
         label = "warpgrade.worker=" + re.search(r"Working as (\S+)", worker.printed)[1]

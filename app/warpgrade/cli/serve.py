@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import signal
 import socket
 import sys
@@ -14,7 +15,7 @@ import uvicorn
 from warpgrade.errors import ConflictError, UsageError
 from warpgrade.grading.grader import DEFAULT_PROBLEM, Grader
 from warpgrade.logs import start_logging
-from warpgrade.queue.worker import Worker
+from warpgrade.queue.worker import Worker, niceness
 from warpgrade.service.facade import Service
 from warpgrade.settings import Settings
 
@@ -62,6 +63,8 @@ def _where(service: Service) -> str:
 
 
 def run_worker(settings: Settings, make_grader: MakeGrader = Grader) -> None:
+    if settings.database_url and hasattr(os, "nice"):  # on SQLite it would keep the API waiting for the lock
+        os.nice(niceness(settings))
     with contextlib.ExitStack() as stack:
         service = _start(stack, settings)
         worker = _start_worker(stack, service, make_grader)

@@ -39,6 +39,10 @@ _SWEEP_SECONDS = 30
 _BACKLOG_SECONDS = 1.0
 
 
+def niceness(settings: Settings) -> int:
+    return _NICE if settings.nice is None else settings.nice
+
+
 class Worker:
     """Returns once it has graded a right solution. Raises SandboxError if it cannot."""
 
@@ -61,7 +65,7 @@ class Worker:
             self.health.beat()
             stack.callback(self._sign_out)
             repeat("heartbeat", self.health.beat, min(2, settings.worker_timeout_seconds / 5))
-            own = {"docker_labels": labels, "nice": _NICE if settings.nice is None else settings.nice}
+            own = {"docker_labels": labels, "nice": niceness(settings)}
             self.grader = stack.enter_context(make_grader(settings.model_copy(update=own)))
             self.health.describe(self.grader)
             self.sweep()
