@@ -9,7 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from warpgrade.api.problem_details import problem_response
-from warpgrade.grading.source import MAX_FILE_BYTES
+from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade_sandbox.protocol import MIB
 
 log = logging.getLogger("warpgrade.requests")

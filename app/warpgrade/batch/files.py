@@ -13,7 +13,7 @@ from pathlib import Path
 
 from warpgrade.batch.entries import MAX_ENTRIES, Entry, Listing, Unreadable
 from warpgrade.errors import UsageError
-from warpgrade.grading.source import MAX_FILE_BYTES
+from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade.platforms.downloads import owners
 
 SOURCE_SUFFIXES = (".py", ".ipynb")

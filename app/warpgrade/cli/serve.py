@@ -13,7 +13,8 @@ from types import FrameType
 import uvicorn
 
 from warpgrade.errors import ConflictError, UsageError
-from warpgrade.grading.grader import DEFAULT_PROBLEM, Grader
+from warpgrade.grading.basics import DEFAULT_PROBLEM
+from warpgrade.grading.grader import Grader
 from warpgrade.logs import start_logging
 from warpgrade.queue.worker import Worker, niceness
 from warpgrade.service.facade import Service

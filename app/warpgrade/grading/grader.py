@@ -14,9 +14,7 @@ from warpgrade.errors import SandboxError, UsageError
 from warpgrade.grading import neighbours
 from warpgrade.grading.attempt import MadeWay, Request, Result, attempt, rehearsal_of
 from warpgrade.grading.audit import audit
-from warpgrade.grading.basics import DEFAULT_PROBLEM as DEFAULT_PROBLEM
-from warpgrade.grading.basics import MAX_SEED as MAX_SEED
-from warpgrade.grading.basics import read_file
+from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED, read_file
 from warpgrade.grading.catalogue import Rejected, finding
 from warpgrade.grading.failure import describe_failure
 from warpgrade.grading.judgement import ranked, verdict_of

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from warpgrade.grading import notebook
-from warpgrade.grading.basics import MAX_FILE_BYTES as MAX_FILE_BYTES
+from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade.grading.catalogue import Rejected, finding
 from warpgrade.report import Finding
 from warpgrade_sandbox.protocol import KIB, MIB

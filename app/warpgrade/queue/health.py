@@ -13,7 +13,8 @@ from typing import Any
 from sqlalchemy import delete
 
 from warpgrade.errors import SandboxError, WarpgradeError
-from warpgrade.grading.grader import DEFAULT_PROBLEM, Grader
+from warpgrade.grading.basics import DEFAULT_PROBLEM
+from warpgrade.grading.grader import Grader
 from warpgrade.problems.folder import find_problem
 from warpgrade.queue.fleet import SELF_TEST_SECONDS, process_space
 from warpgrade.store.database import Database

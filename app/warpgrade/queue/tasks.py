@@ -44,9 +44,7 @@ def load(session: Session, versions: Versions, job: Job) -> Task:
     submission = session.scalars(_SUBMISSION, {"number": job.submission_number}).one()
     owner = session.get_one(Rejudge, job.rejudge_id) if job.rejudge_id else submission
     problem = versions.get(session, owner.problem_version_id)
-    return _Grading(
-        submission, submission.source, problem, is_watched=not job.rejudge_id, needs_time=job.needs_gpu
-    )
+    return _Grading(submission, problem, is_watched=not job.rejudge_id, needs_time=job.needs_gpu)
 
 
 def outcome_of(report: Report, problem: Problem) -> dict[str, Any]:
@@ -66,7 +64,6 @@ def outcome_of(report: Report, problem: Problem) -> dict[str, Any]:
 @dataclass
 class _Grading:
     submission: Submission
-    source: bytes
     problem: Problem
     is_watched: bool
     needs_time: bool
@@ -80,11 +77,12 @@ class _Grading:
         request = Request(
             self.problem, cast(Mode, submission.mode), submission.seed, on_case if self.is_watched else None
         )
-        self.report = grader.grade_request(self.source, request, has_backlog)
-        if (
-            self.needs_time and self.report.timing.disturbed
-        ):  # it may cost points, through no fault of the file
-            again = grader.grade_request(self.source, dataclasses.replace(request, on_case=None), has_backlog)
+        self.report = grader.grade_request(submission.source, request, has_backlog)
+        # A disturbed time may cost points, through no fault of the file.
+        if self.needs_time and self.report.timing.disturbed:
+            again = grader.grade_request(
+                submission.source, dataclasses.replace(request, on_case=None), has_backlog
+            )
             self.report = again if again.passed else self.report
         fields = {
             "submission": submission.id,

@@ -110,6 +110,10 @@ class Catalogue:
             rows = _visible_rows(session, viewer, all_assigned(session))
             return [self._summary(session, row, progress) for row in rows]
 
+    def in_order(self, viewer: User) -> list[ProblemSummary]:
+        """As they are taught, where `all` goes by slug."""
+        return sorted(self.all(viewer), key=lambda one: one.order)
+
     def detail(self, viewer: User, slug: str) -> ProblemDetail:
         with self._database.reading() as session:
             assigned = all_assigned(session)

@@ -45,9 +45,8 @@ _YEAR_SECONDS = 365 * 24 * 3600
 class _Static(StaticFiles):
     def file_response(self, *arguments: Any, **options: Any) -> Response:
         response = super().file_response(*arguments, **options)
-        response.headers["Cache-Control"] = (
-            "no-cache"  # kept, but asked after, so that an upgrade shows at once
-        )
+        # Kept, but asked after, so that an upgrade shows at once.
+        response.headers["Cache-Control"] = "no-cache"
         return response
 
 

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from warpgrade.api.events import after_waiting, event_stream
 from warpgrade.api.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download, downloads
 from warpgrade.api.upload import OPENAPI_BODY, read_upload
-from warpgrade.grading.grader import MAX_SEED
+from warpgrade.grading.basics import MAX_SEED
 from warpgrade.report import GradeMode
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service

@@ -33,9 +33,7 @@ def _form(visit: Visit, slug: str | None) -> Response:
     }
     values |= dict(terms or ())
     items = {item.problem: item for item in values.pop("problems") or ()}
-    problems = {
-        one.slug: one for one in sorted(visit.service.catalogue.all(visit.user), key=lambda one: one.order)
-    }
+    problems = {one.slug: one for one in visit.service.catalogue.in_order(visit.user)}
     return visit.page(
         "course/terms.html",
         slug=slug,

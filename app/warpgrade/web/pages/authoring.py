@@ -32,7 +32,7 @@ def problems_page(visit: Staff) -> Response:
     service, user = visit.service, visit.user
     return visit.page(
         "course/problems.html",
-        problems=sorted(service.catalogue.all(user), key=lambda one: one.order),
+        problems=service.catalogue.in_order(user),
         drafts=service.drafts.recent(user, _RECENT) if user.is_instructor else [],
         bundled=bundled_slugs(),
     )

@@ -26,7 +26,7 @@ _WAIT_WITHOUT_SCRIPTS_SECONDS = 20
 
 @router.get("/")
 def home(visit: Member) -> Response:
-    problems = sorted(visit.service.catalogue.all(visit.user), key=lambda one: one.order)
+    problems = visit.service.catalogue.in_order(visit.user)
     assignments = sorted(visit.service.assignments.all(visit.user), key=lambda one: not one.mine.is_open)
     return visit.page("home.html", problems={one.slug: one for one in problems}, assignments=assignments)
 
