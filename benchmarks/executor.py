@@ -9,13 +9,14 @@ import tracemalloc
 import torch
 
 from submission import fresh_source
-from warpgrade_sandbox import launching, triton_compat
+from warpgrade_sandbox.devices import launching
+from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
-from warpgrade_sandbox.protocol import CARDS
+from warpgrade_sandbox.protocol.cards import CARDS
 
 
 def measure(rows, width=781):
-    triton_compat.install(CARDS["h100"], collector := triton_compat.CallCollector())
+    install_driver(CARDS["h100"], collector := CallCollector())
     kernel = execute_module(compile_source(fresh_source(), SUBMISSION_FILE)).softmax_kernel
     x, y = torch.randn(rows, width), torch.zeros(rows, width)
     kernel[(rows,)](x, y, width, width, width, BLOCK=1024)

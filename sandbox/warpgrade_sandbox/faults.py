@@ -1,6 +1,6 @@
 """The exception that carries a finding."""
 
-from warpgrade_sandbox.protocol import MAX_MESSAGE_CHARS, Remark
+from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS, Remark
 
 
 def printable(text: str, limit: int) -> str:

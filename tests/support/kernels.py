@@ -5,18 +5,21 @@ import textwrap
 
 import torch
 
-from warpgrade_sandbox import cuda_driver, launching, triton_compat
+from warpgrade_sandbox.devices import launching
+from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.sim.memory import Address, Allocation
+from warpgrade_sandbox.kernels.compiler import compile_ir, verify_ir
+from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
+from warpgrade_sandbox.kernels.program import Program
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
-from warpgrade_sandbox.program import Program
-from warpgrade_sandbox.protocol import CARDS
-from warpgrade_sandbox.sim.memory import Address, Allocation
+from warpgrade_sandbox.protocol.cards import CARDS
 
 HEADER = "import triton; import triton.language as tl; from triton.language.extra import libdevice\n"
 
 
 @functools.cache
 def _real_card():
-    return cuda_driver.open_context()
+    return api.open_context()
 
 
 def kernel_source(parameters, body, helpers=""):
@@ -26,8 +29,8 @@ def kernel_source(parameters, body, helpers=""):
 
 def record(source, grid, *arguments, card=CARDS["h100"], **options):
     """The call that this launch of `kernel` makes. The source's first line is line 2."""
-    collector = triton_compat.CallCollector()
-    triton_compat.install(card, collector)
+    collector = CallCollector()
+    install_driver(card, collector)
     execute_module(compile_source(HEADER + source, SUBMISSION_FILE)).kernel[grid](*arguments, **options)
     return collector.calls[0]
 
@@ -43,7 +46,7 @@ def execute(call, write=None):
 
     arguments = [address(a) if isinstance(a, torch.Tensor) else a for a in call.arguments]
     program = Program(call.code.ir)
-    triton_compat.verify_ir(program.clean_text, call.code.card)
+    verify_ir(program.clean_text, call.code.card)
     return program.executor.launch(call.grid, arguments, write)
 
 
@@ -55,10 +58,10 @@ def launch(device, source, grid, *arguments, **options):
     moved = [a.cuda() if isinstance(a, torch.Tensor) else a for a in arguments]
     call = record(source, grid, *moved, card=_real_card(), **options)
     program = Program(call.code.ir)
-    binary = triton_compat.compile_ir(program.clean_text, call.code.options, call.code.card)
+    binary = compile_ir(program.clean_text, call.code.options, call.code.card)
     words = [a.data_ptr() if isinstance(a, torch.Tensor) else a for a in call.arguments]
-    cuda_driver.Launcher(binary, call.grid, program.types, words)()
-    cuda_driver.synchronize()
+    api.Launcher(binary, call.grid, program.types, words)()
+    api.synchronize()
     for argument, result in zip(arguments, moved, strict=True):
         if isinstance(argument, torch.Tensor):
             argument.copy_(result)

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from warpgrade.api.problem_details import problem_response
 from warpgrade.grading.basics import MAX_FILE_BYTES
-from warpgrade_sandbox.protocol import MIB
+from warpgrade_sandbox.protocol.base import MIB
 
 log = logging.getLogger("warpgrade.requests")
 

@@ -17,7 +17,7 @@ from warpgrade.grading.grader import Grader
 from warpgrade.problems.archive import check_files
 from warpgrade.problems.folder import FileError, Problem
 from warpgrade.report import Verdict
-from warpgrade_sandbox.protocol import Flaw
+from warpgrade_sandbox.protocol.problem_check import Flaw
 
 MAX_MUTANTS = 16
 MUTATION_SECONDS = 60  # after which no further mutant is started

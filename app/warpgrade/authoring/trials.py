@@ -8,8 +8,8 @@ from warpgrade.authoring.findings import Fault, MutantResult, SolutionResult, er
 from warpgrade.authoring.mutants import Mutant
 from warpgrade.authoring.toml_lines import KeyLines
 from warpgrade.errors import SandboxError
-from warpgrade.grading.attempt import Request
 from warpgrade.grading.grader import Grader
+from warpgrade.grading.running.run import Request
 from warpgrade.problems.folder import Problem
 from warpgrade.report import Mode, Report, Verdict
 

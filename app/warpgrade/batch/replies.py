@@ -4,8 +4,8 @@ import re
 
 from markdown_it import MarkdownIt
 
-from warpgrade.grading.catalogue import Rejected
-from warpgrade.grading.source import read_source
+from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.source import read_source
 from warpgrade.problems.spec import EntrySpec
 
 REPLY_SUFFIXES = (".md", ".markdown", ".txt")

@@ -14,7 +14,7 @@ from warpgrade.errors import SandboxError
 from warpgrade.grading.grader import Grader
 from warpgrade.problems.folder import Problem
 from warpgrade.report import GradeMode, Report, Verdict
-from warpgrade_sandbox.protocol import code_digest
+from warpgrade_sandbox.protocol.slots import code_digest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from warpgrade.cli.text import indented, plain, shape_text
 from warpgrade.display.figures import figure_rows
-from warpgrade.grading.profile import best_warps
+from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.report import KernelTiming, Performance, Profile
 
 _LISTED = 8

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from warpgrade.errors import UsageError
-from warpgrade.grading.profile import best_warps
+from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.report import Profile
 
 # Colours from a palette that colour-blind readers can tell apart, each with a mark of its own.

@@ -13,7 +13,7 @@ from warpgrade.gradescope.config import CONFIG_FILE, Config
 from warpgrade.gradescope.needs import timeout_minutes
 from warpgrade.paths import BUNDLED, PACKAGE
 from warpgrade.problems.folder import Problem
-from warpgrade_sandbox.protocol import PACKAGE_FOLDER
+from warpgrade_sandbox.protocol.slots import PACKAGE_FOLDER
 
 _SCRIPTS = ("setup.sh", "run_autograder")
 # Of warpgrade's dependencies, those that grading a file imports.

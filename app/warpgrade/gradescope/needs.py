@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from warpgrade.problems.spec import ProblemSpec
-from warpgrade_sandbox.protocol import MIB
+from warpgrade_sandbox.protocol.base import MIB
 
 # About twice the peaks in docs/batch.md, for a kernel less frugal than the solutions.
 _BASE_BYTES = 1000 * MIB

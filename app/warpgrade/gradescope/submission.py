@@ -5,8 +5,8 @@ from pathlib import Path
 
 from warpgrade.batch.entries import Entry, Unreadable
 from warpgrade.batch.files import SOURCE_SUFFIXES, list_folder
-from warpgrade.grading.catalogue import Rejected
-from warpgrade.grading.source import read_source
+from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.source import read_source
 from warpgrade.problems.spec import ProblemSpec
 
 _NAMES_SHOWN = 10

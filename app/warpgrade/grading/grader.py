@@ -11,16 +11,16 @@ from types import TracebackType
 from typing import Self, get_args
 
 from warpgrade.errors import SandboxError, UsageError
-from warpgrade.grading import neighbours
-from warpgrade.grading.attempt import MadeWay, Request, Result, attempt, rehearsal_of
-from warpgrade.grading.audit import audit
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED, read_file
-from warpgrade.grading.catalogue import Rejected, finding
-from warpgrade.grading.failure import describe_failure
-from warpgrade.grading.judgement import ranked, verdict_of
-from warpgrade.grading.performance import describe_performance
-from warpgrade.grading.profile import describe_profile
-from warpgrade.grading.source import read_source
+from warpgrade.grading.findings.codes import Rejected, finding
+from warpgrade.grading.reading.source import read_source
+from warpgrade.grading.reporting.failure import describe_failure
+from warpgrade.grading.reporting.judgement import ranked, verdict_of
+from warpgrade.grading.reporting.performance import describe_performance
+from warpgrade.grading.reporting.profile import describe_profile
+from warpgrade.grading.running import neighbours
+from warpgrade.grading.running.problem_check import audit
+from warpgrade.grading.running.run import MadeWay, Request, Result, attempt, rehearsal_of
 from warpgrade.isolation.machine import Machine, examine
 from warpgrade.isolation.pool import Pool
 from warpgrade.isolation.stations import Station, Stations
@@ -28,7 +28,8 @@ from warpgrade.problems.folder import Problem, find_problem
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
 from warpgrade.settings import Settings
-from warpgrade_sandbox.protocol import CARDS, Flaw
+from warpgrade_sandbox.protocol.cards import CARDS
+from warpgrade_sandbox.protocol.problem_check import Flaw
 
 log = logging.getLogger(__name__)
 

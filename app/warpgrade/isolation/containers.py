@@ -15,7 +15,8 @@ from docker.types import DeviceRequest, LogConfig
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import ENVIRONMENT, SLOT_MODULE, Connection, SlotPlan
 from warpgrade.settings import Settings
-from warpgrade_sandbox.protocol import MAX_SCRATCH_FILES, MIB
+from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.slots import MAX_SCRATCH_FILES
 
 LABEL = "warpgrade.slot"
 _NOBODY = "65534:65534"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.containers import connect, docker_errors
 from warpgrade.paths import BUNDLED
-from warpgrade_sandbox.protocol import PACKAGE_FOLDER
+from warpgrade_sandbox.protocol.slots import PACKAGE_FOLDER
 
 
 def build_image(tag: str, arguments: dict[str, str]) -> Iterator[str]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from warpgrade_sandbox.protocol import MIB, Limits, Role, SlotConfig, code_digest
+from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.slots import Limits, Role, SlotConfig, code_digest
 
 SLOT_MODULE = ("-P", "-u", "-m", "warpgrade_sandbox.slot")
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from warpgrade.isolation.launcher import ENVIRONMENT, SLOT_MODULE, Connection, SlotPlan
-from warpgrade_sandbox.protocol import PACKAGE_FOLDER, Role
+from warpgrade_sandbox.protocol.slots import PACKAGE_FOLDER, Role
 
 _INHERITED = ("PATH", "LD_LIBRARY_PATH")
 _DIAGNOSTIC_BYTES = 4000

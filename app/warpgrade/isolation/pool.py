@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Launcher, SlotPlan
 from warpgrade.isolation.slot import Event, Job, Slot
-from warpgrade_sandbox.protocol import FROM_REPLAY, Ending, Replayed, ReplayJob
+from warpgrade_sandbox.protocol.replay import FROM_REPLAY, Replayed, ReplayJob
+from warpgrade_sandbox.protocol.slots import Ending
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from warpgrade.errors import UsageError
 from warpgrade.isolation.gpus import Gpu
 from warpgrade.settings import Settings
-from warpgrade_sandbox.protocol import MIB, Limits
+from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.slots import Limits
 
 _MOST_SLOTS = 8  # past this, one GPU opens contexts no faster
 _DEFAULT_CAP = 0.8

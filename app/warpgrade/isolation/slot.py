@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Connection
-from warpgrade_sandbox.protocol import FRAME_HEADER, MIB, Allowance, Ending, Frame, Limits, Message, Ready
+from warpgrade_sandbox.protocol.base import MIB, Message
+from warpgrade_sandbox.protocol.slots import FRAME_HEADER, Allowance, Ending, Frame, Limits, Ready
 
 _MAX_FRAME_BYTES = 4 * MIB
 

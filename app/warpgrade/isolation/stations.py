@@ -14,7 +14,7 @@ from warpgrade.isolation.sizing import size_for, usable_cores
 from warpgrade.isolation.turns import Turns
 from warpgrade.paths import BUNDLED_PROBLEMS, PACKAGE
 from warpgrade.settings import Settings
-from warpgrade_sandbox.protocol import Limits
+from warpgrade_sandbox.protocol.slots import Limits
 
 _HARD_LIMITS = ("memory_mib", "tasks", "scratch_mib")
 IDLE_SECONDS = 300.0  # after which the pools for raised limits close

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import MAX_FILE_BYTES
-from warpgrade.grading.catalogue import Rejected
-from warpgrade.grading.source import read_source
+from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.source import read_source
 
 MAX_ZIP_BYTES = 512 * 2**20
 _MAX_NAME_BYTES = 100

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from warpgrade.errors import InvalidProblemError, UsageError
 from warpgrade.problems.folder import KEPT_SUFFIXES, FileError, check_slug, decode, with_plain_newlines
-from warpgrade_sandbox.protocol import KIB, MIB
+from warpgrade_sandbox.protocol.base import KIB, MIB
 
 MAX_ARCHIVE_BYTES = 4 * MIB
 MAX_FILES = 200

@@ -8,8 +8,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from warpgrade_sandbox import protocol
-from warpgrade_sandbox.protocol import Case, DType, Layout, Limits, Scalar
+from warpgrade_sandbox.protocol.base import Scalar
+from warpgrade_sandbox.protocol.slots import Limits
+from warpgrade_sandbox.protocol.task import Case, Draw, DType, Layout, dense_strides
 
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=60)]
 Label = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)]
@@ -50,7 +51,7 @@ class TensorSpec(_Table):
 
     def layout(self, sizes: dict[str, int], in_this_case: list[Extent] | None = None) -> Layout:
         shape, given = _evaluate(self.shape, sizes), in_this_case or self.strides
-        strides = _evaluate(given, sizes) if given else protocol.dense_strides(shape)
+        strides = _evaluate(given, sizes) if given else dense_strides(shape)
         return Layout(dtype=self.dtype, shape=shape, strides=strides)
 
 
@@ -184,9 +185,9 @@ class ProblemSpec(_Table):
             optional=spec.optional,
         )
 
-    def replay_draws(self) -> list[protocol.Draw]:
+    def replay_draws(self) -> list[Draw]:
         return [
-            protocol.Draw(
+            Draw(
                 name=name,
                 description=draw.description,
                 rtol=draw.rtol or self.tolerance.rtol,

@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session, undefer
 
 from warpgrade import scoring
 from warpgrade.authoring.findings import CheckReport, error
-from warpgrade.grading.attempt import Request
-from warpgrade.grading.catalogue import finding
+from warpgrade.grading.findings.codes import finding
 from warpgrade.grading.grader import Grader
+from warpgrade.grading.running.run import Request
 from warpgrade.problems.folder import Problem
 from warpgrade.queue.claim import Claim
 from warpgrade.queue.jobs import Queue

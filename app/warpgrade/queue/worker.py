@@ -12,8 +12,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import SandboxError
-from warpgrade.grading.attempt import MadeWay
 from warpgrade.grading.grader import Grader
+from warpgrade.grading.running.run import MadeWay
 from warpgrade.isolation.containers import DockerLauncher
 from warpgrade.queue import priorities, tasks
 from warpgrade.queue.claim import Claim

@@ -9,8 +9,8 @@ from sqlalchemy import Select, bindparam, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
-from warpgrade.grading.catalogue import Rejected
-from warpgrade.grading.source import read_source
+from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.source import read_source
 from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import SUBMITTED
 from warpgrade.report import Mode, Report

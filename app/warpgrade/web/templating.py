@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from warpgrade.display.figures import figure_rows
-from warpgrade.grading.profile import best_warps
+from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.store.tables import now
 from warpgrade.web import listings, prose
 

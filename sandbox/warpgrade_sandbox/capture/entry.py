@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from warpgrade_sandbox import triton_compat
 from warpgrade_sandbox.capture.fixes import wrapper_of
 from warpgrade_sandbox.faults import Fault, printable
-from warpgrade_sandbox.protocol import CaptureJob, Case, Layout, Returned
-from warpgrade_sandbox.recorder import Recorder
+from warpgrade_sandbox.kernels.driver import jit_function, parameter_names
+from warpgrade_sandbox.protocol.capture import CaptureJob, Returned
+from warpgrade_sandbox.protocol.task import Case, Layout
+from warpgrade_sandbox.tracing.recorder import Recorder
 
 
 class Entry:
@@ -30,7 +31,7 @@ class Entry:
             if job.adapter and (wrapper := wrapper_of(vars(module), task.kernel, len(example.inputs))):
                 fix = job.adapter.replace("{wrapper}", wrapper)
             else:
-                parameters = ", ".join(triton_compat.parameter_names(self.kernel))
+                parameters = ", ".join(parameter_names(self.kernel))
                 fix = f"# In the launch, pass what your kernel takes: {parameters}\n{job.starter_entry}"
             raise Fault("missing-entry", f"The file has no top-level function `{wanted}`.", fix=fix.strip())
         self._function: Callable[..., object] = function
@@ -54,13 +55,13 @@ class Entry:
 
 
 def _find_kernel(names: dict[str, object], wanted: str) -> object:
-    if kernel := triton_compat.jit_function(names.get(wanted)):
+    if kernel := jit_function(names.get(wanted)):
         return kernel
     if wanted in names:
         raise Fault(
             "missing-kernel", f"`{wanted}` is not a Triton kernel: it needs the @triton.jit decorator."
         )
-    others = [f"`{name}`" for name, value in names.items() if triton_compat.jit_function(value)]
+    others = [f"`{name}`" for name, value in names.items() if jit_function(value)]
     found = f"; found {', '.join(others[:5])}" if others else ""
     raise Fault("missing-kernel", f"The file has no top-level kernel named `{wanted}`{found}.")
 

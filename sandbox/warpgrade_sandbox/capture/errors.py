@@ -6,11 +6,12 @@ import traceback
 
 import torch
 
-from warpgrade_sandbox import triton_compat
 from warpgrade_sandbox.capture.fixes import launch_with_constants
 from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.kernels.compiler import is_options_error
+from warpgrade_sandbox.kernels.driver import ConstantsMissing
 from warpgrade_sandbox.modules import SUBMISSION_FILE
-from warpgrade_sandbox.protocol import Remark
+from warpgrade_sandbox.protocol.base import Remark
 
 _SERVER_PATH = re.compile(r" ?\(/[^)]*\)|/\S*-packages/")
 
@@ -37,13 +38,13 @@ def describe_exception(error: BaseException, where: str) -> Remark:
         return remark("gpu-memory-limit", f"The file asked for too much GPU memory {where}.", line)
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text:
         return remark("memory-limit", f"The file asked for too much memory {where}.", line)
-    if triton_compat.is_options_error(error):
+    if is_options_error(error):
         return remark("kernel-compile-error", f"Triton refused the launch's options: {text}", line)
     return remark("exception", f"{type(error).__name__} {where}" + (f": {text}" if text else "."), line)
 
 
 def _fix(fault: Fault) -> str | None:
-    if not isinstance(fault, triton_compat.ConstantsMissing):
+    if not isinstance(fault, ConstantsMissing):
         return fault.remark.fix
     step, fix = fault.__traceback__, None
     while step:

@@ -10,18 +10,24 @@ from collections.abc import Callable
 from pathlib import Path
 from types import CodeType
 
-from warpgrade_sandbox import cuda_driver, triton_compat
-from warpgrade_sandbox.capture import stand_ins, virtual_cuda
+from warpgrade_sandbox.capture import stand_ins
 from warpgrade_sandbox.capture.entry import Entry, describe_result
 from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
 from warpgrade_sandbox.capture.observer import LaunchObserver
-from warpgrade_sandbox.capture.placement import Placement
-from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement
-from warpgrade_sandbox.channel import Channel
+from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.placement import Placement
+from warpgrade_sandbox.devices.sim import virtual_cuda
+from warpgrade_sandbox.devices.sim.virtual_placement import VirtualPlacement
 from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
-from warpgrade_sandbox.protocol import Captured, CaptureJob, Card, Case, Kernel, Noted, Remark
-from warpgrade_sandbox.recorder import Recorder
+from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.capture import Captured, CaptureJob, Noted
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.kernels import Kernel
+from warpgrade_sandbox.protocol.task import Case
+from warpgrade_sandbox.tracing.recorder import Recorder
 
 # Each shape gets the file afresh. Past this, forking after one import is cheaper than importing again.
 _SLOW_IMPORT_SECONDS = 0.05
@@ -42,12 +48,12 @@ class _Capture:
         self._noted: set[str] = set()
         self._placement = VirtualPlacement(self._note) if self._is_virtual else Placement(self._note)
         self._observer = LaunchObserver(job, self._placement, channel.send)
-        triton_compat.install(job.task.card, self._observer)
+        install_driver(job.task.card, self._observer)
         stand_ins.install(self._note, self._note_timing)
         if isinstance(self._placement, VirtualPlacement):
             virtual_cuda.install(job.task.card, self._placement, self._note_timing)
         else:
-            cuda_driver.limit_allocator(job.task.card, job.task.limits.gpu_memory_mib)
+            api.limit_allocator(job.task.card, job.task.limits.gpu_memory_mib)
 
     def run(self) -> Remark | None:
         Path(SUBMISSION_FILE).write_text(self._job.source)

@@ -5,15 +5,19 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from warpgrade_sandbox import cuda_driver, launching
-from warpgrade_sandbox.capture.placement import Placement
-from warpgrade_sandbox.capture.virtual_placement import VirtualPlacement
+from warpgrade_sandbox.devices import launching
+from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.placement import Placement
+from warpgrade_sandbox.devices.sim.virtual_placement import VirtualPlacement
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.ir.model import Module
-from warpgrade_sandbox.program import program_of
-from warpgrade_sandbox.protocol import KIB, CaptureJob, Case, Compiled
-from warpgrade_sandbox.recorder import Recorder
-from warpgrade_sandbox.triton_compat import Call, Code
+from warpgrade_sandbox.kernels.compiler import Code
+from warpgrade_sandbox.kernels.driver import Call
+from warpgrade_sandbox.kernels.ir.model import Module
+from warpgrade_sandbox.kernels.program import program_of
+from warpgrade_sandbox.protocol.base import KIB
+from warpgrade_sandbox.protocol.capture import CaptureJob, Compiled
+from warpgrade_sandbox.protocol.task import Case
+from warpgrade_sandbox.tracing.recorder import Recorder
 
 
 class LaunchObserver:
@@ -62,7 +66,7 @@ class LaunchObserver:
     def _execute(self, call: Call) -> None:
         if not isinstance(self._placement, VirtualPlacement):
             launching.gpu_launcher(call)()
-            cuda_driver.synchronize()
+            api.synchronize()
             return
         if self._recorder and not self._sizes_to_skip and not self._job.replay_compiles:
             # The example meets the whole compiler.

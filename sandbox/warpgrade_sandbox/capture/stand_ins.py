@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from warpgrade_sandbox import triton_compat
+from warpgrade_sandbox.kernels.driver import replace_benchmarks
 
 Note = Callable[[str, str], None]
 
@@ -38,7 +38,7 @@ def install(note: Note, on_timing: Callable[[], None]) -> None:
     def leave_uncompiled(function: Any = None, *args: object, **kwargs: object) -> Any:
         return function or leave_uncompiled
 
-    triton_compat.replace_benchmarks(do_bench, skip_report)
+    replace_benchmarks(do_bench, skip_report)
     vars(torch)["compile"] = vars(torch.jit)["script"] = leave_uncompiled
     sys.meta_path.insert(0, _NoPlots(note))
 

@@ -6,7 +6,8 @@ from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput, written_prefix
 from warpgrade_sandbox.diagnose.watchers import Origin, Pattern
 from warpgrade_sandbox.faults import remark
-from warpgrade_sandbox.protocol import Layout, Remark
+from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.task import Layout
 
 _EPSILONS = {"f16": ("float16", 2**-10), "bf16": ("bfloat16", 2**-7)}
 _OPERATIONS = {

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from warpgrade_sandbox.ir.dataflow import DataFlow
-from warpgrade_sandbox.sim.reductions import combining_operation
-from warpgrade_sandbox.sim.values import constant
+from warpgrade_sandbox.devices.sim.reductions import combining_operation
+from warpgrade_sandbox.devices.sim.values import constant
+from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 
 # These move or convert a value and leave its meaning alone, so rules look through them.
 _TRANSPARENT = {"tt.splat", "tt.unsplat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans"} | {

@@ -3,7 +3,7 @@
 import torch
 
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.protocol import Mismatch
+from warpgrade_sandbox.protocol.replay import Mismatch
 
 _MAX_RANGES = 3
 _MAP_ROWS, _MAP_COLUMNS = 12, 48

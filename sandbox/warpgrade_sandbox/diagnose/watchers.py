@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpgrade_sandbox.ir.dataflow import READS
-from warpgrade_sandbox.ir.model import Operation
-from warpgrade_sandbox.sim.arithmetic import ELEMENTWISE
-from warpgrade_sandbox.sim.frame import Frame, Step
-from warpgrade_sandbox.sim.memory import Allocation
-from warpgrade_sandbox.sim.values import Array, Pointers, Value, from_python, spread, to_bits
+from warpgrade_sandbox.devices.sim.arithmetic import ELEMENTWISE
+from warpgrade_sandbox.devices.sim.frame import Frame, Step
+from warpgrade_sandbox.devices.sim.memory import Allocation
+from warpgrade_sandbox.devices.sim.values import Array, Pointers, Value, from_python, spread, to_bits
+from warpgrade_sandbox.kernels.ir.dataflow import READS
+from warpgrade_sandbox.kernels.ir.model import Operation
 
 _COMPUTES = {*ELEMENTWISE, "tt.extern_elementwise", "tt.reduce", "tt.scan", "tt.dot"}
 

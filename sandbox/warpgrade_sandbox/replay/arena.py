@@ -2,9 +2,11 @@
 
 import torch
 
+from warpgrade_sandbox.devices.launching import INTEGERS_BY_WIDTH
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.launching import INTEGERS_BY_WIDTH
-from warpgrade_sandbox.protocol import ITEM_BYTES, KIB, MIB, Limits
+from warpgrade_sandbox.protocol.base import KIB, MIB
+from warpgrade_sandbox.protocol.slots import Limits
+from warpgrade_sandbox.protocol.task import ITEM_BYTES
 from warpgrade_sandbox.replay.choices import Choice, Place
 
 # Repeated, each of these 16-bit patterns is a NaN in every float type, and a huge integer.

@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 
 from warpgrade_sandbox.diagnose.evidence import Evidence, Node
 from warpgrade_sandbox.faults import Fault, remark
-from warpgrade_sandbox.ir.dataflow import WRITES
-from warpgrade_sandbox.protocol import ITEM_BYTES, Case, Checked, Config, Draw, Pointer, Remark, Traffic
+from warpgrade_sandbox.kernels.ir.dataflow import WRITES
+from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.replay import Checked, Traffic
+from warpgrade_sandbox.protocol.task import ITEM_BYTES, Case, Draw
+from warpgrade_sandbox.protocol.trace import Config, Pointer
 from warpgrade_sandbox.replay.choices import Choice
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.runners import ExecutorRunner, Variant

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from warpgrade_sandbox.cuda_driver import DeviceFault
+from warpgrade_sandbox.devices.cuda.api import DeviceFault
 from warpgrade_sandbox.diagnose.output import WrongOutput
 from warpgrade_sandbox.faults import Fault, remark
-from warpgrade_sandbox.protocol import MIB, Case, Checked, Draw, Recording, ReplayJob, Traffic
+from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.replay import Checked, ReplayJob, Traffic
+from warpgrade_sandbox.protocol.task import Case, Draw
+from warpgrade_sandbox.protocol.trace import Recording
 from warpgrade_sandbox.replay import comparison, runners
 from warpgrade_sandbox.replay.arena import Arena, unwritten
 from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence, named_configs

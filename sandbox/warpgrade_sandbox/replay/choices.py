@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from warpgrade_sandbox.faults import Fault, malformed
-from warpgrade_sandbox.protocol import Buffer, Case, Launch, Layout, Pointer, Recording, Task
+from warpgrade_sandbox.protocol.task import Case, Layout, Task
+from warpgrade_sandbox.protocol.trace import Buffer, Launch, Pointer, Recording
 from warpgrade_sandbox.replay import layouts
 from warpgrade_sandbox.replay.kernels import Kernels
 

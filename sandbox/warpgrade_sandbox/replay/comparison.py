@@ -7,7 +7,7 @@ import math
 
 import torch
 
-from warpgrade_sandbox.protocol import Draw
+from warpgrade_sandbox.protocol.task import Draw
 
 # Compared in parts: on a CPU they stay in the cache, and on a GPU within the memory limit.
 _PART_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 24}

@@ -10,21 +10,23 @@ from dataclasses import dataclass
 
 import torch
 
+from warpgrade_sandbox.devices.sim.frame import Frame, Step, Wrap
+from warpgrade_sandbox.devices.sim.values import Value
 from warpgrade_sandbox.diagnose import causes
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput
 from warpgrade_sandbox.diagnose.watchers import NonFiniteOrigins, Origin, Padding, Patterns
 from warpgrade_sandbox.faults import Fault, remark
-from warpgrade_sandbox.ir.model import Operation
-from warpgrade_sandbox.protocol import Draw, Failure, Remark
+from warpgrade_sandbox.kernels.ir.model import Operation
+from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.replay import Failure
+from warpgrade_sandbox.protocol.task import Draw
 from warpgrade_sandbox.replay import comparison
 from warpgrade_sandbox.replay.arena import SCRATCH_POISON, Arena
 from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence
 from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.problem import Tensors
 from warpgrade_sandbox.replay.runners import ExecutorRunner
-from warpgrade_sandbox.sim.frame import Frame, Step, Wrap
-from warpgrade_sandbox.sim.values import Value
 
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
 _ABOUT_VALUES = ("wrong-values", "non-finite-output")

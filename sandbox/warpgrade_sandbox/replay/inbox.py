@@ -4,8 +4,11 @@ import queue
 import sys
 import threading
 
-from warpgrade_sandbox.channel import Channel
-from warpgrade_sandbox.protocol import TO_REPLAY, Card, Finish, Kernel, Recording
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.kernels import Kernel
+from warpgrade_sandbox.protocol.replay import TO_REPLAY, Finish
+from warpgrade_sandbox.protocol.trace import Recording
 from warpgrade_sandbox.replay.kernels import Kernels
 
 _SWITCH_SECONDS = 0.0002  # a compiler's thread takes the GIL often, and each time only briefly

@@ -1,18 +1,12 @@
 """One replay: check each recording as it arrives, then time the kernel or find out what is wrong."""
 
-from warpgrade_sandbox import cuda_driver
-from warpgrade_sandbox.channel import Channel
+from warpgrade_sandbox.devices.cuda import api
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.protocol import (
-    FIRST_TO_REPLAY,
-    AuditJob,
-    Card,
-    Finish,
-    ProblemBroken,
-    Replayed,
-    ReplayJob,
-)
-from warpgrade_sandbox.replay.audit import audit
+from warpgrade_sandbox.problem_check.job import audit
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, AuditJob
+from warpgrade_sandbox.protocol.replay import Finish, ProblemBroken, Replayed, ReplayJob
 from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
 from warpgrade_sandbox.replay.diagnosis import diagnose
 from warpgrade_sandbox.replay.inbox import Inbox
@@ -31,7 +25,7 @@ def serve(channel: Channel, real_card: Card | None) -> None:
                 audit(job, channel, real_card)
                 return
             if real_card:
-                cuda_driver.limit_allocator(real_card, job.task.limits.gpu_memory_mib)
+                api.limit_allocator(real_card, job.task.limits.gpu_memory_mib)
             if problem is None or problem.files != job.files:
                 problem = Problem(job.files, real_card or job.task.card)
             problem.begin(job.seed)

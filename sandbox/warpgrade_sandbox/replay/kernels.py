@@ -6,20 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from warpgrade_sandbox import triton_compat
 from warpgrade_sandbox.faults import Fault, Unfit, malformed
-from warpgrade_sandbox.program import Program, program_of
-from warpgrade_sandbox.protocol import (
-    MAX_KERNELS,
-    Card,
-    Config,
-    Kernel,
-    KernelOptions,
-    Launch,
-    Pointer,
-    Recording,
-)
-from warpgrade_sandbox.triton_compat import Binary
+from warpgrade_sandbox.kernels.compiler import Binary, compile_ir, verify_ir
+from warpgrade_sandbox.kernels.program import Program, program_of
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.kernels import MAX_KERNELS, Kernel, KernelOptions
+from warpgrade_sandbox.protocol.trace import Config, Launch, Pointer, Recording
 
 _MAX_COMPILERS = 8
 
@@ -46,7 +38,7 @@ class Kernels:
         try:
             program = program_of(kernel.ir)
             if program.clean_text not in self._verified:
-                triton_compat.verify_ir(program.clean_text, self.card)
+                verify_ir(program.clean_text, self.card)
                 self._verified.add(program.clean_text)
         except Fault as fault:
             self._kernels[kernel.id] = fault
@@ -56,7 +48,7 @@ class Kernels:
     def _register(self, identity: str, name: str, program: Program, options: KernelOptions) -> None:
         key = (program.clean_text, options)
         if self._compilers and key not in self._binaries:
-            self._binaries[key] = self._compilers.submit(triton_compat.compile_ir, *key, self.card)
+            self._binaries[key] = self._compilers.submit(compile_ir, *key, self.card)
             self._binaries[key].add_done_callback(lambda _: self._on_compiled())
         self._kernels[identity] = CheckedKernel(name, program, options, self._binaries.get(key))
 

@@ -2,7 +2,7 @@
 
 import math
 
-from warpgrade_sandbox.protocol import ITEM_BYTES, DType, Layout, dense_strides
+from warpgrade_sandbox.protocol.task import ITEM_BYTES, DType, Layout, dense_strides
 
 
 def is_float(dtype: DType) -> bool:

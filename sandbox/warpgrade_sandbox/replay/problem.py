@@ -12,12 +12,14 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from warpgrade_sandbox import launching, triton_compat
+from warpgrade_sandbox.devices import launching
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import remark
+from warpgrade_sandbox.kernels.driver import Call, CallCollector, install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
-from warpgrade_sandbox.protocol import Card, Case, Draw, Layout, Remark
-from warpgrade_sandbox.triton_compat import Call
+from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.task import Case, Draw, Layout
 
 Tensors = dict[str, torch.Tensor]
 
@@ -40,8 +42,8 @@ class Problem:
     def __init__(self, files: dict[str, str], card: Card) -> None:
         self.files = files
         self.begin(None)
-        self._observer = triton_compat.CallCollector()
-        triton_compat.install(card, self._observer)
+        self._observer = CallCollector()
+        install_driver(card, self._observer)
         with _authors_code():
             self._code = execute_module(compile_source(files["problem.py"], "problem.py"))
             self._reference = execute_module(compile_source(files.get("reference.py", ""), "reference.py"))

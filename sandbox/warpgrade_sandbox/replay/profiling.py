@@ -6,11 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from warpgrade_sandbox import triton_compat
-from warpgrade_sandbox.cuda_driver import DeviceFault
+from warpgrade_sandbox.devices.cuda.api import DeviceFault
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.ir.printer import print_module
-from warpgrade_sandbox.protocol import ListedLine
+from warpgrade_sandbox.kernels.compiler import WARP_SIZE, compile_ir
+from warpgrade_sandbox.kernels.ir.printer import print_module
+from warpgrade_sandbox.protocol.replay import ListedLine
 from warpgrade_sandbox.replay.attempt import Attempt, named_configs
 from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.runners import GpuRunner, Variant
@@ -40,7 +40,7 @@ class Profiler(Timer):
                 self._kernels.with_warps(config, warps) if config in named else config for config in variant
             ]
             for warps in _WARPS
-            if lanes // (triton_compat.WARP_SIZE * warps) in _LANES_PER_THREAD
+            if lanes // (WARP_SIZE * warps) in _LANES_PER_THREAD
         }
 
     def _measure(self, attempt: Attempt) -> dict[str, float]:
@@ -78,7 +78,7 @@ def listing(checker: Checker, attempt: Attempt) -> list[ListedLine]:
     ptx: dict[int, list[str]] = defaultdict(list)
     with contextlib.suppress(Fault):
         text = print_module(kernel.program.module, with_lines=True)
-        stages = triton_compat.compile_ir(text, kernel.options, task.card).stages
+        stages = compile_ir(text, kernel.options, task.card).stages
         for line, operation in itertools.islice(_placed_operations(stages["ttir"]), _MAX_LISTED):
             ir[line].append(operation[:200])
         line = 0

@@ -6,12 +6,13 @@ load the kernels that the other cases need.
 
 import torch
 
-from warpgrade_sandbox.protocol import MIB, ReplayJob
-from warpgrade_sandbox.recorder import Recorder
+from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem
 from warpgrade_sandbox.replay.stopwatch import FLUSH_BYTES, Stopwatch
+from warpgrade_sandbox.tracing.recorder import Recorder
 
 # The timed buffers, their float64 twins and the baselines', as a multiple of the inputs and outputs.
 _WORKING_SETS = 11

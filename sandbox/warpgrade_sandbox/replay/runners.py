@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 
-from warpgrade_sandbox import cuda_driver
-from warpgrade_sandbox.protocol import Config, Launch, Pointer
+from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.sim.executor import Executor
+from warpgrade_sandbox.devices.sim.frame import Wrap
+from warpgrade_sandbox.devices.sim.memory import Address, Allocation
+from warpgrade_sandbox.protocol.trace import Config, Launch, Pointer
 from warpgrade_sandbox.replay.arena import Arena
 from warpgrade_sandbox.replay.choices import Choice
 from warpgrade_sandbox.replay.kernels import Kernels
-from warpgrade_sandbox.sim.executor import Executor
-from warpgrade_sandbox.sim.frame import Wrap
-from warpgrade_sandbox.sim.memory import Address, Allocation
 
 Variant = Sequence[Config]
 
@@ -75,14 +75,14 @@ class GpuRunner:
                 for a in config.arguments
             ]
             binary, types = kernels.binary(config), kernels[config].program.types
-            self._launchers.append(cuda_driver.Launcher(binary, config.grid, types, arguments))
+            self._launchers.append(api.Launcher(binary, config.grid, types, arguments))
 
     def enqueue(self) -> None:
         for launcher in self._launchers:
             launcher()
 
     def finish(self) -> None:
-        cuda_driver.synchronize()
+        api.synchronize()
         self.arena.check_guards()
 
     def run(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from warpgrade_sandbox.protocol import MIB
+from warpgrade_sandbox.protocol.base import MIB
 
 FLUSH_BYTES = 256 * MIB  # as triton.testing.do_bench clears
 _LEAST_FLUSHES, _MAX_FLUSHES = 2, 32

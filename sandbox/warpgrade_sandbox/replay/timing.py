@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping
 
 import torch
 
-from warpgrade_sandbox.protocol import MIB, KernelTime, Resources
+from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.kernels import Resources
+from warpgrade_sandbox.protocol.replay import KernelTime
 from warpgrade_sandbox.replay.arena import Arena
 from warpgrade_sandbox.replay.attempt import Attempt, named_configs
 from warpgrade_sandbox.replay.checker import Checker

@@ -6,7 +6,7 @@ import socket
 import sys
 import traceback
 
-from warpgrade_sandbox.protocol import MAX_SCRATCH_FILES, Frame, SlotConfig, code_digest
+from warpgrade_sandbox.protocol.slots import MAX_SCRATCH_FILES, Frame, SlotConfig, code_digest
 from warpgrade_sandbox.slot import host, landlock, linux
 from warpgrade_sandbox.slot.supervisor import Refusal, Service, supervise
 from warpgrade_sandbox.slot.usage import Meter

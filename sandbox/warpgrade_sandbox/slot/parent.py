@@ -18,9 +18,10 @@ from typing import NoReturn
 
 import torch
 
-from warpgrade_sandbox import cuda_driver, triton_compat
-from warpgrade_sandbox.channel import Channel
-from warpgrade_sandbox.protocol import Ready, SlotConfig
+from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.kernels.compiler import VERSION
+from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.slots import Ready, SlotConfig
 from warpgrade_sandbox.slot import landlock, linux, seccomp
 from warpgrade_sandbox.slot.grants import grants
 from warpgrade_sandbox.slot.warm_up import warm_up
@@ -77,13 +78,13 @@ def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoRetur
             linux.drop_privileges()
             if landlock.abi_version():
                 landlock.restrict(grants(config.hidden, folder, config.gpu))
-        card = cuda_driver.open_context() if config.gpu else None
+        card = api.open_context() if config.gpu else None
         if is_confined:
             seccomp.restrict(config.gpu)
         if config.role == "capture" and not config.once:  # replay has its rehearsal
             warm_up(card)
         channel = Channel(_INCOMING, _OUTGOING)
-        channel.send(Ready(triton=triton_compat.VERSION, torch=str(torch.__version__), card=card))
+        channel.send(Ready(triton=VERSION, torch=str(torch.__version__), card=card))
         sys.modules[f"warpgrade_sandbox.{config.role}.job"].serve(channel, card)
         os._exit(0)
     except BaseException:

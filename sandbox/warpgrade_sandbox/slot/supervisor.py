@@ -10,7 +10,8 @@ import subprocess
 import tempfile
 import time
 
-from warpgrade_sandbox.protocol import FRAME_HEADER, KIB, MIB, Allowance, Ending, Frame, Limit, SlotConfig
+from warpgrade_sandbox.protocol.base import KIB, MIB
+from warpgrade_sandbox.protocol.slots import FRAME_HEADER, Allowance, Ending, Frame, Limit, SlotConfig
 from warpgrade_sandbox.slot.usage import CpuTimes, Meter
 
 POLL_SECONDS = 0.02

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import pynvml
 
-from warpgrade_sandbox.protocol import KIB, MAX_SCRATCH_FILES, MIB, Limit, Limits
+from warpgrade_sandbox.protocol.base import KIB, MIB
+from warpgrade_sandbox.protocol.slots import MAX_SCRATCH_FILES, Limit, Limits
 
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s*(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)", re.MULTILINE)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
-from warpgrade_sandbox import cuda_driver, launching, triton_compat
+from warpgrade_sandbox.devices import launching
+from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.kernels.driver import Call, install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
-from warpgrade_sandbox.protocol import CARDS, MIB, Card
-from warpgrade_sandbox.triton_compat import Call
+from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.cards import CARDS, Card
 
 _WIDTHS = (300, 16, 1000, 2000, 4096, 16_384)
 _RESERVED_BYTES = 320 * MIB
@@ -34,13 +36,13 @@ class _Observer:
     def launch(self, calls: Sequence[Call]) -> None:
         if self._on_gpu:
             launching.gpu_launcher(calls[0])()
-            cuda_driver.synchronize()
+            api.synchronize()
         else:
             launching.run_on_executor(calls[0])
 
 
 def warm_up(real_card: Card | None) -> None:
-    triton_compat.install(real_card or CARDS["h100"], _Observer(on_gpu=real_card is not None))
+    install_driver(real_card or CARDS["h100"], _Observer(on_gpu=real_card is not None))
     values = torch.randn(8, 100, device="cuda" if real_card else "cpu")
     execute_module(compile_source(_SOURCE, "_warm_up.py")).kernel[(8,)](values, 100, BLOCK=128)
     # On a GPU, torch loads each of its kernels at the first call. These are what files check themselves with.

@@ -10,8 +10,8 @@ from fastapi.responses import JSONResponse
 
 from warpgrade.api.events import after_waiting
 from warpgrade.errors import NotFoundError, UsageError
-from warpgrade.grading.catalogue import Rejected
-from warpgrade.grading.source import read_source
+from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.source import read_source
 from warpgrade.report import Mode
 from warpgrade.service.catalogue import ProblemDetail
 from warpgrade.service.intake import Entry

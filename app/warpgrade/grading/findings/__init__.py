@@ -1,0 +1,1 @@
+"""The codes of findings, and their words."""

@@ -1,0 +1,1 @@
+"""From what the sandboxes said to a report."""

@@ -1,0 +1,208 @@
+"""From what the sandboxes said to findings, case results and a verdict."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from warpgrade.grading.findings.codes import CATALOGUE, finding, from_remark
+from warpgrade.grading.findings.endings import death_finding, limit_finding
+from warpgrade.grading.reading.pasting import explain_syntax_error
+from warpgrade.grading.reporting.outcome import Outcome
+from warpgrade.problems.spec import ProblemSpec
+from warpgrade.report import CaseResult, Finding, KernelTiming, Verdict
+from warpgrade_sandbox.protocol.base import Remark, Severity
+from warpgrade_sandbox.protocol.task import Case, Task
+
+# At an optional case these are only a note: there Triton turns arguments into constants.
+_EXCUSED = {"kernel-compile-error", "no-launch", "exception"}
+_MOSTLY = 0.75  # the next power of two never wastes half
+# When the entry function raised, its launches may be half done. These still stand.
+_ABOUT_A_LAUNCH_ITSELF = {"out-of-bounds", "race", "wrong-values", "non-finite-output", "unwritten-output"}
+
+
+def verdict_of(error: Finding, spec: ProblemSpec) -> Verdict:
+    if error.code in spec.rules:
+        return Verdict.RULE_VIOLATION
+    return (
+        Verdict.WRONG_ANSWER
+        if error.code in spec.mistakes
+        else CATALOGUE[error.code].verdict or Verdict.GRADER_ERROR
+    )
+
+
+def ranked(findings: Iterable[Finding], spec: ProblemSpec) -> list[Finding]:
+    """One for each code: errors by their verdict's rank, then warnings, then notes."""
+    distinct: dict[str, Finding] = {}
+    for item in findings:
+        distinct.setdefault(item.code, item)
+
+    def rank(item: Finding) -> tuple[int, int]:
+        severity = ("error", "warning", "note").index(item.severity)
+        return severity, 0 if severity else list(Verdict).index(verdict_of(item, spec))
+
+    return sorted(distinct.values(), key=rank)
+
+
+class Judgement:
+    def __init__(self, spec: ProblemSpec, task: Task, source: str, outcome: Outcome) -> None:
+        self.spec, self.task, self.source, self.outcome = spec, task, source, outcome
+        by_name = {case.name: case for case in task.cases}
+        self.in_problems_order = [by_name[case.name] for case in spec.cases if case.name in by_name]
+        self.findings = [*self._stage_findings()]
+        by_case = {
+            c.name: list(self._case_findings(c)) for c in self.in_problems_order if c.name in outcome.claims
+        }
+        self.cases = [self._case_result(by_name[name], found) for name, found in by_case.items()]
+        self.findings += self._causes()
+        # Of findings with one code the first is kept: the smallest failing case's, or else the earliest's.
+        smallest = outcome.replayed and outcome.replayed.smallest_failure
+        for name in sorted(by_case, key=lambda name: not (smallest and smallest.case == name)):
+            self.findings += by_case[name]
+        if any(item.code == "kernel-not-launched" for item in self.findings):  # the other cases only echo it
+            self.findings = [item for item in self.findings if item.code not in ("no-launch", "case-skipped")]
+        self.findings += self._result_findings()
+        self.findings += self._rule_findings()
+        # Acceptance rests on replay's word for every case, whatever else was or was not said.
+        if self.is_passing and (len(self.cases) < len(task.cases) or not all(c.passed for c in self.cases)):
+            self.findings.append(_malformed())
+
+    @property
+    def is_passing(self) -> bool:
+        return not any(item.severity == "error" for item in self.findings)
+
+    def _stage_findings(self) -> Iterator[Finding]:
+        outcome, task = self.outcome, self.task
+        capture = outcome.capture_ending
+        yield from map(from_remark, outcome.notes.values())
+        if capture and capture.output_cut:
+            yield finding("output-cut", f"The output was cut after its first {task.limits.output_kib} KiB.")
+        if outcome.captured and outcome.captured.failure:
+            failure = from_remark(outcome.captured.failure)
+            yield explain_syntax_error(failure, self.source) if failure.code == "syntax-error" else failure
+        if capture and capture.limit:
+            yield limit_finding(
+                capture, self._subject("Your file", outcome.claims), task.limits.capture_seconds, task.limits
+            )
+        elif outcome.is_malformed:
+            yield _malformed()
+        elif capture and not outcome.captured and not outcome.replay_ending:
+            yield death_finding(capture.status, f"before {task.entry}() returned")
+        if (replay := outcome.replay_ending) and replay.limit:
+            yield limit_finding(
+                replay,
+                self._subject("Checking your kernel", outcome.checked),
+                task.limits.replay_seconds,
+                task.limits,
+            )
+        elif replay:
+            yield finding("kernel-crashed", "The compiler or the executor crashed on your kernel.")
+
+    def _subject(self, who: str, finished: Collection[str]) -> str:
+        """Names the case that was in hand, unless that may have been the import."""
+        if 0 < len(finished) < len(self.task.cases):
+            case = next(case for case in self.task.cases if case.name not in finished)
+            return f"By {case.label}, {who.lower()}"
+        return who
+
+    def _case_findings(self, case: Case) -> Iterator[Finding]:
+        claim, checked = self.outcome.claims[case.name], self.outcome.checked.get(case.name)
+        failures: list[Remark] = [claim] if claim else []
+        if checked and checked.failure and (not claim or checked.failure.code in _ABOUT_A_LAUNCH_ITSELF):
+            failures.insert(0, checked.failure)
+        if case.optional and failures and all(failure.code in _EXCUSED for failure in failures):
+            yield finding(
+                "case-skipped",
+                f"The case {case.label} was skipped; Triton turns an argument equal to 1 into a constant. "
+                + failures[0].message,
+                failures[0].line,
+            )
+        else:
+            yield from map(from_remark, [*failures, *(checked.notes if checked else ())])
+        if checked and checked.traffic and (share := checked.traffic.padding_share) >= _MOSTLY:
+            yield finding(
+                "mostly-padding",
+                f"At {case.label}, most of the lanes that load the input, {share:.0%}, are padding.",
+            )
+
+    def _causes(self) -> Iterator[Finding]:
+        for cause in self.outcome.replayed.causes if self.outcome.replayed and self._a_case_failed else ():
+            if mistake := self.spec.mistakes.get(cause.code):
+                yield Finding(
+                    code=cause.code,
+                    severity="error",
+                    line=cause.line,
+                    message=mistake.message,
+                    hint=mistake.hint,
+                )
+            else:
+                yield from_remark(cause)
+
+    @property
+    def _a_case_failed(self) -> bool:
+        return not all(case.passed for case in self.cases)
+
+    def _case_result(self, case: Case, findings: list[Finding]) -> CaseResult:
+        checked = self.outcome.checked.get(case.name)
+        return CaseResult(
+            name=case.name,
+            group=next(spec.group for spec in self.spec.cases if spec.name == case.name),
+            shape=case.shape,
+            passed=checked is not None and not any(item.severity == "error" for item in findings),
+            skipped=any(item.code == "case-skipped" for item in findings),
+            max_error=checked and checked.max_error,
+            reference_error=checked and checked.reference_error,
+        )
+
+    def _result_findings(self) -> list[Finding]:
+        returned = self.outcome.returned
+        if self.task.entry != "run" or (returned and returned.is_true and returned.text == "True"):
+            return []
+        if returned is None:
+            return [_malformed()] if self.is_passing else []
+        message = f"run() returned {returned.text}, not True"
+        if self.is_passing:
+            return [
+                finding(
+                    "result-not-true",
+                    f"{message}, though the kernel is right: check what run() passes, compares and returns.",
+                )
+            ]
+        return [finding("result-not-true", f"{message}.")]
+
+    def _rule_findings(self) -> list[Finding]:
+        """A required rule fails a kernel that is otherwise right. For a wrong one, it is a warning."""
+        findings = []
+        blamed = {item.line for item in self.findings if item.severity == "error"} - {None}
+        in_order = (self.outcome.checked.get(case.name) for case in self.in_problems_order)
+        # Cases that a limit cut short do not count: what the rule forbids may be what took the time.
+        is_wrong = any(not case.passed and case.name in self.outcome.checked for case in self.cases)
+        for breach in (breach for checked in in_order if checked for breach in checked.breaches):
+            rule = self.spec.rules[breach.code]
+            if rule.level == "required" or breach.line not in blamed:
+                severity: Severity = "note" if rule.level == "advice" else "warning" if is_wrong else "error"
+                findings.append(
+                    Finding(
+                        code=breach.code,
+                        severity=severity,
+                        line=breach.line,
+                        message=breach.message,
+                        hint=rule.hint,
+                    )
+                )
+        return findings
+
+    def kernel_timings(self) -> list[KernelTiming]:
+        times = self.outcome.replayed.times if self.outcome.replayed and self.is_passing else []
+        return [
+            KernelTiming(
+                shape=case.shape,
+                name=time.name,
+                us=round(time.microseconds, 2),
+                gbps=round(case.minimum_bytes / time.microseconds / 1000, 1),
+            )
+            for case in self.in_problems_order
+            for time in times
+            if time.case == case.name
+        ]
+
+
+def _malformed() -> Finding:
+    return finding("malformed-recording", "Your file disturbed the grader's record of its launches.")

@@ -1,0 +1,1 @@
+"""Has the sandboxes do their work."""

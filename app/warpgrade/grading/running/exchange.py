@@ -1,0 +1,142 @@
+"""One grade's conversation with capture and replay. Each recording goes on to replay as it arrives."""
+
+import logging
+import queue
+import time
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+
+from warpgrade.errors import SandboxError
+from warpgrade.grading.findings.codes import CAPTURE_FAILURES, CAPTURE_NOTES
+from warpgrade.grading.reporting.outcome import Outcome
+from warpgrade.isolation.slot import Event, Job
+from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.capture import (
+    FROM_CAPTURE,
+    Captured,
+    CaptureJob,
+    CaptureMessage,
+    Compiled,
+    Noted,
+    Returned,
+)
+from warpgrade_sandbox.protocol.kernels import Kernel
+from warpgrade_sandbox.protocol.replay import FROM_REPLAY, Checked, Finish, ProblemBroken, Replayed, ReplayJob
+from warpgrade_sandbox.protocol.slots import Ending, Role
+from warpgrade_sandbox.protocol.trace import Recording
+
+log = logging.getLogger(__name__)
+
+_SUPERVISOR_GRACE_SECONDS = 60
+_TICK_SECONDS = 0.25
+
+
+class Exchange:
+    def __init__(self, capture: Job, replay: Job, capture_job: CaptureJob, replay_job: ReplayJob) -> None:
+        self._capture, self._replay = capture, replay
+        self._task = capture_job.task
+        self._events: queue.SimpleQueue[tuple[Role, Event]] = queue.SimpleQueue()
+        self._forwarded_any = False
+        self.outcome = Outcome()
+        limits = self._task.limits
+        # Replay's own time starts to count when capture has ended, which an overrun can put off.
+        longest_seconds = 2 * limits.capture_seconds + limits.replay_seconds
+        self._abandon_at = time.monotonic() + 2 * longest_seconds + _SUPERVISOR_GRACE_SECONDS
+        self.capture_ended_at: float | None = None
+        capture.start(limits.capture_seconds, limits, lambda event: self._events.put(("capture", event)))
+        capture.send(capture_job)
+        replay.start(longest_seconds, limits, lambda event: self._events.put(("replay", event)))
+        replay.send(replay_job)
+
+    def check(self) -> Iterator[str | None]:
+        """Until capture has ended and all is checked: each case's name as it is, and None now and then."""
+        outcome, reported = self.outcome, 0
+        while not (outcome.capture_ending and (reported == len(outcome.claims) or outcome.replay_ending)):
+            self._handle_next()
+            yield from [*list(outcome.checked)[reported:], None]
+            reported = len(outcome.checked)
+
+    def finish(self, timed: bool) -> None:
+        self._replay.send(Finish(timed=timed))
+        has_ended = self.outcome.replay_ending is not None
+        while not (self.outcome.replayed or self.outcome.replay_ending):
+            self._handle_next()
+        if self.outcome.replay_ending and not (timed or has_ended):
+            # It was only explaining a verdict that already stands.
+            self.outcome.replay_ending, self.outcome.replayed = None, Replayed()
+
+    def _handle_next(self) -> None:
+        try:
+            role, event = self._events.get(timeout=_TICK_SECONDS)
+        except queue.Empty:
+            if time.monotonic() < self._abandon_at:
+                return
+            self._capture.abandon()
+            self._replay.abandon()
+            raise SandboxError("A sandbox stopped answering.") from None
+        if isinstance(event, SandboxError):
+            raise event
+        (self._from_capture if role == "capture" else self._from_replay)(event)
+
+    def _from_capture(self, event: bytes | Ending) -> None:
+        outcome = self.outcome
+        if isinstance(event, Ending):
+            outcome.capture_ending, self.capture_ended_at = event, time.monotonic()
+            self._capture.stop()
+            self._replay.restart_clock(self._task.limits.replay_seconds, self._task.limits)
+        elif not (outcome.captured or outcome.is_malformed):
+            try:
+                outcome.is_malformed = not self._accept(FROM_CAPTURE.validate_json(event))
+            except ValidationError:
+                outcome.is_malformed = True
+            if outcome.captured or outcome.is_malformed:
+                self._capture.stop()
+
+    def _accept(self, message: CaptureMessage) -> bool:
+        outcome, waiting = self.outcome, self._task.cases[len(self.outcome.claims) :]
+        match message:
+            case Recording(failure=Remark(code=code)) | Captured(failure=Remark(code=code)) if (
+                code not in CAPTURE_FAILURES
+            ):
+                return False
+            case Kernel():
+                self._forward(message)
+            case Recording() if waiting and message.case == waiting[0].name:
+                outcome.claims[message.case] = message.failure
+                self._forward(message)
+            case Returned() if outcome.returned is None:
+                outcome.returned = message
+            case Compiled():
+                outcome.resources[message.kernel] = message.resources
+            case Noted(note=note) if note.code in CAPTURE_NOTES:
+                outcome.notes.setdefault(note.code, note)
+            case Captured():
+                outcome.captured = message
+            case _:
+                return False
+        return True
+
+    def _forward(self, message: Kernel | Recording) -> None:
+        self._forwarded_any = True
+        self._replay.send(message)
+
+    def _from_replay(self, event: bytes | Ending) -> None:
+        outcome = self.outcome
+        if isinstance(event, Ending):
+            if not self._forwarded_any and not outcome.replayed:
+                raise SandboxError(f"Replay ended with status {event.status} before its work: {event.output}")
+            if not outcome.replayed:
+                log.info("Replay ended with status %s, limit %s: %r", event.status, event.limit, event.output)
+                outcome.replay_ending = event
+                self._capture.stop()
+            return
+        match FROM_REPLAY.validate_json(event):
+            case ProblemBroken(detail=detail):
+                raise SandboxError(f"The problem's own code failed:\n{detail}")
+            case Checked() as checked:
+                outcome.checked[checked.case] = checked
+            case Replayed() as replayed:
+                outcome.replayed = replayed
+                if replayed.failed:
+                    outcome.checked[replayed.failed.case] = replayed.failed

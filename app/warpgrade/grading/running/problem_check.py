@@ -1,0 +1,66 @@
+"""Has a replay sandbox try an author's own Python."""
+
+import contextlib
+import queue
+
+from warpgrade.errors import SandboxError
+from warpgrade.grading.findings.endings import death_finding, limit_finding
+from warpgrade.grading.running.run import authors_code, replay_job
+from warpgrade.isolation.slot import Event
+from warpgrade.isolation.stations import Station
+from warpgrade.problems.folder import CODE_FILES, Problem
+from warpgrade.problems.spec import ProblemSpec
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.problem_check import FROM_AUDIT, AuditJob, AuditStep, Flaw
+from warpgrade_sandbox.protocol.slots import Ending, Limits
+
+_SUPERVISOR_GRACE_SECONDS = 60
+
+
+def audit(files: dict[str, str], spec: ProblemSpec | None, station: Station, sim_card: Card) -> list[Flaw]:
+    """With no spec, the files are only imported."""
+    limits = station.limits_within_share(spec.limits if spec else Limits())
+    with contextlib.ExitStack() as stack:
+        _, pool = stack.enter_context(station.pools(spec.limits if spec else Limits()))
+        job = stack.enter_context(pool.lease(authors_code(files)))
+        if station.gpu:
+            stack.enter_context(station.turns.checking())
+        card, replay = job.ready.card or sim_card, None
+        if spec:
+            replay = replay_job(Problem("", files, spec), "full", 0, station, card)
+            alternatives = list(spec.profile.alternatives) if spec.profile else []
+            replay = replay.model_copy(update={"alternatives": alternatives})
+        events = queue.SimpleQueue[Event]()
+        job.start(limits.replay_seconds, limits, events.put)
+        job.send(AuditJob(files={n: files[n] for n in CODE_FILES if n in files}, card=card, replay=replay))
+        try:
+            return _collect(events, limits)
+        except queue.Empty:
+            job.abandon()
+            raise SandboxError("A sandbox stopped answering.") from None
+
+
+def _collect(events: queue.SimpleQueue[Event], limits: Limits) -> list[Flaw]:
+    flaws, step = [], AuditStep(file="problem.py", doing="Loading the problem")
+    while True:
+        event = events.get(timeout=limits.replay_seconds + _SUPERVISOR_GRACE_SECONDS)
+        if isinstance(event, SandboxError):
+            raise event
+        if isinstance(event, Ending):
+            if event.limit:
+                text = limit_finding(event, step.doing, limits.replay_seconds, limits).message
+            else:
+                text = f"{step.doing} did not finish. " + death_finding(event.status, "in it").message
+            break
+        try:
+            message = FROM_AUDIT.validate_json(event)
+        except ValueError:
+            text = f"{step.doing} wrote to the grader's own channel."
+            break
+        if isinstance(message, AuditStep):
+            step = message
+        elif isinstance(message, Flaw):
+            flaws.append(message)
+        else:
+            return flaws
+    return [*flaws, Flaw(severity="error", file=step.file, message=text, is_fatal=True)]

@@ -1,0 +1,150 @@
+"""One try at a grade, on one station."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from warpgrade.errors import SandboxError
+from warpgrade.grading.reporting.judgement import Judgement
+from warpgrade.grading.running.exchange import Exchange
+from warpgrade.isolation.pool import Code, Rehearsal
+from warpgrade.isolation.stations import Station
+from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems.folder import CODE_FILES, Problem, decode
+from warpgrade.report import CaseResult, Mode
+from warpgrade.settings import Settings
+from warpgrade_sandbox.protocol.capture import CaptureJob
+from warpgrade_sandbox.protocol.cards import CARDS, Card
+from warpgrade_sandbox.protocol.replay import ReplayJob
+from warpgrade_sandbox.protocol.slots import Ready
+from warpgrade_sandbox.protocol.task import Case, Task
+
+# Past this, a grade that others are waiting behind may be asked to make way.
+SLOW_SECONDS = 5.0
+
+
+class MadeWay(Exception):
+    """The grade was slow while others waited, and was given up."""
+
+
+@dataclass
+class Request:
+    problem: Problem
+    mode: Mode
+    seed: int
+    on_case: Callable[[CaseResult], object] | None
+    started: float = field(default_factory=time.monotonic)
+    stages_ms: dict[str, int] = field(default_factory=dict)
+    on_error: Callable[[SandboxError], object] | None = None  # hears the cause in place of the log
+
+    def end_stage(self, name: str, at: float | None = None) -> None:
+        elapsed_ms = round(1000 * ((at or time.monotonic()) - self.started))
+        self.stages_ms[name] = self.stages_ms.get(name, 0) + max(0, elapsed_ms - sum(self.stages_ms.values()))
+
+
+@dataclass(frozen=True)
+class Result:
+    judgement: Judgement
+    ready: Ready
+    disturbed: bool
+
+
+def _width(case: Case) -> int:
+    return max(size for layout in case.inputs.values() for size in (1, *layout.shape[-1:]))
+
+
+def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station, card: Card) -> ReplayJob:
+    """With no seed, a rehearsal."""
+    spec = problem.spec.for_mode(mode)
+    example, *others = (
+        spec.case(case, seed or 0) for case in spec.cases if station.gpu or case.timed != "only"
+    )
+    # The longest work starts first: on a GPU the compile of the widest block, on `sim` the largest check.
+    others.sort(key=_width if station.gpu else lambda case: case.minimum_bytes, reverse=True)
+    task = Task(
+        entry=spec.entry.function,
+        kernel=spec.entry.kernel,
+        cases=[example, *others],
+        card=card,
+        limits=station.limits_within_share(spec.limits),
+    )
+    files = {name: problem.files[name] for name in CODE_FILES if name in problem.files}
+    return ReplayJob(
+        task=task,
+        seed=seed,
+        draws=spec.replay_draws(),
+        rules=list(spec.rules),
+        mistakes=list(spec.mistakes),
+        alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
+        files=files,
+    )
+
+
+@functools.cache
+def _bundled_code() -> Code:
+    paths = (path for name in CODE_FILES for path in BUNDLED_PROBLEMS.glob(f"*/{name}"))
+    return Code((path.name, decode(path.name, path.read_bytes())) for path in paths)
+
+
+def authors_code(files: dict[str, str]) -> Code:
+    """What replay would run of a problem's files. Only the very text that ships with warpgrade is trusted."""
+    return Code((name, files[name]) for name in CODE_FILES if name in files) - _bundled_code()
+
+
+def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
+    return Rehearsal(replay_job(problem, "full", None, station, card), authors_code(problem.files))
+
+
+def attempt(
+    request: Request, source: str, station: Station, settings: Settings, must_make_way: Callable[[], bool]
+) -> Result:
+    problem, has_gpu = request.problem, station.gpu is not None
+    spec = problem.spec.for_mode(request.mode)
+    with contextlib.ExitStack() as stack:
+        capture_pool, replay_pool = stack.enter_context(station.pools(problem.spec.limits))
+        capture = stack.enter_context(capture_pool.lease())
+        replay = stack.enter_context(replay_pool.lease(authors_code(problem.files)))
+        turn = stack.enter_context(station.turns.checking()) if has_gpu else None
+        request.end_stage("waiting")
+        card = replay.ready.card or CARDS[settings.sim_gpu]
+        job = replay_job(problem, request.mode, request.seed, station, card)
+        exchange = Exchange(
+            capture,
+            replay,
+            CaptureJob(
+                task=job.task,
+                source=source,
+                replay_compiles=has_gpu,
+                starter_entry=problem.starter_entry,
+                adapter=problem.spec.entry.adapter,
+            ),
+            job,
+        )
+
+        def judge() -> Judgement:
+            return Judgement(spec, job.task, source, exchange.outcome)
+
+        slow_at = time.monotonic() + SLOW_SECONDS
+        for checked in exchange.check():
+            if checked and request.on_case:
+                request.on_case(next(case for case in judge().cases if case.name == checked))
+            if time.monotonic() > slow_at and must_make_way():
+                raise MadeWay
+        request.end_stage("capture", at=exchange.capture_ended_at)
+        request.end_stage("check")
+
+        is_timed = turn is not None and any(case.timed for case in job.task.cases) and judge().is_passing
+        if turn and is_timed:
+            replay.stop_clock()
+            station.turns.begin_timing(turn)
+            request.end_stage("waiting_to_time")
+            replay.restart_clock(job.task.limits.replay_seconds, job.task.limits)
+        exchange.finish(is_timed)
+        request.end_stage("timing" if is_timed else "diagnosis")
+        if replayed := exchange.outcome.replayed:
+            replay_pool.rehearsal = rehearsal_of(problem, station, card)
+    # A hardened capture has no GPU, and replay itself notices any kernel of another's that is running.
+    overlapped = turn is not None and turn.overlapped and not settings.hardened
+    return Result(judge(), replay.ready, disturbed=overlapped or bool(replayed and replayed.disturbed))

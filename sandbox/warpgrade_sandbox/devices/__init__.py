@@ -1,0 +1,1 @@
+"""Where a launch runs: on the simulator, or on a GPU."""

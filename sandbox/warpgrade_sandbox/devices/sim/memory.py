@@ -1,0 +1,191 @@
+"""Buffers, and the lanes of one access to one of them. Bounds are exact: those of the allocation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from warpgrade_sandbox.devices.sim.frame import Frame
+from warpgrade_sandbox.devices.sim.values import Array, Pointers, spread
+from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.ir.model import Operation
+
+_VERBS = {"tt.load": "load reads", "tt.store": "store writes"}
+_FEW_LANES = 256  # below this, looking for a pattern costs more than it saves
+
+
+@dataclass(eq=False)
+class Allocation:
+    data: Array  # its bytes
+    loaded_bytes: int = 0
+    stored_bytes: int = 0
+    lane_bytes: int = 0  # what its loads would have read with no masks
+    _views: dict[int, Array] = field(default_factory=dict)
+
+    def as_bits(self, width: int) -> Array:
+        if width not in self._views:
+            self._views[width] = self.data[: len(self.data) // width * width].view(f"i{width}")
+        return self._views[width]
+
+
+@dataclass(frozen=True)
+class Address:
+    allocation: Allocation
+    offset: int  # in bytes
+
+
+@dataclass
+class History:
+    """For each granule of a buffer, the program that wrote it and the one that read it."""
+
+    granule_bytes: int
+    writers: Array
+    readers: Array | None
+
+
+@dataclass
+class Binding:
+    name: str
+    address: Address
+    history: History | None
+
+
+@dataclass(slots=True)
+class Access:
+    """Live lanes and the elements that they touch.
+
+    `lanes` picks them out of a (programs, lanes) array. The elements are listed in `indices`, or are
+    the evenly spaced rows of `window`, (start, shape, steps), which share no element.
+    """
+
+    binding: Binding
+    width: int
+    lanes: Any
+    programs: Array
+    indices: Array | None = None
+    window: tuple[int, tuple[int, int], tuple[int, int]] | None = None
+
+    def read(self, array: Array) -> Array:
+        """May be a view of `array`."""
+        if self.window is None:
+            picked: Array = array[self.indices]
+            return picked
+        start, shape, (row_step, lane_step) = self.window
+        size = array.itemsize
+        return np.ndarray(shape, array.dtype, array, start * size, (row_step * size, lane_step * size))
+
+    def write(self, array: Array, values: Array) -> None:
+        if self.window is None:
+            array[self.indices] = values
+        else:
+            self.read(array)[...] = values
+
+    def elements(self) -> Array:
+        if self.window is None:
+            assert self.indices is not None
+            return self.indices
+        start, (rows, lanes), (row_step, lane_step) = self.window
+        return start + row_step * np.arange(rows)[:, None] + lane_step * np.arange(lanes)
+
+    def name_element(self, index: int) -> str:
+        return f"element {index - self.binding.address.offset // self.width:,} of `{self.binding.name}`"
+
+
+def accesses(op: Operation, frame: Frame, pointers: Pointers, mask: Array | None) -> Iterator[Access]:
+    """One access for each argument that the live pointers derive from, checked against its bounds."""
+    arguments = pointers.argument
+    positions = [arguments.item()] if arguments.size == 1 else np.unique(arguments).tolist()
+    for position in positions:
+        live = mask
+        if len(positions) > 1:
+            live = arguments == position if mask is None else mask & (arguments == position)
+        if access := _resolve(op, frame, frame.run.bindings[position], pointers, live):
+            yield access
+
+
+def _resolve(
+    op: Operation, frame: Frame, binding: Binding, pointers: Pointers, mask: Array | None
+) -> Access | None:
+    type_, count = op.signature.arguments[0], len(frame.programs)
+    width, shape = type_.element_bytes, type_.shape
+    base, offsets = pointers.base, pointers.lanes
+    if base.size > len(base):
+        base, offsets = np.zeros(1, np.int64), base + offsets
+    base = spread(base.reshape(-1, 1), (1,), count)
+    offsets = spread(offsets, shape).reshape(len(offsets), -1)
+    access = Access(binding, width, (slice(None), slice(None)), frame.programs[:, None])
+
+    if mask is not None and not mask.all():
+        if not mask.any():
+            return None
+        if len(mask) == 1:
+            columns = _as_slice(np.flatnonzero(spread(mask, shape)))
+            access.lanes, offsets = (slice(None), columns), offsets[:, columns]
+        else:
+            access.lanes = spread(mask, shape).reshape(count, -1)
+            access.programs = np.repeat(frame.programs, np.count_nonzero(access.lanes, axis=1))
+            base, offsets = (base + offsets)[access.lanes], np.zeros((), np.int64)
+
+    size = len(binding.address.allocation.data)
+    if offsets.ndim and count * offsets.shape[1] > _FEW_LANES:
+        access.window = _window(base, offsets, width, size)
+    if access.window is None:
+        addresses = base + offsets
+        # Read as unsigned, a negative address is a huge one.
+        if size < width or addresses.view(np.uint64).max() > size - width:
+            raise _out_of_bounds(op, frame, access, addresses)
+        if np.bitwise_or.reduce(addresses, None) % width:
+            message = f"An access through `{binding.name}` is not aligned to the size of its elements."
+            raise Fault("misaligned-access", message, op.line)
+        access.indices = addresses >> (width.bit_length() - 1)
+    return access
+
+
+def _as_slice(columns: Array) -> Array | slice:
+    first, last = columns[0], columns[-1]
+    return slice(first, last + 1) if last - first + 1 == len(columns) else columns
+
+
+def _even_step(values: Array) -> int | None:
+    if len(values) == 1:
+        return 0
+    steps = values[1:] - values[:-1]
+    return int(steps[0]) if steps[0] > 0 and (steps == steps[0]).all() else None
+
+
+def _window(
+    base: Array, offsets: Array, width: int, size: int
+) -> tuple[int, tuple[int, int], tuple[int, int]] | None:
+    """The access as evenly spaced rows, if they are that, lie within the buffer, and do not overlap."""
+    if len(offsets) > 1:
+        base, offsets = base + offsets[:, :1], offsets - offsets[:, :1]
+        if not (offsets == offsets[0]).all():
+            return None
+    rows, lanes = len(base), offsets.shape[1]
+    row_step, lane_step = _even_step(base[:, 0]), _even_step(offsets[0])
+    if row_step is None or lane_step is None:
+        return None
+    start = int(base[0, 0]) + int(offsets[0, 0])
+    row_reach, lane_reach = row_step * (rows - 1), lane_step * (lanes - 1)
+    apart = rows == 1 or lanes == 1 or lane_reach < row_step or row_reach < lane_step
+    inside = start >= 0 and start + row_reach + lane_reach + width <= size
+    if not (apart and inside) or (start | row_step | lane_step) % width:
+        return None
+    return start // width, (rows, lanes), (row_step // width, lane_step // width)
+
+
+def _out_of_bounds(op: Operation, frame: Frame, access: Access, addresses: Array) -> Fault:
+    size, width = len(access.binding.address.allocation.data), access.width
+    first = int(np.argmax((addresses < 0) | (addresses > size - width)))
+    address = int(addresses.flat[first])
+    program = int(np.broadcast_to(access.programs, addresses.shape).flat[first])
+    last = (size - access.binding.address.offset) // width - 1
+    return Fault(
+        "out-of-bounds",
+        f"A {_VERBS.get(op.name, 'read-modify-write reaches')} "
+        f"{'before the start' if address < 0 else 'past the end'} of its buffer: "
+        f"{frame.run.describe(program)} touches {access.name_element(address // width)}, "
+        f"whose last element is {last:,}.",
+        op.line,
+    )

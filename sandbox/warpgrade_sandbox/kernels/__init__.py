@@ -1,0 +1,1 @@
+"""Triton: its internals, the IR, the allow-list, and compiling."""

@@ -1,0 +1,207 @@
+"""Triton's compiler, stage by stage. Tests marked `internals` pin what this assumes of it."""
+
+import contextlib
+import functools
+import re
+import tempfile
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import triton
+import triton.testing
+from triton._C.libtriton import ir as mlir
+from triton._C.libtriton import nvidia, passes
+from triton.backends.compiler import GPUTarget, Language
+from triton.backends.nvidia.compiler import get_ptx_version_from_options
+from triton.compiler import make_backend
+from triton.compiler.code_generator import CodeGenerator
+from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
+from triton.runtime.errors import PTXASError
+
+from warpgrade_sandbox.faults import Fault, Unfit, check_resources, malformed
+from warpgrade_sandbox.kernels.cubin import registers_and_spills
+from warpgrade_sandbox.modules import SUBMISSION_FILE
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.kernels import KernelOptions, Resources
+
+VERSION: str = triton.__version__
+WARP_SIZE = 32
+MAX_THREADS = 1024
+_LONG_MESSAGE_CHARS = 300
+
+# Lowering as for this older card turns tensor descriptors into plain pointers.
+_CAPABILITY_WITHOUT_DESCRIPTORS = 80
+
+
+@dataclass(frozen=True)
+class Binary:
+    cubin: bytes
+    metadata: dict[str, Any]
+    stages: dict[str, str]
+
+    @property
+    def symbol(self) -> str:
+        return str(self.metadata["name"])
+
+    @property
+    def shared_bytes(self) -> int:
+        return int(self.metadata["shared"])
+
+    @property
+    def threads(self) -> int:
+        return WARP_SIZE * int(self.metadata["num_warps"])
+
+    @functools.cached_property
+    def resources(self) -> Resources:
+        registers, spills = registers_and_spills(self.cubin)
+        warps = self.threads // WARP_SIZE
+        return Resources(registers=registers, spills=spills, shared_bytes=self.shared_bytes, warps=warps)
+
+
+def target_of(card: Card) -> Any:
+    return GPUTarget("cuda", card.capability, WARP_SIZE)
+
+
+def _new_context(backend: Any) -> Any:
+    context = mlir.context()
+    mlir.load_dialects(context)
+    backend.load_dialects(context)
+    return context
+
+
+def _read_ir(text: str, backend: Any) -> Any:
+    context = _new_context(backend)
+    with tempfile.NamedTemporaryFile(suffix=".ttir", buffering=0) as file:
+        file.write(text.encode())
+        try:
+            module = mlir.parse_mlir_module(file.name, context)
+        except RuntimeError:
+            raise malformed("Triton's verifier refuses the IR") from None
+    module.context = context
+    return module
+
+
+def verify_ir(text: str, card: Card) -> None:
+    _read_ir(text, make_backend(target_of(card)))
+
+
+@contextlib.contextmanager
+def _pipeline(
+    text: str, options: KernelOptions, card: Card
+) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
+    """The parsed module, the compiler's stages by name, and the metadata that they fill."""
+    backend = make_backend(target_of(card))
+    parsed_options = backend.parse_options(options.model_dump())
+    stages: dict[str, Any] = {}
+    backend.add_stages(stages, parsed_options, Language.TRITON)
+    try:
+        yield _read_ir(text, backend), stages, {"target": target_of(card), **vars(parsed_options)}
+    except PTXASError as error:
+        reason = re.search(r"(?:error|fatal) +: ([^/\n]+)", str(error))
+        message = f"NVIDIA's assembler refused the kernel for the {card.name}"
+        raise Unfit("kernel-compile-error", f"{message}: {reason[1]}" if reason else f"{message}.") from None
+    except Fault:
+        raise
+    except RuntimeError:
+        raise Fault(
+            "kernel-compile-error", f"Triton could not compile the kernel for the {card.name}."
+        ) from None
+
+
+def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
+    with _pipeline(text, options, card) as (code, stages, metadata):
+        texts = {"ttir": str(code)}
+        for name in ("ttgir", "llir", "ptx"):
+            code = stages[name](code, metadata)
+            texts[name] = str(code)
+            if name == "llir":
+                check_shared_memory(metadata["shared"], card)
+        return Binary(stages["cubin"](code, metadata), metadata, texts)
+
+
+def shared_bytes(text: str, options: KernelOptions, card: Card) -> int:
+    """What `compile_ir` would give, without LLVM and the assembler, which take seconds over a large tile."""
+    with _pipeline(text, options, card) as (code, stages, metadata):
+        module = stages["ttgir"](code, metadata)
+        manager = mlir.pass_manager(module.context)
+        passes.ttgpuir.add_combine_tensor_select_and_if(manager)
+        passes.convert.add_scf_to_cf(manager)
+        ptx_version = get_ptx_version_from_options(SimpleNamespace(ptx_version=None), card.capability)
+        nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, card.capability, ptx_version)
+        manager.run(module, "shared_bytes")
+        return int(module.get_int_attr("ttg.shared"))
+
+
+def check_shared_memory(needed: int, card: Card) -> None:
+    check_resources("bytes of shared memory", needed, card.shared_bytes, card.name)
+
+
+def lower(source: Any, options: Any, card: Card) -> str:
+    """The kernel's Triton IR, in MLIR's generic form."""
+    target = target_of(card)
+    backend = make_backend(target)
+    context = _new_context(backend)
+    try:
+        codegen = backend.get_codegen_implementation(options)
+        module = source.make_ir(target, options, codegen, backend.get_module_map(), context)
+        backend.make_ttir(module, {}, options, min(card.capability, _CAPABILITY_WITHOUT_DESCRIPTORS))
+    except Exception as error:
+        raise compile_fault(error) from None
+    # A module that fails verification is printed in the generic form, which has no other switch.
+    module.set_attr("generic", mlir.builder(context).get_unit_attr())
+    return str(module.str()).replace("}) {generic} : () -> ()", "}) : () -> ()")
+
+
+def compile_fault(error: BaseException) -> Fault:
+    """Triton wraps an error once for each call. The innermost has the cause and the best line."""
+    kind, message, line = Fault, str(error), None
+    cause: BaseException | None = error
+    while isinstance(cause, CompilationError):
+        message = cause.error_message or message
+        kind = Unfit if isinstance(cause, CompileTimeAssertionFailure) else kind
+        owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(cause.__traceback__))
+        generators = [owner for owner in owners if isinstance(owner, CodeGenerator)]
+        if generators and generators[-1].file_name == SUBMISSION_FILE and hasattr(cause.node, "lineno"):
+            line = generators[-1].begin_line + cause.node.lineno
+        inner = cause.__cause__ or cause.__context__
+        if inner is not None and not isinstance(inner, CompilationError):
+            message = str(inner) or message
+        cause = inner
+    if kind is Unfit:
+        message = "a static assertion failed" + (f": {message}" if message != str(error) else "")
+    return kind(
+        "kernel-compile-error", f"Triton could not compile the kernel: {_first_sentences(message)}", line
+    )
+
+
+def _first_sentences(message: str) -> str:
+    text = " ".join(message.split())
+    return text.partition(". ")[0] + "." if len(text) > _LONG_MESSAGE_CHARS else text
+
+
+def is_options_error(error: BaseException) -> bool:
+    """Triton refuses bad options, such as `num_warps=3`, with plain built-in exceptions."""
+    return any(frame.f_code.co_name == "parse_options" for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+@dataclass(frozen=True)
+class Code:
+    """One specialisation of a kernel."""
+
+    ir: str
+    options: KernelOptions
+    card: Card
+
+    @functools.cached_property
+    def binary(self) -> Binary:
+        return compile_ir(self.ir, self.options, self.card)
+
+    @functools.cached_property
+    def _shared_bytes(self) -> int:
+        return shared_bytes(self.ir, self.options, self.card)
+
+    def check_shared_memory(self) -> None:
+        check_shared_memory(self._shared_bytes, self.card)

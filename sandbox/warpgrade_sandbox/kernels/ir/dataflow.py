@@ -1,0 +1,104 @@
+"""Where values come from, and so which arguments a kernel reads and writes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from warpgrade_sandbox.kernels.ir.model import Module, Operation
+
+ATOMICS = ("tt.atomic_rmw", "tt.atomic_cas")
+READS = ("tt.load", *ATOMICS)
+WRITES = ("tt.store", *ATOMICS)
+
+
+@dataclass
+class Effects:
+    """Sets of argument positions. `read_first` goes by the order of the program's text."""
+
+    reads: set[int] = field(default_factory=set)
+    writes: set[int] = field(default_factory=set)
+    read_first: set[int] = field(default_factory=set)
+    narrowest_bytes: int = 8
+
+
+class DataFlow:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.producer: dict[int, Operation] = {}
+        self.used: set[int] = set()
+        # For block arguments and the results of control flow: the values that they may take over.
+        self.merges: dict[int, list[int]] = defaultdict(list)
+        self._pointers: set[int] = set()
+        for operation in module.walk():
+            self.producer.update(dict.fromkeys(operation.results, operation))
+            self.used.update(operation.operands)
+            operands = zip(operation.operands, operation.signature.arguments, strict=True)
+            self._pointers.update(value for value, type_ in operands if type_.pointer)
+            for targets, sources in self._transfers(operation):
+                for target, source in zip(targets, sources, strict=False):
+                    self.merges[target].append(source)
+        self.effects = self._effects()
+
+    def _transfers(self, operation: Operation) -> Iterator[tuple[list[int], list[int]]]:
+        entries = [region[0] for region in operation.regions if region]
+        yielded = [block.operations[-1].operands for block in entries]
+        match operation.name:
+            case "scf.if":
+                yield from ((operation.results, values) for values in yielded)
+            case "scf.for":
+                for values in (operation.operands[3:], yielded[0]):
+                    yield entries[0].arguments[1:], values
+                    yield operation.results, values
+            case "scf.while":
+                yield entries[0].arguments, operation.operands
+                yield entries[0].arguments, yielded[1]
+                yield entries[1].arguments, yielded[0][1:]
+                yield operation.results, yielded[0][1:]
+            case "cf.br" | "cf.cond_br":
+                for block, values in zip(operation.successors, operation.branch_operands(), strict=True):
+                    yield block.arguments, values
+            case "tt.call":
+                callee = self.module.callee(operation)
+                yield callee.regions[0][0].arguments, operation.operands
+                yield from (
+                    (operation.results, op.operands) for op in callee.walk() if op.name == "tt.return"
+                )
+
+    def sources(self, value: int) -> list[int]:
+        if value in self.merges:
+            return self.merges[value]
+        return self.producer[value].operands if value in self.producer else []
+
+    def arguments_behind(self, pointer: int) -> set[int]:
+        """The positions of the kernel's arguments that this pointer may derive from."""
+        seen, waiting = {pointer}, [pointer]
+        while waiting:
+            found = self._pointers.intersection(self.sources(waiting.pop())) - seen
+            seen |= found
+            waiting += found
+        return {position for position, value in enumerate(self.module.parameters.arguments) if value in seen}
+
+    def _in_program_order(self, function: Operation, visited: set[Operation]) -> Iterator[Operation]:
+        visited.add(function)
+        for operation in function.walk():
+            yield operation
+            if operation.name == "tt.call" and (callee := self.module.callee(operation)) not in visited:
+                yield from self._in_program_order(callee, visited)
+
+    def _effects(self) -> Effects:
+        effects = Effects()
+        for operation in self._in_program_order(self.module.entry, set()):
+            if operation.name in READS or operation.name in WRITES:
+                positions = self.arguments_behind(operation.operands[0])
+                width = operation.signature.arguments[0].element_bytes
+                effects.narrowest_bytes = min(effects.narrowest_bytes, width)
+                if operation.name in READS:
+                    effects.reads |= positions
+                    effects.read_first |= positions - effects.writes
+                if operation.name in WRITES:
+                    effects.writes |= positions
+        return effects
+
+    def synchronises(self) -> bool:
+        """Whether programs can wait for each other, which takes the result of an atomic."""
+        return any(op.name in ATOMICS and op.results[0] in self.used for op in self.module.walk())

@@ -1,0 +1,1 @@
+"""Tries a problem's own Python, for its author."""

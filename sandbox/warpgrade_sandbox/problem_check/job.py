@@ -1,0 +1,324 @@
+"""Tries each of an author's functions, and junk outputs against the tolerance. No submission takes part."""
+
+import contextlib
+import functools
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+import torch
+
+from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.diagnose.evidence import Evidence
+from warpgrade_sandbox.faults import Fault, printable
+from warpgrade_sandbox.kernels.driver import Call
+from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.problem_check import AuditJob, AuditStep, Flaw
+from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
+from warpgrade_sandbox.protocol.task import Case, Draw
+from warpgrade_sandbox.replay import comparison
+from warpgrade_sandbox.replay.arena import Arena
+from warpgrade_sandbox.replay.attempt import Attempt, evidence
+from warpgrade_sandbox.replay.choices import Chooser
+from warpgrade_sandbox.replay.kernels import Kernels
+from warpgrade_sandbox.replay.problem import Problem, ProblemError, Tensors, call_make_inputs
+from warpgrade_sandbox.replay.runners import ExecutorRunner, executor_variants
+from warpgrade_sandbox.tracing.recorder import Recorder
+
+_CODE, _REFERENCE, _SPEC = "problem.py", "reference.py", "problem.toml"
+_MOST_CANDIDATES = 64
+_WITHOUT_A_GPU = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs")
+
+
+def audit(job: AuditJob, channel: Channel, real_card: Card | None) -> None:
+    if real_card and job.replay:
+        api.limit_allocator(real_card, job.replay.task.limits.gpu_memory_mib)
+    _Audit(job, channel, "cuda" if real_card else "cpu").run()
+    channel.send(Replayed())
+
+
+class _Audit:
+    def __init__(self, job: AuditJob, channel: Channel, device: str) -> None:
+        self._job, self._channel, self._device = job, channel, device
+        self._names: dict[str, dict[str, Any]] = {}  # of each file that could be imported
+        self._failed: set[str] = set()  # functions
+
+    def run(self) -> None:
+        code, reference = self._import(_CODE), self._import(_REFERENCE)
+        if code:
+            self._require(_CODE, "make_inputs", "to make the inputs from a draw and the dimensions")
+            self._require(_CODE, "expected", "to give the outputs for the inputs and scalars")
+        if reference:
+            self._require(_REFERENCE, "solve", "to launch the kernel on the inputs, outputs and scalars")
+        if not (job := self._job.replay):
+            return
+        example = job.task.cases[0]
+        calls = self._try_references(reference, job) if reference else None
+        if not code:
+            return
+        self._match_declarations(job)
+        code.begin(job.seed)
+        inputs = [self._try_draw(code, example, draw) for draw in job.draws]
+        if self._failed & {"make_inputs", "expected"}:
+            return
+        self._compare_draws(job)
+        for case in job.task.cases:
+            self._try_junk(code, case, job.draws, is_example=case is example)
+        kernel = None
+        with self._step(_REFERENCE, "solve", f"at {example.label}"):
+            kernel = _evidence_of(job, *calls, inputs[0]) if calls and inputs[0] else None
+        if kernel:
+            self._try_rules_and_mistakes(code, job, kernel, list(filter(None, inputs)))
+
+    def _tell(
+        self,
+        file: str,
+        function: str | None,
+        message: str,
+        line: int | None = None,
+        key: tuple[str, ...] = (),
+        severity: Literal["error", "warning"] = "error",
+    ) -> None:
+        found = self._names.get(file, {}).get(function or "")
+        definition = getattr(inspect.unwrap(found), "__code__", None) if callable(found) else None
+        if not line and definition and definition.co_filename == file:
+            line = definition.co_firstlineno
+        message = printable(message, MAX_MESSAGE_CHARS)
+        flaw = Flaw(severity=severity, file=file, function=function, line=line, key=key, message=message)
+        self._channel.send(flaw)
+
+    @contextlib.contextmanager
+    def _step(self, file: str, function: str | None, occasion: str = "") -> Iterator[None]:
+        """Reports a function's first failure, and goes on."""
+        doing = f"{function}() {occasion}".strip() if function else f"Importing {file}"
+        self._channel.send(AuditStep(file=file, doing=doing))
+        try:
+            yield
+        except BaseException as error:
+            if (function or file) not in self._failed:
+                text, line = _describe(error, file)
+                self._tell(file, function, f"{doing} failed with {text}", line)
+            self._failed.add(function or file)
+
+    def _import(self, file: str) -> Problem | None:
+        """Each file apart, so that a fault in one does not hide the other's."""
+        if file in self._job.files:
+            with self._step(file, None):
+                problem = Problem({_CODE: "", file: self._job.files[file]}, self._job.card)
+                self._names[file] = vars(sys.modules[file.removesuffix(".py")])
+                return problem
+        return None
+
+    def _require(self, file: str, function: str, purpose: str, key: tuple[str, ...] = ()) -> bool:
+        if not (is_there := callable(self._names[file].get(function))):
+            self._failed.add(function)
+            self._tell(
+                _SPEC if key else file, function, f"{file} has no function {function}, {purpose}.", key=key
+            )
+        elif file == _CODE:
+            self._names[file][function] = _with_its_result_checked(self._names[file][function], function)
+        return is_there
+
+    def _match_declarations(self, job: ReplayJob) -> None:
+        declared = set()
+        for kind, codes in (("rule", job.rules), ("mistake", job.mistakes)):
+            for code in codes:
+                declared.add(function := _function(kind, code))
+                self._require(_CODE, function, f"for the {kind} {code!r}", (f"{kind}s", code))
+        for name, value in self._names[_CODE].items():
+            kind, _, code = name.partition("_")
+            if kind in ("rule", "mistake") and code and callable(value) and name not in declared:
+                message = f"{name} is never used: {_SPEC} has no [{kind}s.{code.replace('_', '-')}]."
+                self._tell(_CODE, name, message, severity="warning")
+
+    def _try_references(self, reference: Problem, job: ReplayJob) -> tuple[Tensors, list[Call]] | None:
+        example = job.task.cases[0]
+        for name in job.alternatives or ():
+            function = _function("solve", name)
+            if self._require(
+                _REFERENCE, function, f"for the alternative {name!r}", ("profile", "alternatives", name)
+            ):
+                with self._step(_REFERENCE, function, f"at {example.label}"):
+                    reference.reference_calls(example, "cpu", name)
+        with self._step(_REFERENCE, "solve", f"at {example.label}"):
+            return reference.reference_calls(example, "cpu")
+        return None
+
+    def _try_draw(self, code: Problem, case: Case, draw: Draw) -> Tensors | None:
+        if not (made := self._inputs_and_answer(code, case, draw, "cpu")):
+            return None
+        with self._step(_CODE, "make_inputs", _occasion(case, draw)):
+            make = code.fresh_inputs(case, draw, self._device)
+            if "make_inputs" not in self._failed and not _same(make(), make()):
+                self._failed.add("make_inputs")
+                message = (
+                    f"make_inputs() {_occasion(case, draw)} gives other values when it is called again with the "
+                    "same seed. Use only torch's random functions."
+                )
+                self._tell(_CODE, "make_inputs", message)
+        for name, baseline in code.baselines(case, made[0]).items():
+            function = "expected" if name == "torch" else name
+            with self._step(_CODE, function, f"{_occasion(case, draw)}, in the inputs' own types,"):
+                baseline()
+        return made[0]
+
+    def _inputs_and_answer(
+        self, code: Problem, case: Case, draw: Draw, device: str
+    ) -> tuple[Tensors, Tensors] | None:
+        with self._step(_CODE, "make_inputs", _occasion(case, draw)):
+            inputs = code.fresh_inputs(case, draw, device)()
+            with self._step(_CODE, "expected", _occasion(case, draw)):
+                return inputs, code.expected(case, inputs)
+        return None
+
+    def _compare_draws(self, job: ReplayJob) -> None:
+        """A draw that make_inputs has never heard of usually falls through to another."""
+        example, made = job.task.cases[0], dict[str, Tensors]()
+        for draw in job.draws:
+            with self._step(_CODE, "make_inputs", _occasion(example, draw)):
+                torch.default_generator.manual_seed(0)
+                result = call_make_inputs(self._names[_CODE]["make_inputs"], example, draw)
+                inputs = result if isinstance(result, dict) else {"": result}
+                if twin := next((name for name, other in made.items() if _same(inputs, other)), None):
+                    message = f"make_inputs() treats the draws {twin!r} and {draw.name!r} alike."
+                    self._tell(_SPEC, None, message, key=("draws", draw.name), severity="warning")
+                made[draw.name] = inputs
+
+    def _try_junk(self, code: Problem, case: Case, draws: list[Draw], is_example: bool) -> None:
+        """Junk is let through only if every draw of a case passes it."""
+        if case.optional:
+            return
+        passing: dict[tuple[str, str], bool] | None = None  # for each that still passes, whether it is exact
+        for draw in draws:
+            if not (made := self._inputs_and_answer(code, case, draw, self._device)):
+                return
+            inputs, expected = made
+            with self._step(_CODE, "expected", _occasion(case, draw)):
+                passing = {
+                    (name, kind): error == 0 and (passing is None or passing[name, kind])
+                    for name, kind, junk in _junk(case, inputs)
+                    if passing is None or (name, kind) in passing
+                    if (error := comparison.largest_error(junk, expected[name], draw)) <= draw.rtol
+                }
+            if not passing:
+                return
+        for (name, kind), is_exact in (passing or {}).items():
+            # A copy, or the zeros of a degenerate shape, can be the very answer.
+            is_the_answer = is_exact and (
+                kind.startswith("a copy") or (kind == "all zeros" and not is_example)
+            )
+            if not is_the_answer and f"{name}/{kind}" not in self._failed:
+                self._failed.add(f"{name}/{kind}")
+                remedy = "That is what expected() gives." if is_exact else "Tighten it, or scale the inputs."
+                message = f"At {case.label}, the tolerance passes an output `{name}` that is {kind}. {remedy}"
+                self._tell(_SPEC, None, message, key=("tolerance",))
+
+    def _try_rules_and_mistakes(
+        self, code: Problem, job: ReplayJob, kernel: Evidence, draws: list[Tensors]
+    ) -> None:
+        occasion = "on the reference kernel"
+        for rule in job.rules:
+            with self._step(_CODE, _function("rule", rule), occasion):
+                code.breaches([rule], kernel)
+        for mistake in job.mistakes:
+            with self._step(_CODE, _function("mistake", mistake), occasion):
+                for inputs in draws:
+                    candidates = code.mistaken(mistake, kernel, job.task.cases[0], inputs)
+                    for _ in zip(range(_MOST_CANDIDATES), candidates, strict=False):
+                        pass
+
+
+class _BadResult(Exception):
+    pass
+
+
+def _with_its_result_checked(function: Callable[..., object], name: str) -> Callable[..., object]:
+    """Replay would fail on a result of the wrong kind too, but in words about its own code."""
+
+    @functools.wraps(function)
+    def checked(*args: object, **kwargs: object) -> object:
+        result = function(*args, **kwargs)
+        if name.startswith("rule_"):
+            wanted, is_right = (
+                "return None or (message, line)",
+                not result or isinstance(result, tuple | list),
+            )
+        elif name.startswith("mistake_"):
+            wanted = "yield each wrong output"
+            is_right = isinstance(result, Iterable) and not isinstance(result, torch.Tensor | dict)
+        else:
+            wanted = "return a tensor, or a dictionary of tensors by name"
+            values = result.values() if isinstance(result, dict) else [result]
+            is_right = all(isinstance(value, torch.Tensor) for value in values)
+        if not is_right:
+            raise _BadResult(f"a result of type {type(result).__name__}. It must {wanted}.")
+        return result
+
+    return checked
+
+
+def _function(kind: str, code: str) -> str:
+    return f"{kind}_{code.replace('-', '_')}"
+
+
+def _occasion(case: Case, draw: Draw) -> str:
+    return f"for the draw {draw.name!r} at {case.label}"
+
+
+def _same(ours: Tensors, theirs: Tensors) -> bool:
+    return all(
+        ours[name].dtype == other.dtype and torch.allclose(ours[name], other, rtol=0, atol=0, equal_nan=True)
+        for name, other in theirs.items()
+    )
+
+
+def _junk(case: Case, inputs: Tensors) -> Iterator[tuple[str, str, torch.Tensor]]:
+    device = next(iter(inputs.values())).device
+    for name, layout in case.outputs.items():
+        zero = torch.zeros((), dtype=getattr(torch, layout.dtype), device=device)
+        yield name, "all zeros", zero.expand(layout.shape)
+        if zero.is_floating_point():  # replay's poison is a NaN
+            yield name, "untouched", (zero + torch.nan).expand(layout.shape)
+        for source, values in inputs.items():
+            if (values.shape, values.dtype) == (layout.shape, zero.dtype):
+                yield name, f"a copy of `{source}`, or `{source}` left untouched", values
+
+
+def _evidence_of(job: ReplayJob, tensors: Tensors, calls: list[Call], inputs: Tensors) -> Evidence | None:
+    """None if the reference is faulty, which grading it will explain."""
+    example, kernels = job.task.cases[0], Kernels(job.task.card, compiles=False)
+    task = job.task.model_copy(update={"entry": "solve"})
+    with contextlib.suppress(Fault):
+        recorder = Recorder(task.kernel, None, kernels.add)
+        for name, tensor in tensors.items():
+            recorder.name_argument(name, tensor)
+        for call in calls:
+            recorder.add([call])
+        (choice,) = Chooser(task, example, recorder.finish(example.name, None), kernels).choices()
+        arena = Arena(choice, "cpu", task.limits)
+        runner = ExecutorRunner(choice, executor_variants(choice, kernels)[0], kernels, arena)
+        arena.load(inputs)
+        runner.run()
+        return evidence(Attempt(example, choice, is_small=True), runner, kernels, task.kernel)
+    return None
+
+
+def _describe(error: BaseException, file: str) -> tuple[str, int | None]:
+    if isinstance(error, ProblemError) and error.__cause__:
+        error = error.__cause__
+    frames = traceback.walk_tb(error.__traceback__)
+    line = next(reversed([line for frame, line in frames if frame.f_code.co_filename == file]), None)
+    if isinstance(error, _BadResult):
+        return str(error), line
+    if isinstance(error, Fault):
+        return f"this error: {error.remark.message}", error.remark.line or line
+    if isinstance(error, SyntaxError) and error.filename == file:
+        return f"SyntaxError: {error.msg}", error.lineno
+    text = " ".join("".join(traceback.format_exception_only(error)).split())
+    if file == _CODE and any(words in text for words in _WITHOUT_A_GPU):
+        text = f"{text.rstrip('.')}. Name no device: the grader sets it."
+    return text, line

@@ -1,0 +1,51 @@
+"""Between the service and capture."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from warpgrade_sandbox.protocol.base import Message, Name, Remark
+from warpgrade_sandbox.protocol.kernels import Kernel, Resources
+from warpgrade_sandbox.protocol.task import Task
+from warpgrade_sandbox.protocol.trace import Recording
+
+
+class CaptureJob(Message):
+    task: Task
+    source: str
+    replay_compiles: bool
+    # For a file that lacks the entry function: the starter's, and one that calls the file's own {wrapper}.
+    starter_entry: str
+    adapter: str | None
+
+
+class Returned(Message):
+    """What the entry function returned at the example."""
+
+    type: Literal["returned"] = "returned"
+    text: Name
+    is_true: bool
+
+
+class Compiled(Message):
+    """Sent for the example's kernels where replay compiles none."""
+
+    type: Literal["compiled"] = "compiled"
+    kernel: Name
+    resources: Resources
+
+
+class Noted(Message):
+    type: Literal["noted"] = "noted"
+    note: Remark
+
+
+class Captured(Message):
+    """Capture's last message. A failure here means that the file could not be loaded."""
+
+    type: Literal["captured"] = "captured"
+    failure: Remark | None = None
+
+
+CaptureMessage = Kernel | Recording | Returned | Compiled | Noted | Captured
+FROM_CAPTURE = TypeAdapter[CaptureMessage](Annotated[CaptureMessage, Field(discriminator="type")])

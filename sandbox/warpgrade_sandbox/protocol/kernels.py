@@ -1,0 +1,34 @@
+"""A kernel, as it crosses from capture to replay."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from warpgrade_sandbox.protocol.base import Message, Name, Size
+
+MAX_KERNELS = 512
+
+
+class Resources(Message):
+    registers: int = Field(ge=0, le=255)
+    spills: Size
+    shared_bytes: Size
+    warps: int = Field(ge=1, le=32)
+
+
+class KernelOptions(Message):
+    num_warps: Literal[1, 2, 4, 8, 16, 32]
+    num_stages: int = Field(ge=0, le=32)
+    maxnreg: int | None = Field(ge=1, le=255)
+    enable_fp_fusion: bool
+    enable_reflect_ftz: bool
+
+
+class Kernel(Message):
+    """Sent before any recording that uses it. Of two with one id, the first counts."""
+
+    type: Literal["kernel"] = "kernel"
+    id: Name
+    name: Name
+    ir: str
+    options: KernelOptions

@@ -1,0 +1,99 @@
+"""Between the service and replay."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from warpgrade_sandbox.protocol.base import Message, Name, Remark
+from warpgrade_sandbox.protocol.kernels import Kernel, Resources
+from warpgrade_sandbox.protocol.task import Draw, Task
+from warpgrade_sandbox.protocol.trace import Recording
+
+
+class ReplayJob(Message):
+    task: Task
+    seed: int | None  # None for a rehearsal, which is answered with Replayed and followed by a job
+    draws: list[Draw]
+    rules: list[str]
+    mistakes: list[str]
+    alternatives: list[str] | None  # for a profile, the problem's other references
+    files: dict[str, str]  # the problem's Python, by file name
+
+
+class Finish(Message):
+    """No more recordings will come. If `timed`, replay now has the GPU for its timing."""
+
+    type: Literal["finish"] = "finish"
+    timed: bool
+
+
+ReplayInput = Kernel | Recording | Finish
+TO_REPLAY = TypeAdapter[ReplayInput](Annotated[ReplayInput, Field(discriminator="type")])
+
+
+class Traffic(Message):
+    bytes_moved: int
+    naive_bytes: int | None
+    padding_share: float  # of the lanes that load an input, those that are masked off
+
+
+class Checked(Message):
+    type: Literal["checked"] = "checked"
+    case: Name
+    failure: Remark | None = None
+    max_error: float | None = None
+    reference_error: float | None = None
+    breaches: list[Remark] = []  # of the problem's rules
+    notes: list[Remark] = []
+    traffic: Traffic | None = None
+    kernels: list[Name] = []  # the configs of the problem's kernel
+
+
+class KernelTime(Message):
+    case: Name
+    name: Name
+    microseconds: float = Field(gt=0, allow_inf_nan=False)
+
+
+class Mismatch(Message):
+    tensor: str
+    index: list[int]
+    actual: str
+    expected: str
+    map: list[str]
+
+
+class Failure(Message):
+    case: Name
+    draw: Name
+    mismatch: Mismatch | None = None
+
+
+class ListedLine(Message):
+    line: int
+    ir: list[str]
+    ptx: list[str]
+
+
+class Replayed(Message):
+    """Replay's last message. `failed` is a case whose timed launch went wrong."""
+
+    type: Literal["replayed"] = "replayed"
+    times: list[KernelTime] = []
+    disturbed: bool = False
+    failed: Checked | None = None
+    resources: dict[str, Resources] = {}  # by case
+    smallest_failure: Failure | None = None
+    causes: list[Remark] = []
+    listing: list[ListedLine] = []
+
+
+class ProblemBroken(Message):
+    """The problem's own Python failed: no fault of the student's."""
+
+    type: Literal["problem-broken"] = "problem-broken"
+    detail: str
+
+
+ReplayMessage = Checked | Replayed | ProblemBroken
+FROM_REPLAY = TypeAdapter[ReplayMessage](Annotated[ReplayMessage, Field(discriminator="type")])

@@ -1,0 +1,95 @@
+"""Between the service and a slot's supervisor.
+
+They exchange frames. DATA frames carry the child's own channel, on which each message is one line of JSON.
+"""
+
+import hashlib
+import struct
+from enum import IntEnum
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from warpgrade_sandbox.protocol.base import Message
+from warpgrade_sandbox.protocol.cards import Card
+
+MAX_SCRATCH_FILES = 4096
+
+Role = Literal["capture", "replay"]
+
+
+PACKAGE_FOLDER = Path(__file__).parents[1]
+
+
+def code_digest() -> str:
+    """Identifies this package's code, so that the service can refuse a stale sandbox image."""
+    digest = hashlib.sha256()
+    for path in sorted(PACKAGE_FOLDER.rglob("*.py"), key=Path.as_posix):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class Frame(IntEnum):
+    DATA = 1  # either way: bytes of the child's channel
+    START = 2  # to the slot: a job begins, under this Allowance; sent again, it restarts the clock
+    STOP = 3  # to the slot, last in every job: end it if need be, and make the next child
+    IDLE = 6  # to the slot: stop the clock until the next START
+    ENDED = 4  # to the service: an Ending
+    REFUSED = 5  # to the service: why this slot cannot start, as text
+
+    def pack(self, payload: bytes = b"") -> bytes:
+        return FRAME_HEADER.pack(self, len(payload)) + payload
+
+
+FRAME_HEADER = struct.Struct(">BI")
+
+
+class Limits(Message):
+    source_kib: int = Field(256, gt=0)
+    output_kib: int = Field(64, gt=0, le=512)
+    capture_seconds: float = Field(20, gt=0)
+    replay_seconds: float = Field(20, gt=0)
+    # Of the processor's, so that a busy host gives the same findings.
+    diagnosis_seconds: float = Field(0.35, gt=0)
+    memory_mib: int = Field(4096, gt=0)
+    gpu_memory_mib: int = Field(4096, gt=0)
+    tasks: int = Field(128, gt=0)
+    scratch_mib: int = Field(512, gt=0)
+    recording_mib: int = Field(8, gt=0)
+
+
+class SlotConfig(Message):
+    role: Role
+    gpu: bool
+    confinement: Literal["local", "container", "none"]
+    scratch: str
+    scratch_bytes: int  # the hard limit, above any job's
+    hidden: list[str]
+    once: bool  # serve one job, with no warming up
+    nice: int
+    code: str
+
+
+class Allowance(Message):
+    seconds: float
+    limits: Limits
+
+
+Limit = Literal["time", "memory", "gpu-memory", "tasks", "scratch", "recording"]
+
+
+class Ending(Message):
+    status: int  # the exit status, or minus the signal
+    limit: Limit | None
+    output: str
+    output_cut: bool
+    starved_seconds: float  # for which it could have run, had others not held the cores
+
+
+class Ready(Message):
+    """A child's first message, sent before it has seen a job."""
+
+    triton: str
+    torch: str
+    card: Card | None

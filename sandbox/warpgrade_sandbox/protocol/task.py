@@ -1,0 +1,88 @@
+"""The problem, as far as sandboxes need it."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from warpgrade_sandbox.protocol.base import Message, Scalar, Size
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.slots import Limits
+
+DType = Literal[
+    "float16", "bfloat16", "float32", "float64", "bool", "uint8", "int8", "int16", "int32", "int64"
+]
+ITEM_BYTES: dict[DType, int] = {
+    "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8,
+    "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8,
+}  # fmt: skip
+
+
+class Layout(Message):
+    """A tensor's place in its allocation. The offset and strides count elements."""
+
+    dtype: DType
+    shape: Annotated[tuple[Size, ...], Field(max_length=8)]
+    strides: Annotated[tuple[Size, ...], Field(max_length=8)]
+    offset: Size = 0
+
+    @model_validator(mode="after")
+    def _has_a_stride_per_dimension(self) -> Self:
+        if len(self.shape) != len(self.strides):
+            raise ValueError("shape and strides differ in length")
+        return self
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def end_bytes(self) -> int:
+        if not self.elements:
+            return 0
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return (self.offset + last + 1) * ITEM_BYTES[self.dtype]
+
+
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Case(Message):
+    name: str
+    shape: dict[str, int]
+    scalars: dict[str, Scalar]
+    inputs: dict[str, Layout]
+    outputs: dict[str, Layout]
+    timed: bool
+    optional: bool
+
+    @property
+    def label(self) -> str:
+        """With the scalars that choose what is computed, such as an axis or a flag."""
+        choices = {name: value for name, value in self.scalars.items() if not isinstance(value, float)}
+        return ", ".join(f"{name}={value}" for name, value in (self.shape | choices).items())
+
+    @property
+    def minimum_bytes(self) -> int:
+        tensors = (*self.inputs.values(), *self.outputs.values())
+        return sum(tensor.elements * ITEM_BYTES[tensor.dtype] for tensor in tensors)
+
+
+class Task(Message):
+    """What both stages are told. The first case is the example."""
+
+    entry: Literal["run", "solve"]
+    kernel: str
+    cases: list[Case]
+    card: Card
+    limits: Limits
+
+
+class Draw(Message):
+    """One kind of input, tried at every shape."""
+
+    name: str
+    description: str
+    rtol: float
+    atol: float

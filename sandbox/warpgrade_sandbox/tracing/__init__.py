@@ -1,0 +1,1 @@
+"""Records what a call does, and finds what its result depends on."""

@@ -1,0 +1,117 @@
+"""Bounds and races, against a plain count of who touches what."""
+
+import functools
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.kernels import execute, kernel_source, record
+from warpgrade_sandbox.devices.sim import executor
+from warpgrade_sandbox.devices.sim.memory import Address, Allocation
+from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.program import Program
+
+pytestmark = pytest.mark.internals
+
+
+@functools.cache
+def strided_store():
+    body = """
+        lanes = tl.arange(0, 128)
+        pid = tl.program_id(0)
+        tl.store(out + start + pid * row_step + lanes * lane_step, pid * differs + 1, mask=lanes < n - pid * ragged)
+    """
+    source = kernel_source("out, start, row_step, lane_step, n, ragged, differs", body)
+    return Program(record(source, (1,), torch.zeros(1, dtype=torch.int32), 2, 2, 2, 2, 2, 2).code.ir)
+
+
+@settings(max_examples=400)
+@given(
+    programs=st.integers(1, 9),
+    start=st.integers(-2, 40),
+    row_step=st.integers(-3, 3) | st.integers(90, 140),
+    lane_step=st.integers(-1, 9),
+    n=st.integers(0, 128) | st.integers(90, 128),
+    ragged=st.integers(0, 1),
+    differs=st.integers(0, 1),
+    slack=st.integers(-1, 1),
+    chunk=st.sampled_from([1, 4, 100]),
+)
+def test_any_strided_store(programs, start, row_step, lane_step, n, ragged, differs, slack, chunk):
+    written = {}
+    for pid in range(programs):
+        for lane in range(n - pid * ragged):
+            written.setdefault(start + pid * row_step + lane * lane_step, set()).add(pid * differs + 1)
+    out = torch.zeros(max(1, max(written, default=0) + 1 + slack), dtype=torch.int32)
+    arguments = [
+        Address(Allocation(out.view(torch.uint8).numpy()), 0),
+        start,
+        row_step,
+        lane_step,
+        n,
+        ragged,
+        differs,
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(executor, "CHUNK_LANES", 128 * chunk)
+        run = functools.partial(executor.Executor(strided_store().flow).launch, (programs, 1, 1), arguments)
+
+    if any(not 0 <= place < len(out) for place in written):
+        with pytest.raises(Fault, match="of its buffer"):
+            run()
+    elif any(len(values) > 1 for values in written.values()):
+        assert run().remark.code == "race"
+    else:
+        assert run() is None
+        assert out.tolist() == [min(written.get(place, {0})) for place in range(len(out))]
+
+
+@pytest.mark.parametrize(
+    ("access", "expected"),
+    [
+        ("tl.load(x + pid + 1)", "load reads past the end of its buffer: program 3 touches element 4 of `x`"),
+        ("tl.load(x + pid - 1)", "before the start of its buffer: program 0 touches element -1 of `x`"),
+        ("tl.load(x + pid.to(tl.int64) * 2**61)", "program 1"),
+        ("tl.atomic_add(x + 4, 1.0)", "past the end"),
+    ],
+)
+def test_an_access_outside_names_the_argument_program_and_line(access, expected):
+    source = kernel_source("out, x", f"pid = tl.program_id(0)\ntl.store(out + pid, {access})")
+    with pytest.raises(Fault, match=expected) as raised:
+        execute(record(source, (4,), torch.zeros(4), torch.zeros(4)))
+    assert (raised.value.remark.code, raised.value.remark.line) == ("out-of-bounds", 5)
+
+
+def test_the_bounds_are_the_allocations_and_not_the_views():
+    whole = torch.arange(8.0)
+    source = kernel_source("x", "tl.store(x, tl.load(x - 2) + tl.load(x + 5))")
+    assert execute(record(source, (1,), whole[2:4])) is None
+    assert whole[2] == 7
+
+
+@pytest.mark.parametrize("chunk_lanes", [1, 1000])
+@pytest.mark.parametrize(
+    ("body", "races"),
+    [
+        ("tl.store(x + pid, 1.0); tl.store(out + pid, tl.load(x + (pid + 1) % 4))", True),
+        ("tl.store(out + pid, tl.load(x + (pid + 3) % 4)); tl.store(x + pid, 1.0)", True),
+        ("tl.atomic_add(x, 1.0); tl.store(out + pid, tl.load(x))", True),
+        ("tl.store(x.to(tl.pointer_type(tl.int8)) + pid, 1); tl.store(out + pid, tl.load(x))", True),
+        ("tl.store(x + pid, 1.0); tl.store(out + pid, tl.load(x + pid))", False),
+        ("tl.store(x, 1.0)", False),
+        ("tl.atomic_add(x, pid * 1.0)", False),
+        ("tl.store(out + pid, tl.load(x))", False),
+    ],
+)
+def test_a_race_is_found_whichever_program_runs_first(body, races, chunk_lanes, monkeypatch):
+    monkeypatch.setattr(executor, "CHUNK_LANES", chunk_lanes)
+    source = kernel_source("out, x", f"pid = tl.program_id(0)\n{body}")
+    assert (execute(record(source, (4,), torch.zeros(4), torch.zeros(4))) is not None) == races
+
+
+def test_two_arguments_in_one_allocation_share_their_history():
+    x = torch.zeros(5)
+    source = kernel_source("out, x", "tl.store(out + tl.program_id(0), tl.load(x + tl.program_id(0)) + 1)")
+    assert execute(record(source, (4,), x[1:], x)).remark.code == "race"

@@ -1,0 +1,319 @@
+"""Each operation against torch. On a GPU the same tests show that the expectations are the hardware's."""
+
+import math
+
+import pytest
+import torch
+
+from support.kernels import execute, kernel_source, launch, record
+from warpgrade_sandbox.devices.sim import arithmetic, executor
+from warpgrade_sandbox.devices.sim.frame import BUILDERS
+from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.ir import allowed
+
+pytestmark = pytest.mark.internals
+
+NAN, INF = math.nan, math.inf
+
+
+def test_the_executor_has_every_allowed_operation_and_no_other():
+    assert BUILDERS.keys() | executor.STRUCTURE == allowed.OPERATIONS
+    assert arithmetic.LIBDEVICE.keys() == allowed.LIBDEVICE
+
+
+def evaluate(device, expression, a, b, dtype):
+    body = f"""
+        lanes = tl.arange(0, {len(a)})
+        a = tl.load(a_ptr + lanes)
+        b = tl.load(b_ptr + lanes)
+        tl.store(out + lanes, {expression})
+    """
+    out = torch.zeros(len(a), dtype=dtype)
+    launch(device, kernel_source("out, a_ptr, b_ptr", body), (1,), out, a, b)
+    return out
+
+
+def random(*shape):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(len(shape)))
+
+
+def unsigned(tensor):
+    return tensor.long() % 2**32
+
+
+INTEGER_CASES = {
+    "a + b": lambda a, b: a + b,
+    "a - b": lambda a, b: a - b,
+    "a * b": lambda a, b: a * b,
+    "a // b": lambda a, b: torch.div(a, b, rounding_mode="trunc"),
+    "a % b": torch.fmod,
+    "(a & b) + (a | b) * (a ^ b)": lambda a, b: (a & b) + (a | b) * (a ^ b),
+    "(a << (b & 7)) + (a >> (b & 7))": lambda a, b: (a << (b & 7)) + (a >> (b & 7)),
+    "tl.maximum(a, b) - tl.minimum(a, b) + tl.abs(a)": lambda a, b: a.maximum(b) - a.minimum(b) + a.abs(),
+    "a.to(tl.uint32) // b.to(tl.uint32)": lambda a, b: unsigned(a) // unsigned(b),
+    "a.to(tl.uint32) % b.to(tl.uint32)": lambda a, b: unsigned(a) % unsigned(b),
+    "a.to(tl.uint32) >> 3": lambda a, b: unsigned(a) >> 3,
+    "a.to(tl.uint32) < b.to(tl.uint32)": lambda a, b: unsigned(a) < unsigned(b),
+    "tl.maximum(a.to(tl.uint32), b.to(tl.uint32))": lambda a, b: unsigned(a).maximum(unsigned(b)),
+    "tl.minimum(a.to(tl.uint32), b.to(tl.uint32))": lambda a, b: unsigned(a).minimum(unsigned(b)),
+    "tl.umulhi(a.to(tl.uint32), (b & 255).to(tl.uint32))": lambda a, b: unsigned(a) * (b & 255) >> 32,
+    "a.to(tl.int8)": lambda a, b: a.to(torch.int8),
+    "a.to(tl.uint8)": lambda a, b: a.to(torch.uint8),
+    "(a.to(tl.int64) * b) >> 20": lambda a, b: (a.long() * b) >> 20,
+    "(a < b) + (a >= 0)": lambda a, b: (a < b) ^ (a >= 0),
+    "tl.where(a > b, 1, 2)": lambda a, b: torch.where(a > b, 1, 2),
+    "tl.argmax(a, 0) + tl.min(b, 0) + tl.xor_sum(a & 1, 0)": lambda a, b: a.argmax() + b.min() + a.sum() % 2,
+    "tl.cumsum(b, 0, reverse=True)": lambda a, b: b.flip(0).cumsum(0).flip(0),
+    "tl.sort(a)": lambda a, b: a.sort().values,
+    "tl.gather(a, b & 7, 0)": lambda a, b: a[(b & 7).long()],
+}
+
+
+@pytest.mark.parametrize("expression", INTEGER_CASES)
+def test_integers_wrap_and_divide_as_on_a_gpu(device, expression):
+    a = torch.tensor([7, -7, 7, -7, 2**31 - 1, -(2**31) + 1, 0, 300], dtype=torch.int32)
+    b = torch.tensor([2, 2, -2, -2, 5, 3, 9, -1000], dtype=torch.int32)
+    expected = INTEGER_CASES[expression](a, b).to(torch.int32).expand(8)
+    assert evaluate(device, expression, a, b, torch.int32).tolist() == expected.tolist()
+
+
+FLOAT_CASES = {
+    "-a * b + a / b - a % b": lambda a, b: -a * b + a / b - torch.fmod(a, b),
+    "tl.exp(a) + tl.exp2(a) + tl.log(b) + tl.log2(b)": lambda a, b: a.exp() + a.exp2() + b.log() + b.log2(),
+    "tl.sqrt(b) + tl.rsqrt(b) + tl.sqrt_rn(b) + tl.div_rn(a, b)": lambda a, b: (
+        2 * b.sqrt() + b.rsqrt() + a / b
+    ),
+    "tl.sin(a) + tl.cos(a) + tl.erf(a) + tl.sigmoid(a)": lambda a, b: (
+        a.sin() + a.cos() + a.erf() + a.sigmoid()
+    ),
+    "tl.floor(a) + 10 * tl.ceil(a) + tl.fma(a, b, a)": lambda a, b: a.floor() + 10 * a.ceil() + a * b + a,
+    "tl.clamp(a, -0.5, 0.25)": lambda a, b: a.clamp(-0.5, 0.25),
+    "(a * 10).to(tl.int32) + (b * 10).to(tl.uint32).to(tl.float32)": lambda a, b: (
+        (a * 10).int() + (b * 10).int()
+    ),
+    "a.to(tl.float16)": lambda a, b: a.half(),
+    "a.to(tl.bfloat16) * b.to(tl.bfloat16)": lambda a, b: a.bfloat16() * b.bfloat16(),
+    "(a.to(tl.float64) + 1e9) - 1e9": lambda a, b: a,
+    "(a.to(tl.int32, bitcast=True) >> 23) & 255": lambda a, b: (a.view(torch.int32) >> 23) & 255,
+    "tl.softmax(a)": lambda a, b: a.softmax(0),
+    "tl.cumprod(a, 0)": lambda a, b: a.cumprod(0),
+    "tl.flip(a, 0)": lambda a, b: a.flip(0),
+    "tl.trans(a.reshape(4, 16)).reshape(64)": lambda a, b: a.view(4, 16).T.flatten(),
+    "tl.sum(tl.join(a, b), 1) + tl.split(tl.join(a, b))[1]": lambda a, b: a + 2 * b,
+    "tl.max(a[:, None] * b[None, :], 1)": lambda a, b: torch.outer(a, b).amax(1),
+}
+
+
+@pytest.mark.parametrize("expression", FLOAT_CASES)
+def test_floats_match_torch(device, expression):
+    a, b = random(2, 64)
+    b = b.abs() + 0.5
+    expected = FLOAT_CASES[expression](a, b).float()
+    torch.testing.assert_close(
+        evaluate(device, expression, a, b, torch.float32), expected, rtol=1e-5, atol=1e-5
+    )
+
+
+SPECIAL_CASES = {
+    "tl.maximum(a, b)": [1, 1, INF, 2],
+    "tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)": [NAN, NAN, INF, 2],
+    "tl.max(a, 0)": [INF] * 4,
+    "tl.min(b, 0)": [-INF] * 4,
+    "a != b": [1, 1, 1, 0],
+    "a == b": [0, 0, 0, 1],
+    "a >= b": [0, 0, 1, 1],
+    "tl.exp(b - a)": [NAN, NAN, 0, 1],
+    "1.0 / (a - 2)": [NAN, -1, 0, INF],
+}
+
+
+@pytest.mark.parametrize("expression", SPECIAL_CASES)
+def test_nan_and_infinity(device, expression):
+    a, b = torch.tensor([NAN, 1, INF, 2]), torch.tensor([1, NAN, -INF, 2])
+    expected = torch.tensor(SPECIAL_CASES[expression], dtype=torch.float32)
+    torch.testing.assert_close(evaluate(device, expression, a, b, torch.float32), expected, equal_nan=True)
+
+
+LIBDEVICE_NAMES = {"exp10": lambda x: 10**x, "cbrt": lambda x: x ** (1 / 3), "rint": torch.round} | {
+    name: getattr(torch, name)
+    for name in (
+        *(
+            "exp",
+            "exp2",
+            "expm1",
+            "log",
+            "log2",
+            "log10",
+            "log1p",
+            "sqrt",
+            "rsqrt",
+            "erf",
+            "erfc",
+            "floor",
+            "ceil",
+        ),
+        *(
+            "sin",
+            "cos",
+            "tan",
+            "asin",
+            "acos",
+            "atan",
+            "sinh",
+            "cosh",
+            "tanh",
+            "asinh",
+            "atanh",
+            "trunc",
+            "round",
+        ),
+    )
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_libdevice_matches_torch(device, dtype):
+    x = torch.linspace(0.05, 0.95, 16, dtype=dtype)
+    calls = [f"{name}(x)" for name in LIBDEVICE_NAMES] + ["pow(x, x)", "atan2(x, 1 - x)", "div_rn(x, 1 - x)"]
+    expected = [function(x) for function in LIBDEVICE_NAMES.values()] + [x**x, x.atan2(1 - x), x / (1 - x)]
+    stores = [f"tl.store(out + {16 * row} + lanes, libdevice.{call})" for row, call in enumerate(calls)]
+    body = "\n".join(["lanes = tl.arange(0, 16)", "x = tl.load(x_ptr + lanes)", *stores])
+    out = torch.zeros(len(calls), 16, dtype=dtype)
+    launch(device, kernel_source("out, x_ptr", body), (1,), out, x)
+    torch.testing.assert_close(out, torch.stack(expected))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.bool])
+def test_each_type_passes_through_memory(device, dtype):
+    a = (random(16) * 3).to(dtype)
+    assert torch.equal(evaluate(device, "tl.where(lanes % 2 == 0, a, b)", a, a, dtype), a)
+
+
+def test_a_masked_lane_with_no_other_reads_as_zero(device):
+    ones = torch.ones(4)
+    assert evaluate(device, "tl.load(a_ptr + lanes, mask=lanes < 3)", ones, ones, torch.float32).tolist() == [
+        1,
+        1,
+        1,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("ieee", 1e-5), ("tf32", 2e-2)])
+def test_dot(device, precision, tolerance):
+    body = f"""
+        tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :] + 256 * tl.program_id(0)
+        tl.store(out + tile, tl.dot(tl.load(a + tile), tl.load(b + tile), input_precision="{precision}"))
+    """
+    (a, b), out = random(2, 3, 16, 16), torch.zeros(3, 16, 16)
+    launch(device, kernel_source("out, a, b", body), (3,), out, a, b)
+    torch.testing.assert_close(out, a @ b, rtol=0, atol=tolerance)
+
+
+@pytest.mark.filterwarnings("ignore:tl.make_block_ptr is deprecated")
+def test_block_pointers_pad_and_advance(device):
+    body = """
+        start = (2 * tl.program_id(0), 0)
+        source = tl.make_block_ptr(x, (5, 11), (11, 1), start, (2, 8), (1, 0))
+        target = tl.make_block_ptr(out, (5, 11), (11, 1), start, (2, 8), (1, 0))
+        for _ in range(2):
+            tile = tl.load(source, boundary_check=(0, 1), padding_option="zero")
+            tl.store(target, tile + tl.sum(tile, 1)[:, None], boundary_check=(0, 1))
+            source, target = tl.advance(source, (0, 8)), tl.advance(target, (0, 8))
+    """
+    x, out = random(5, 11), torch.zeros(5, 11)
+    launch(device, kernel_source("out, x", body), (3,), out, x)
+    torch.testing.assert_close(
+        out, torch.cat([part + part.sum(1, keepdim=True) for part in x.split(8, 1)], 1)
+    )
+
+
+def test_a_tensor_descriptor_made_in_the_kernel(device):
+    body = """
+        source = tl.make_tensor_descriptor(x, [3, 12], [12, 1], [1, 16])
+        target = tl.make_tensor_descriptor(out, [3, 12], [12, 1], [1, 16])
+        target.store([tl.program_id(0), 0], 2 * source.load([tl.program_id(0), 0]))
+    """
+    x, out = random(3, 12), torch.zeros(3, 12)
+    launch(device, kernel_source("out, x", body), (3,), out, x)
+    assert torch.equal(out, 2 * x)
+
+
+def test_atomics_from_many_programs(device):
+    body = """
+        value = tl.load(x + tl.program_id(0))
+        tl.atomic_add(floats, value)
+        tl.atomic_max(floats + 1, value)
+        tl.atomic_min(floats + 2, value)
+        tl.atomic_or(counts + 1, 1 << (tl.program_id(0) % 5))
+        tl.store(tickets + tl.program_id(0), tl.atomic_add(counts, 1))
+    """
+    x, floats = random(50), torch.tensor([0, -INF, INF])
+    counts, tickets = torch.zeros(2, dtype=torch.int32), torch.zeros(50, dtype=torch.int32)
+    launch(device, kernel_source("floats, counts, tickets, x", body), (50,), floats, counts, tickets, x)
+    torch.testing.assert_close(floats, torch.stack([x.sum(), x.max(), x.min()]))
+    assert (counts.tolist(), sorted(tickets.tolist())) == ([50, 31], list(range(50)))
+
+
+def test_a_spin_lock_lets_every_program_through(device):
+    body = """
+        while tl.atomic_cas(lock, 0, 1) == 1:
+            pass
+        tl.store(total, tl.load(total, volatile=True) + 1)
+        tl.debug_barrier()
+        tl.atomic_xchg(lock, 0)
+    """
+    lock, total = torch.zeros(1, dtype=torch.int32), torch.zeros(1)
+    launch(device, kernel_source("lock, total", body), (20,), lock, total, num_warps=1)
+    assert total.item() == 20
+
+
+def test_programs_choose_between_buffers_and_call_a_real_function(device):
+    helpers = """
+        @triton.jit(noinline=True)
+        def pick(a, b, pid):
+            if pid % 3 == 0:
+                return tl.load(a)
+            return tl.load(b) + pid
+
+        @triton.jit
+        def keep_larger(a, a_at, b, b_at):
+            return tl.maximum(a, b), tl.where(a >= b, a_at, b_at)
+    """
+    body = """
+        pid = tl.program_id(0)
+        lanes = tl.arange(0, 4)
+        source = a
+        if pid % 2 == 1:
+            source = b
+        _, at = tl.reduce((tl.load(source + lanes), lanes), 0, keep_larger)
+        tl.store(out + pid, 100 * at + pick(a, b, pid))
+    """
+    out = torch.zeros(4)
+    a, b = torch.tensor([1.0, 9, 2, 3]), torch.tensor([5.0, 1, 2, 8])
+    launch(device, kernel_source("out, a, b", body, helpers), (4,), out, a, b)
+    assert out.tolist() == [101, 306, 107, 301]
+
+
+def test_scalar_arguments_of_each_kind_arrive_whole(device):
+    body = (
+        "tl.store(out, big + 1); tl.store(out + 1, small); tl.store(out + 2, flag); tl.store(out + 3, x * 4)"
+    )
+    out = torch.zeros(4, dtype=torch.int64)
+    launch(device, kernel_source("out, big, small, flag, x", body), (1,), out, 2**40, -5, True, 2.25)
+    assert out.tolist() == [2**40 + 1, -5, 1, 9]
+
+
+def test_device_print_shows_each_lane():
+    source = kernel_source("x", 'tl.device_print("x", tl.load(x + 2 * tl.program_id(0) + tl.arange(0, 2)))')
+    printed = []
+    execute(record(source, (2,), torch.tensor([1.0, 2, 3, 4.5])), printed.append)
+    lines = "".join(printed).splitlines()
+    assert (len(lines), lines[-1]) == (4, "pid (1, 0, 0) idx (1) x: 4.500000")
+
+
+def test_device_assert_names_the_program_and_line():
+    source = kernel_source("x", 'tl.device_assert(tl.load(x + tl.program_id(0)) > 0, "not positive")')
+    with pytest.raises(Fault, match="failed in program 2: not positive") as raised:
+        execute(record(source, (3,), torch.tensor([1.0, 2, -3]), debug=True))
+    assert (raised.value.remark.code, raised.value.remark.line) == ("device-assert", 4)

@@ -1,0 +1,145 @@
+"""Migrations, the databases that releases wrote, and backups."""
+
+import contextlib
+import json
+import lzma
+import sqlite3
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import func, select, text
+
+from support.course import in_process
+from support.deployment import script, wait_until
+from support.server import warpgrade
+from warpgrade import Report, Settings, UsageError
+from warpgrade.store.backup import back_up, restore
+from warpgrade.store.database import FILE_NAME, Database
+from warpgrade.store.tables import Row
+
+FIXTURES = Path(__file__).parents[1] / "fixtures/databases"
+
+
+def opened(storage):
+    return contextlib.closing(Database.of(Settings(**storage)))
+
+
+def test_the_migrations_build_the_tables_that_the_code_declares(new_storage):
+    with opened(new_storage()) as database, database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Row.metadata) == []
+
+
+def test_a_database_from_a_newer_version_is_refused(new_storage):
+    with opened(storage := new_storage()) as database, database.writing() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(UsageError, match="newer warpgrade"):
+        opened(storage)
+
+
+@pytest.mark.parametrize("name", ["a b", "50%", "why?", "#1", "Zoë", "a%20b"])
+def test_a_data_folder_may_have_any_name(tmp_path, name):
+    with in_process(data=tmp_path / name) as course:
+        assert course.user("student").submit(script())["verdict"] == "accepted"
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def holds(whole, part):
+    """Later releases may add fields, and nothing else."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def assert_it_answers_as_it_did(storage, fixture):
+    """The fixture's JSON has what its release answered to GETs, and a submission that it left waiting."""
+    kept = json.loads((FIXTURES / f"{fixture}.json").read_text())
+    with in_process(**storage) as course:
+        staff = course.as_token(kept["tokens"]["instructor"])
+        wait_until(lambda: staff.get(f"submissions/{kept['waiting']}")["status"] == "done")
+        assert len(staff.get(f"submissions/{kept['waiting']}/grades")) == 1
+        for who, path, answer in kept["answers"]:
+            response = course.as_token(kept["tokens"][who]).request("GET", path)
+            assert holds(response.text if isinstance(answer, str) else response.json(), answer), path
+        for name, password in kept["passwords"].items():
+            assert course.nobody.post("sign-in", {"name": name, "password": password})["token"]
+        student = course.as_token(kept["tokens"]["student"])
+        assert Report.model_validate(student.submit(script(), "vector-add")["report"]).passed
+
+
+def unpacked(fixture, folder):
+    (path := folder / FILE_NAME).write_bytes(lzma.decompress((FIXTURES / f"{fixture}.xz").read_bytes()))
+    return path
+
+
+RELEASES = sorted(path.stem for path in FIXTURES.glob("*.sqlite3.xz"))
+
+
+def test_the_current_format_has_its_fixtures(tmp_path):
+    with opened({"data": tmp_path}) as database:
+        names = {f"{database.revision}.{kind}.xz" for kind in ("sqlite3", "postgres")}
+    assert names <= {path.name for path in FIXTURES.iterdir()}
+
+
+@pytest.mark.parametrize("fixture", RELEASES)
+def test_a_releases_sqlite_database_opens_whole(tmp_path, fixture):
+    unpacked(fixture, tmp_path)
+    assert_it_answers_as_it_did({"data": tmp_path}, fixture)
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("fixture", sorted(path.stem for path in FIXTURES.glob("*.postgres.xz")))
+def test_a_releases_postgres_database_opens_whole(tmp_path, postgres_server, fixture):
+    postgres_server.load(unpacked(fixture, tmp_path), url := postgres_server.new_database())
+    assert_it_answers_as_it_did({"data": tmp_path, "database_url": url}, fixture)
+
+
+@pytest.mark.thorough("sqlite-0002.sqlite3", "postgres-0001.sqlite3")
+@pytest.mark.parametrize("fixture", RELEASES)
+def test_a_backup_goes_to_either_database_and_back(tmp_path, new_storage, fixture):
+    unpacked(fixture, tmp_path)
+    rows = back_up(Settings(data=tmp_path), tmp_path / "first")
+    first, second = new_storage(), new_storage()
+    assert holds(restore(Settings(**first), tmp_path / "first"), {"submissions": rows["submissions"]})
+    back_up(Settings(**first), tmp_path / "second")
+    restore(Settings(**second), tmp_path / "second")
+    assert_it_answers_as_it_did(second, fixture)
+
+
+def test_a_backup_of_a_running_service_is_one_moments(tmp_path, new_storage):
+    storage, target = new_storage(), new_storage()
+    with in_process(**storage) as course:
+        staff = course.user("instructor")
+        sent = [staff.submit(script(seconds=0.02), wait=0)["id"] for _ in range(40)]
+        back_up(Settings(**storage), tmp_path / "backup")
+    assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
+    restore(Settings(**target), tmp_path / "backup")
+    with in_process(**target) as course:
+        staff = course.as_token(staff.token)
+        assert {staff.get(f"submissions/{one}", wait=60)["verdict"] for one in sent} == {"accepted"}
+        with course.service.database.reading() as session:
+            assert session.scalar(select(func.count()).select_from(Row.metadata.tables["grades"])) == 40
+
+
+def test_the_commands_overwrite_nothing_and_name_a_bad_file(tmp_path):
+    data, backup, other = tmp_path / "data", tmp_path / "backup", tmp_path / "other"
+
+    def refusal(*arguments):
+        result = warpgrade(*arguments)
+        assert result.returncode == 2, result
+        return result.stderr
+
+    assert "no database" in refusal("backup", backup, "--data", data)
+    warpgrade("user", "add", "one", "--data", data, check=True)
+    assert "1 users" in warpgrade("backup", backup, "--data", data).stdout
+    assert "exists already" in refusal("backup", backup, "--data", data)
+    assert "users in" in refusal("restore", backup, "--data", data)
+    (tmp_path / "text").write_text("Not a database, but long enough to be read as one." * 100)
+    assert "not a database" in refusal("restore", tmp_path / "text", "--data", other)
+    with contextlib.closing(sqlite3.connect(tmp_path / "foreign")) as connection:
+        connection.execute("CREATE TABLE other (one)")
+    assert "not a backup" in refusal("restore", tmp_path / "foreign", "--data", other)
+    assert "Restored 1 users" in warpgrade("restore", backup, "--data", other).stdout
