@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support.server import COMMAND
 from support.submissions import RIGHT_ADD, at_import, problem
 from warpgrade.batch import files
-from warpgrade.batch.entries import Entry, Unreadable
+from warpgrade.batch.items import Item, Unreadable
 from warpgrade.batch.job import Destination, open_listing, run_batch
 from warpgrade.batch.journal import Journal
 from warpgrade.batch.output import Scheme, csv_header, csv_row, describe
@@ -50,7 +50,7 @@ def rows_of(path, *columns):
 
 def listed(source, **options):
     with open_listing(source, Destination(source.parent / "out.csv", None), **options) as listing:
-        return [(entry.file, entry.id, entry.read()) for entry in listing.entries]
+        return [(item.file, item.id, item.read()) for item in listing.items]
 
 
 @pytest.fixture
@@ -214,7 +214,7 @@ def test_a_moodle_folder_and_what_is_left_out(tmp_path):
     litter = {".git/a.py": "", "b/.ipynb_checkpoints/a.ipynb": "", "out.csv": "", "notes.txt": ""}
     folder = write(tmp_path / "in", {name: "x", **litter})
     with open_listing(folder, Destination(folder / "out.csv", None)) as listing:
-        assert [(entry.file, entry.id, entry.owner.name) for entry in listing.entries] == [
+        assert [(item.file, item.id, item.owner.name) for item in listing.items] == [
             (name, "7", "Pupil Alpha")
         ]
         assert listing.skipped == ["notes.txt"]
@@ -253,7 +253,7 @@ def test_a_zip_bomb_is_read_only_as_far_as_the_limit(run, tmp_path, out):
 @pytest.mark.parametrize(
     ("limit", "message"),
     [
-        ("MAX_ENTRIES", "too many"),
+        ("MAX_ITEMS", "too many"),
         ("MAX_UNPACKED_BYTES", "unpacks to"),
         ("_MAX_DIRECTORY_BYTES", "lists too"),
     ],
@@ -281,7 +281,7 @@ def test_a_damaged_zip_gives_its_files_or_a_clear_error(tmp_path, changes):
 
 
 def test_a_name_that_is_not_unicode_is_still_written():
-    graded = Graded(Entry("caf\udce9\x1b.py", bytes), Verdict.GRADER_ERROR, "Unread.")
+    graded = Graded(Item("caf\udce9\x1b.py", bytes), Verdict.GRADER_ERROR, "Unread.")
     table = csv_header() + csv_row(describe(graded, Scheme(ADD.spec, "all", 1)))
     assert next(csv.DictReader(io.StringIO(table.decode())))["file"] == "caf\ufffd\ufffd.py"
 

@@ -17,7 +17,7 @@ from support.submissions import problem
 from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
 from warpgrade.store.problems import publish
 from warpgrade.web import listings, prose
-from warpgrade.web.pages.entry import local_path
+from warpgrade.web.pages.sign_in import local_path
 
 PASSWORD = {"password": "a long password", "repeated": "a long password"}
 

@@ -14,7 +14,7 @@ import warpgrade
 from support.server import serving
 from support.site import Page
 from support.submissions import in_run
-from warpgrade.grading.findings.codes import CATALOGUE
+from warpgrade.grading.findings.codes import CODES
 from warpgrade.problems.folder import bundled_slugs, find_problem
 
 ROOT = Path(__file__).parents[2]
@@ -117,11 +117,11 @@ def test_the_public_names():
     }
 
 
-def test_every_code_that_a_sandbox_can_send_is_in_the_catalogue():
+def test_every_code_that_a_sandbox_can_send_has_a_meaning():
     source = "".join(path.read_text() for path in (ROOT / "sandbox").rglob("*.py"))
     sent = set(re.findall(r'\b(?:Fault|Unfit|kind|remark|_?note)\(\s*"([a-z-]+)"', source))
     assert len(sent) > 20
-    assert sent <= CATALOGUE.keys()
+    assert sent <= CODES.keys()
 
 
 def test_the_docs_list_every_code_and_setting():
@@ -133,4 +133,4 @@ def test_the_docs_list_every_code_and_setting():
         for code in (*spec.rules, *spec.mistakes)
     ]
     settings = [f"WARPGRADE_{name.upper()}" for name in warpgrade.Settings.model_fields]
-    assert [name for name in (*CATALOGUE, *rules, *settings) if f"`{name}`" not in docs] == []
+    assert [name for name in (*CODES, *rules, *settings) if f"`{name}`" not in docs] == []

@@ -8,16 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 from warpgrade.authoring import spec_faults
 from warpgrade.authoring.contents import faults_of_contents, faults_of_prose, solutions_in
-from warpgrade.authoring.findings import CheckReport, Fault, MutantResult, SolutionResult, error, warning
+from warpgrade.authoring.findings import (
+    CheckReport,
+    MutantResult,
+    ProblemFault,
+    SolutionResult,
+    error,
+    warning,
+)
 from warpgrade.authoring.loops import Unbounded
 from warpgrade.authoring.mutants import MAX_SOURCE_CHARS, Mutant, mutants_of
-from warpgrade.authoring.trials import REFERENCE, STARTER, Trials, variant
+from warpgrade.authoring.own_files import REFERENCE, STARTER, OwnFiles, variant
 from warpgrade.errors import InvalidProblemError, UsageError
 from warpgrade.grading.grader import Grader
 from warpgrade.problems.archive import check_files
 from warpgrade.problems.folder import FileError, Problem
 from warpgrade.report import Verdict
-from warpgrade_sandbox.protocol.problem_check import Flaw
+from warpgrade_sandbox.protocol.problem_check import ProblemRemark
 
 MAX_MUTANTS = 16
 MUTATION_SECONDS = 60  # after which no further mutant is started
@@ -73,11 +80,15 @@ class _Check:
     def run(self, mutate: bool) -> None:
         problem = self._problem()
         self._say(f"Trying problem.py and {REFERENCE}")
-        flaws = self._grader.audit(self._files, problem.spec if problem else None)
-        self.faults += map(self._fault_from, flaws)
-        broken = {flaw.function or flaw.file for flaw in flaws if flaw.severity == "error"}
+        remarks = self._grader.check_authors_code(self._files, problem.spec if problem else None)
+        self.faults += map(self._fault_from, remarks)
+        broken = {remark.function or remark.file for remark in remarks if remark.severity == "error"}
         is_hopeless = broken & {"problem.py", "make_inputs", "expected"} or "problem.py" not in self._files
-        if not problem or is_hopeless or any(flaw.is_fatal and flaw.file != REFERENCE for flaw in flaws):
+        if (
+            not problem
+            or is_hopeless
+            or any(remark.is_fatal and remark.file != REFERENCE for remark in remarks)
+        ):
             return
         working = _without(broken, problem)
         solutions = solutions_in(self._files)
@@ -86,11 +97,11 @@ class _Check:
                 file: folder for file, folder in solutions.items() if folder != Verdict.RULE_VIOLATION
             }
         has_reference = REFERENCE in self._files and not broken & {REFERENCE, "solve"}
-        trials = Trials(working, self._reading.lines, self._grader)
+        own_files = OwnFiles(working, self._reading.lines, self._grader)
         threads = ThreadPoolExecutor(self._grader.slots, thread_name_prefix="warpgrade-check")
         try:
-            if self._grade_files(trials, threads, solutions, has_reference) and mutate:
-                self._mutate(trials, threads)
+            if self._grade_files(own_files, threads, solutions, has_reference) and mutate:
+                self._mutate(own_files, threads)
         finally:
             threads.shutdown(cancel_futures=True)
 
@@ -107,17 +118,17 @@ class _Check:
             return None
         return problem
 
-    def _fault_from(self, flaw: Flaw) -> Fault:
-        line = self._reading.lines.line(flaw.key) if flaw.key else flaw.line
-        return Fault(severity=flaw.severity, file=flaw.file, line=line, message=flaw.message)
+    def _fault_from(self, remark: ProblemRemark) -> ProblemFault:
+        line = self._reading.lines.line(remark.key) if remark.key else remark.line
+        return ProblemFault(severity=remark.severity, file=remark.file, line=line, message=remark.message)
 
     def _grade_files(
-        self, trials: Trials, threads: ThreadPoolExecutor, solutions: dict[str, str], has_reference: bool
+        self, own_files: OwnFiles, threads: ThreadPoolExecutor, solutions: dict[str, str], has_reference: bool
     ) -> bool:
         """Returns whether the reference is right."""
-        reference = threads.submit(trials.reference) if has_reference else None
-        starter = threads.submit(trials.starter) if STARTER in self._files else None
-        results = threads.map(trials.solution, solutions, solutions.values())
+        reference = threads.submit(own_files.reference) if has_reference else None
+        starter = threads.submit(own_files.starter) if STARTER in self._files else None
+        results = threads.map(own_files.solution, solutions, solutions.values())
         self._say("Grading the reference and the starter")
         is_right, faults = reference.result() if reference else (False, [])
         self.faults += [*faults, *(starter.result() if starter else ())]
@@ -141,12 +152,12 @@ class _Check:
         self.faults.append(warning(REFERENCE, f"The reference was not mutated: {reason}.", line))
         return []
 
-    def _mutate(self, trials: Trials, threads: ThreadPoolExecutor) -> None:
+    def _mutate(self, own_files: OwnFiles, threads: ThreadPoolExecutor) -> None:
         mutants, deadline, late = self._mutants(), time.monotonic() + MUTATION_SECONDS, []
 
         def try_in_time(mutant: Mutant) -> MutantResult | None:
             if time.monotonic() < deadline:
-                return trials.mutant(mutant)
+                return own_files.mutant(mutant)
             late.append(mutant)
             return None
 

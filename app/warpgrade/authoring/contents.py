@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warpgrade.authoring.findings import Fault, error, warning
+from warpgrade.authoring.findings import ProblemFault, error, warning
 from warpgrade.authoring.template import new_problem_files
 from warpgrade.errors import InvalidProblemError
 from warpgrade.paths import BUNDLED_PROBLEMS
@@ -28,7 +28,7 @@ def _folder_of_solution(name: str) -> str | None:
     return rest[0] if rest[1:] else ""
 
 
-def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[Fault]:
+def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[ProblemFault]:
     try:
         check_slug(slug)
     except InvalidProblemError as refusal:
@@ -53,7 +53,7 @@ def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[Fault]:
     yield from _public_answer(slug, files.get("reference.py"))
 
 
-def faults_of_prose(files: dict[str, str], kernel: str) -> Iterator[Fault]:
+def faults_of_prose(files: dict[str, str], kernel: str) -> Iterator[ProblemFault]:
     if kernel not in (files.get("statement.md", "").strip() or kernel):
         yield warning("statement.md", f"It never names {kernel}, which a student's file must define.")
     template = new_problem_files("")
@@ -62,7 +62,7 @@ def faults_of_prose(files: dict[str, str], kernel: str) -> Iterator[Fault]:
             yield warning(name, "This is still the text that `problem new` wrote, about another task.")
 
 
-def _public_answer(slug: str, reference: str | None) -> Iterator[Fault]:
+def _public_answer(slug: str, reference: str | None) -> Iterator[ProblemFault]:
     slugs = bundled_slugs()
     for other in slugs if slug not in slugs else ():
         path = BUNDLED_PROBLEMS / other / "reference.py"

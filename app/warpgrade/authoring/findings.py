@@ -11,7 +11,7 @@ class _Model(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Fault(_Model):
+class ProblemFault(_Model):
     severity: Literal["error", "warning"]
     file: Text | None = None
     line: int | None = None
@@ -33,7 +33,7 @@ class MutantResult(_Model):
 
 class CheckReport(_Model):
     slug: Text
-    faults: list[Fault] = []
+    faults: list[ProblemFault] = []
     solutions: list[SolutionResult] = []
     mutants: list[MutantResult] = []
     device: str
@@ -44,9 +44,9 @@ class CheckReport(_Model):
         return not any(fault.severity == "error" for fault in self.faults)
 
 
-def error(file: str | None, message: str, line: int | None = None) -> Fault:
-    return Fault(severity="error", file=file, line=line, message=message)
+def error(file: str | None, message: str, line: int | None = None) -> ProblemFault:
+    return ProblemFault(severity="error", file=file, line=line, message=message)
 
 
-def warning(file: str | None, message: str, line: int | None = None) -> Fault:
-    return Fault(severity="warning", file=file, line=line, message=message)
+def warning(file: str | None, message: str, line: int | None = None) -> ProblemFault:
+    return ProblemFault(severity="warning", file=file, line=line, message=message)

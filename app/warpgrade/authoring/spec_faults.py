@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from warpgrade.authoring.findings import Fault, error
+from warpgrade.authoring.findings import ProblemFault, error
 from warpgrade.authoring.toml_lines import Key, KeyLines
 from warpgrade.problems.spec import ProblemSpec
 
@@ -34,7 +34,7 @@ _WORDS_FOR_A_CASES_KEYS = {
 class Reading:
     spec: ProblemSpec | None = None  # without any unknown keys; None if it has worse faults
     lines: KeyLines = field(default_factory=lambda: KeyLines(""))
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[ProblemFault] = field(default_factory=list)
 
     def blame(self, key: Sequence[str | int], message: str) -> None:
         self.faults.append(error(FILE, message, self.lines.line(key)))
@@ -61,7 +61,7 @@ def read_spec(text: str) -> Reading:
     return reading
 
 
-def _syntax_fault(message: str, text: str) -> Fault:
+def _syntax_fault(message: str, text: str) -> ProblemFault:
     position = _POSITION.search(message)
     line = int(position[1] or text.rstrip().count("\n") + 1) if position else None
     message = f"This is not valid TOML: {_POSITION.sub('', message)[:300]}."

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from warpgrade.batch.entries import MAX_ENTRIES, Entry, Listing, Unreadable
+from warpgrade.batch.items import MAX_ITEMS, Item, Listing, Unreadable
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade.platforms.downloads import owners
@@ -64,7 +64,7 @@ class _BoundedReader(io.BufferedReader):
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size and size > _MAX_DIRECTORY_BYTES:
-            raise UsageError(f"The zip lists too many files: the limit is {MAX_ENTRIES:,}.")
+            raise UsageError(f"The zip lists too many files: the limit is {MAX_ITEMS:,}.")
         return super().read(size)
 
 
@@ -114,8 +114,8 @@ def _read_member(archive: zipfile.ZipFile, lock: threading.Lock, member: zipfile
 
 
 def _check_count(count: int) -> None:
-    if count > MAX_ENTRIES:
-        raise UsageError(f"There are too many files: the limit is {MAX_ENTRIES:,}.")
+    if count > MAX_ITEMS:
+        raise UsageError(f"There are too many files: the limit is {MAX_ITEMS:,}.")
 
 
 def _is_litter(path: str) -> bool:
@@ -130,7 +130,7 @@ def _listing(files: _Files, suffixes: tuple[str, ...]) -> Listing:
         # Whatever a student sent gets a row, so that one who sent a PDF does not vanish.
         if owner or name.lower().endswith(suffixes):
             label = name if seen[name] == 1 else f"{name} ({seen[name]})"
-            listing.entries.append(Entry(label, read, owner.id if owner else None, owner))
+            listing.items.append(Item(label, read, owner.id if owner else None, owner))
         else:
             listing.skipped.append(name)
     return listing

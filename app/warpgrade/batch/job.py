@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from warpgrade.batch.entries import Listing
 from warpgrade.batch.files import SOURCE_SUFFIXES, list_folder, open_zip
+from warpgrade.batch.items import Listing
 from warpgrade.batch.journal import Journal
 from warpgrade.batch.lines import list_lines
 from warpgrade.batch.output import Output, Scheme, csv_header, csv_row, describe, json_row
@@ -73,7 +73,7 @@ def open_listing(
             raise UsageError(
                 f"{source} is no folder, .zip or .jsonl file. For one file, use `warpgrade grade`."
             )
-        if not listing.entries:
+        if not listing.items:
             kinds = f": no file ends in {', '.join(suffixes)}" if listing.skipped else ""
             raise UsageError(f"{source} holds nothing to grade{kinds}.")
         yield listing
@@ -97,7 +97,7 @@ def run_batch(
         )
         if table:
             table.write(csv_header())
-        results = Runner(grader, journal, plan).grade(listing.entries, on_done)
+        results = Runner(grader, journal, plan).grade(listing.items, on_done)
         for graded in stack.enter_context(contextlib.closing(results)):
             row = describe(graded, scheme)
             if table:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from warpgrade.batch.entries import MAX_ENTRIES, Entry, Listing
+from warpgrade.batch.items import MAX_ITEMS, Item, Listing
 from warpgrade.errors import UsageError
 
 MAX_BYTES = 2**30
@@ -18,7 +18,7 @@ ID_FIELDS = ("id", "task_id", "sample_id", "custom_id")
 
 def list_lines(path: Path, code_field: str | None, id_field: str | None) -> Listing:
     """A faulty line refuses the file, before anything is graded."""
-    entries: list[Entry] = []
+    items: list[Item] = []
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is too large: the limit is {MAX_BYTES // 2**30} GiB.")
@@ -27,17 +27,17 @@ def list_lines(path: Path, code_field: str | None, id_field: str | None) -> List
             lines = io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8")
             for number, line in enumerate(lines, 1):
                 if text := line.lstrip("\ufeff").strip():
-                    entries.append(_entry(f"{path.name}:{number}", text, code_field, id_field))
-                if len(entries) > MAX_ENTRIES:
-                    raise UsageError(f"{path} has too many lines: the limit is {MAX_ENTRIES:,}.")
+                    items.append(_item(f"{path.name}:{number}", text, code_field, id_field))
+                if len(items) > MAX_ITEMS:
+                    raise UsageError(f"{path} has too many lines: the limit is {MAX_ITEMS:,}.")
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise UsageError(f"{path} must be saved as UTF-8.") from None
-    return Listing(entries)
+    return Listing(items)
 
 
-def _entry(place: str, line: str, code_field: str | None, id_field: str | None) -> Entry:
+def _item(place: str, line: str, code_field: str | None, id_field: str | None) -> Item:
     fields = _object(place, line)
     present = repr(list(fields))[:300]
     holders = [name for name in ([code_field] if code_field else CODE_FIELDS) if name in fields]
@@ -50,7 +50,7 @@ def _entry(place: str, line: str, code_field: str | None, id_field: str | None) 
     if not isinstance(code, str | None):  # null is a model that gave no answer
         raise UsageError(f"{place}: the field {holders[0]!r} must be a string.")
     data = (code or "").encode(errors="surrogatepass")
-    return Entry(place, lambda: data, identifier, fields=fields)
+    return Item(place, lambda: data, identifier, fields=fields)
 
 
 def _object(place: str, line: str) -> dict[str, JsonValue]:

@@ -29,11 +29,11 @@ class Scheme:
 
 def describe(graded: Graded, scheme: Scheme) -> dict[str, Any]:
     """A value for each of COLUMNS."""
-    entry, report = graded.entry, graded.report
+    item, report = graded.item, graded.report
     row: dict[str, Any] = dict.fromkeys(COLUMNS)
-    row.update(file=entry.file, id=entry.id, verdict=graded.verdict.value, summary=graded.summary)
-    if entry.owner:
-        row.update(student=entry.owner.name, late=entry.owner.late)
+    row.update(file=item.file, id=item.id, verdict=graded.verdict.value, summary=graded.summary)
+    if item.owner:
+        row.update(student=item.owner.name, late=item.owner.late)
     if report and report.verdict is not Verdict.GRADER_ERROR:
         row.update(
             score=round(scheme.points * share(report, scheme.spec, scheme.credit), 4),
@@ -68,7 +68,7 @@ def json_row(row: dict[str, Any], graded: Graded) -> bytes:
     report = graded.report.model_dump(mode="json") if graded.report else None
     passed = graded.verdict is Verdict.ACCEPTED
     return (
-        json.dumps(row | {"passed": passed, "input": graded.entry.fields, "report": report}).encode() + b"\n"
+        json.dumps(row | {"passed": passed, "input": graded.item.fields, "report": report}).encode() + b"\n"
     )
 
 

@@ -1,4 +1,4 @@
-"""Grades a batch's entries in parallel, but for those whose report the journal has."""
+"""Grades a batch's items in parallel, but for those whose report the journal has."""
 
 import hashlib
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from warpgrade.batch.entries import Entry, Unreadable
+from warpgrade.batch.items import Item, Unreadable
 from warpgrade.batch.journal import Journal
 from warpgrade.batch.replies import code_in
 from warpgrade.errors import SandboxError
@@ -28,7 +28,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Graded:
-    entry: Entry
+    item: Item
     verdict: Verdict
     summary: str
     report: Report | None = None  # None if the file could not be read
@@ -49,39 +49,39 @@ class Runner:
         self._is_warm = False
         self._failure: SandboxError | None = None
 
-    def grade(self, entries: Sequence[Entry], on_done: Callable[[], object]) -> Generator[Graded, None, None]:
-        """In the entries' order. When it is stopped early, the files in hand are finished and kept."""
+    def grade(self, items: Sequence[Item], on_done: Callable[[], object]) -> Generator[Graded, None, None]:
+        """In the items' order. When it is stopped early, the files in hand are finished and kept."""
 
-        def work(entry: Entry) -> Graded:
-            graded = self._grade(entry)
+        def work(item: Item) -> Graded:
+            graded = self._grade(item)
             on_done()
             return graded
 
         pool = ThreadPoolExecutor(self._grader.slots, "warpgrade-batch")
         try:
-            futures = deque(pool.submit(work, entry) for entry in entries)
+            futures = deque(pool.submit(work, item) for item in items)
             while futures:
                 yield futures.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _grade(self, entry: Entry) -> Graded:
+    def _grade(self, item: Item) -> Graded:
         plan = self._plan
         try:
-            source = code_in(entry.read(), plan.problem.spec.entry) if plan.markdown else entry.read()
+            source = code_in(item.read(), plan.problem.spec.entry) if plan.markdown else item.read()
         except Unreadable as error:
-            return Graded(entry, Verdict.GRADER_ERROR, str(error))
+            return Graded(item, Verdict.GRADER_ERROR, str(error))
         key = hashlib.sha256(self._conditions + source).hexdigest()
         with self._lock:
             turn = self._turns[key]
         with turn:  # copies of one file share a grade
             if (kept := self._journal.get(key)) and not (plan.retime and kept.timing.disturbed):
-                return Graded(entry, kept.verdict, kept.summary, kept, is_reused=True)
+                return Graded(item, kept.verdict, kept.summary, kept, is_reused=True)
             self._warm_up()
             report = self._grader.grade(source, plan.problem, mode=plan.mode, seed=plan.seed)
             if report.verdict is not Verdict.GRADER_ERROR:
                 self._journal.put(key, report)
-        return Graded(entry, report.verdict, report.summary, report)
+        return Graded(item, report.verdict, report.summary, report)
 
     def _warm_up(self) -> None:
         """So that a sandbox that cannot start is one error, and not one for each file."""

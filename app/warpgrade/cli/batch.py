@@ -87,7 +87,7 @@ def batch(
             console.print(plain(f"Skipped {len(skipped):,}, as not source: {shown}"))
         try:
             with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
-                task = progress.add_task("Grading", total=len(listing.entries))
+                task = progress.add_task("Grading", total=len(listing.items))
                 tally = run_batch(grader, listing, plan, scheme, destination, lambda: progress.advance(task))
         except KeyboardInterrupt:
             console.print("Interrupted, so the results are incomplete. Run the same command to resume.")

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from warpgrade.batch.entries import Entry, Unreadable
 from warpgrade.batch.files import SOURCE_SUFFIXES, list_folder
+from warpgrade.batch.items import Item, Unreadable
 from warpgrade.grading.findings.codes import Rejected
 from warpgrade.grading.reading.source import read_source
 from warpgrade.problems.spec import ProblemSpec
@@ -17,9 +17,9 @@ class NoSubmission(Exception):
 
 
 def choose_file(folder: Path, spec: ProblemSpec) -> tuple[str, bytes]:
-    everything = list_folder(folder, suffixes=("",)).entries
-    sources = [entry for entry in everything if entry.file.lower().endswith(SOURCE_SUFFIXES)]
-    with_kernel = [entry for entry in sources or everything if _defines_kernel(entry, spec)]
+    everything = list_folder(folder, suffixes=("",)).items
+    sources = [item for item in everything if item.file.lower().endswith(SOURCE_SUFFIXES)]
+    with_kernel = [item for item in sources or everything if _defines_kernel(item, spec)]
     # A lone file of another kind is graded too, so that the report says what it is.
     candidates = with_kernel or sources or everything
     if len(candidates) == 1:
@@ -27,16 +27,16 @@ def choose_file(folder: Path, spec: ProblemSpec) -> tuple[str, bytes]:
             return candidates[0].file, candidates[0].read()
         except Unreadable as error:
             raise NoSubmission(f"{candidates[0].file!r}: {error}") from None
-    names = ", ".join(repr(entry.file) for entry in candidates[:_NAMES_SHOWN])
+    names = ", ".join(repr(item.file) for item in candidates[:_NAMES_SHOWN])
     found = f"{'Several' if with_kernel else 'None'} of your files define {spec.entry.kernel}: {names}."
     raise NoSubmission(
         f"{found if candidates else 'No file was submitted.'} Submit one .py file or notebook."
     )
 
 
-def _defines_kernel(entry: Entry, spec: ProblemSpec) -> bool:
+def _defines_kernel(item: Item, spec: ProblemSpec) -> bool:
     try:
-        text = read_source(entry.read(), spec.limits.source_kib).text
+        text = read_source(item.read(), spec.limits.source_kib).text
     except (Rejected, Unreadable):
         return False
     return bool(re.search(rf"^[ \t]*def +{spec.entry.kernel}\b", text, re.MULTILINE))

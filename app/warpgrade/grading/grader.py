@@ -19,8 +19,8 @@ from warpgrade.grading.reporting.judgement import ranked, verdict_of
 from warpgrade.grading.reporting.performance import describe_performance
 from warpgrade.grading.reporting.profile import describe_profile
 from warpgrade.grading.running import neighbours
-from warpgrade.grading.running.problem_check import audit
-from warpgrade.grading.running.run import MadeWay, Request, Result, attempt, rehearsal_of
+from warpgrade.grading.running.problem_check import check_authors_code
+from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
 from warpgrade.isolation.machine import Machine, examine
 from warpgrade.isolation.pool import Pool
 from warpgrade.isolation.stations import Station, Stations
@@ -29,7 +29,7 @@ from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.cards import CARDS
-from warpgrade_sandbox.protocol.problem_check import Flaw
+from warpgrade_sandbox.protocol.problem_check import ProblemRemark
 
 log = logging.getLogger(__name__)
 
@@ -114,10 +114,10 @@ class Grader:
         self.check_device(request.problem)
         return self.grade_request(data, request)
 
-    def audit(self, files: dict[str, str], spec: ProblemSpec | None) -> list[Flaw]:
+    def check_authors_code(self, files: dict[str, str], spec: ProblemSpec | None) -> list[ProblemRemark]:
         """Private. What is wrong with a problem's own Python."""
         with self._stations.reserve() as station:
-            return audit(files, spec, station, CARDS[self.settings.sim_gpu])
+            return check_authors_code(files, spec, station, CARDS[self.settings.sim_gpu])
 
     def grade_request(
         self, data: bytes, request: Request, has_backlog: Callable[[], bool] | None = None
@@ -138,7 +138,7 @@ class Grader:
         for tries_left in reversed(range(_TRIES)):
             try:
                 with self._stations.reserve(avoid=station, is_urgent=request.mode != "profile") as station:
-                    result = attempt(request, source.text, station, self.settings, must_make_way)
+                    result = run_on_station(request, source.text, station, self.settings, must_make_way)
                 if not _is_the_neighbours_doing(result, station, is_last_try=not tries_left):
                     return self._report(request, [*result.judgement.findings, *source.notes], result)
                 log.warning("A grade ran out of time or GPU memory while others were using them.")

@@ -38,7 +38,7 @@ _FIRST_EVENT = insert(Event).values(number=1, kind="queued")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Arrival:
     problem: str
     source: bytes
     mode: Mode
@@ -52,26 +52,26 @@ class Intake:
     def __init__(self, settings: Settings, queue: Queue, fleet: Fleet, versions: Versions) -> None:
         self._settings, self._queue, self._fleet, self._versions = settings, queue, fleet, versions
 
-    def submit(self, caller: Caller, entry: Entry) -> SubmissionDetail:
+    def submit(self, caller: Caller, arrival: Arrival) -> SubmissionDetail:
         user, at = caller.user, now()  # before any wait for a lock: deadlines go by this
-        if entry.seed is not None and not user.is_staff:
+        if arrival.seed is not None and not user.is_staff:
             raise ForbiddenError("Only staff may fix the seed.")
         with self._queue.database.writing() as session:
             # One user's requests take turns, so that no limit can be raced.
             self._queue.database.lock(session, _USER, id=user.id)
-            if earlier := _sent_before(session, user, entry):
+            if earlier := _sent_before(session, user, arrival):
                 return detail_of(session, user, earlier)
             assigned = all_assigned(session)
-            row = visible_problem(session, user, entry.problem, assigned)
-            if assignment := _assignment_for(session, user, row, entry, assigned, at):
+            row = visible_problem(session, user, arrival.problem, assigned)
+            if assignment := _assignment_for(session, user, row, arrival, assigned, at):
                 self._queue.database.lock(session, _ASSIGNMENT, id=assignment.id)  # so it is not deleted
-            return self._store(session, caller, entry, row, assignment, at)
+            return self._store(session, caller, arrival, row, assignment, at)
 
     def _store(
         self,
         session: Session,
         caller: Caller,
-        entry: Entry,
+        arrival: Arrival,
         row: CurrentProblem,
         assignment: Assigned | None,
         at: datetime,
@@ -81,30 +81,30 @@ class Intake:
         shown: dict[str, Any] = {
             "id": uuid.uuid4().hex,
             "problem": row.slug,
-            "mode": entry.mode,
+            "mode": arrival.mode,
             "status": "queued",
-            "file_name": made_one_line(entry.file_name) if entry.file_name else None,
+            "file_name": made_one_line(arrival.file_name) if arrival.file_name else None,
             "created_at": at,
         }
         stored = {
             "user_id": user.id,
             "problem_version_id": row.version_id,
-            "seed": new_seed() if entry.seed is None else entry.seed,
-            "source": entry.source,
+            "seed": new_seed() if arrival.seed is None else arrival.seed,
+            "source": arrival.source,
             "assignment_id": assignment.id if assignment else None,
             "allowance": allowance_of(token),
-            "idempotency_key": entry.idempotency_key,
+            "idempotency_key": arrival.idempotency_key,
         }
         number = session.connection().execute(_NEW_SUBMISSION, shown | stored).scalar_one()
         session.connection().execute(_FIRST_EVENT, {"submission_number": number, "data": {}})
         item = assignment and assignment.terms.item(row.slug)
-        wants_times = entry.mode == "profile" or bool(item and item.speed_points)
+        wants_times = arrival.mode == "profile" or bool(item and item.speed_points)
         requires_gpu = self._versions.get(session, row.version_id).spec.requires_gpu
         job = Job(
-            kind=entry.mode,
+            kind=arrival.mode,
             user_id=user.id,
             submission_number=number,
-            priority=priority_of(entry.mode, unfinished, token.priority),
+            priority=priority_of(arrival.mode, unfinished, token.priority),
             needs_gpu=requires_gpu or (wants_times and self._fleet.has_gpu(session)),
         )
         self._queue.add(session, job)
@@ -120,31 +120,36 @@ class Intake:
         )
 
 
-def _sent_before(session: Session, user: User, entry: Entry) -> str | None:
-    if entry.idempotency_key is None:
+def _sent_before(session: Session, user: User, arrival: Arrival) -> str | None:
+    if arrival.idempotency_key is None:
         return None
-    if (earlier := session.scalar(_BY_KEY, {"key": entry.idempotency_key, "user_id": user.id})) is None:
+    if (earlier := session.scalar(_BY_KEY, {"key": arrival.idempotency_key, "user_id": user.id})) is None:
         return None
     assignment = earlier.assignment_id and session.get_one(Assignment, earlier.assignment_id).slug
     if (
-        (earlier.problem, earlier.mode, earlier.source) != (entry.problem, entry.mode, entry.source)
-        or entry.seed not in (None, earlier.seed)
-        or (entry.mode == "full" and entry.assignment not in (None, assignment))
+        (earlier.problem, earlier.mode, earlier.source) != (arrival.problem, arrival.mode, arrival.source)
+        or arrival.seed not in (None, earlier.seed)
+        or (arrival.mode == "full" and arrival.assignment not in (None, assignment))
     ):
         raise ConflictError("That Idempotency-Key was used for a different submission.")
     return earlier.id
 
 
 def _assignment_for(
-    session: Session, user: User, row: CurrentProblem, entry: Entry, assigned: list[Assigned], at: datetime
+    session: Session,
+    user: User,
+    row: CurrentProblem,
+    arrival: Arrival,
+    assigned: list[Assigned],
+    at: datetime,
 ) -> Assigned | None:
     """The assignment that the submission counts for, or None for practice."""
     holders = [one for one in assigned if one.terms.item(row.slug) and one.terms.has_opened(at)]
-    if entry.assignment is not None:
-        holders = [assigned_named(session, user, entry.assignment)]
+    if arrival.assignment is not None:
+        holders = [assigned_named(session, user, arrival.assignment)]
         if not holders[0].terms.item(row.slug):
-            raise UsageError(f"The assignment {entry.assignment} does not hold the problem {row.slug}.")
-    if entry.mode != "full" or (user.is_staff and entry.assignment is None):
+            raise UsageError(f"The assignment {arrival.assignment} does not hold the problem {row.slug}.")
+    if arrival.mode != "full" or (user.is_staff and arrival.assignment is None):
         return None
     records = [
         (one, record_of(session, one, user, with_attempts=bool(one.terms.max_attempts))) for one in holders
@@ -156,7 +161,7 @@ def _assignment_for(
             f"The open assignments {names} both hold this problem. Say which, with `assignment`."
         )
     if not open_now:
-        if row.practice and entry.assignment is None:
+        if row.practice and arrival.assignment is None:
             return None
         last, record = records[-1]
         state = (

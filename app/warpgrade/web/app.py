@@ -16,10 +16,10 @@ from warpgrade.web.pages import (
     account,
     assignments,
     authoring,
-    entry,
     grades,
     people,
     rejudges,
+    sign_in,
     single_sign_on,
     submissions,
     workspace,
@@ -28,7 +28,7 @@ from warpgrade.web.templating import STATIC
 from warpgrade.web.visit import Visit
 
 PAGES = (
-    entry,
+    sign_in,
     single_sign_on,
     account,
     workspace,

@@ -17,7 +17,7 @@ from warpgrade_sandbox.kernels.driver import Call
 from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.channel import Channel
-from warpgrade_sandbox.protocol.problem_check import AuditJob, AuditStep, Flaw
+from warpgrade_sandbox.protocol.problem_check import Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
 from warpgrade_sandbox.protocol.task import Case, Draw
 from warpgrade_sandbox.replay import comparison
@@ -34,15 +34,15 @@ _MOST_CANDIDATES = 64
 _WITHOUT_A_GPU = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs")
 
 
-def audit(job: AuditJob, channel: Channel, real_card: Card | None) -> None:
+def check_authors_code(job: ProblemCheckJob, channel: Channel, real_card: Card | None) -> None:
     if real_card and job.replay:
         api.limit_allocator(real_card, job.replay.task.limits.gpu_memory_mib)
-    _Audit(job, channel, "cuda" if real_card else "cpu").run()
+    _ProblemCheck(job, channel, "cuda" if real_card else "cpu").run()
     channel.send(Replayed())
 
 
-class _Audit:
-    def __init__(self, job: AuditJob, channel: Channel, device: str) -> None:
+class _ProblemCheck:
+    def __init__(self, job: ProblemCheckJob, channel: Channel, device: str) -> None:
         self._job, self._channel, self._device = job, channel, device
         self._names: dict[str, dict[str, Any]] = {}  # of each file that could be imported
         self._failed: set[str] = set()  # functions
@@ -88,14 +88,16 @@ class _Audit:
         if not line and definition and definition.co_filename == file:
             line = definition.co_firstlineno
         message = printable(message, MAX_MESSAGE_CHARS)
-        flaw = Flaw(severity=severity, file=file, function=function, line=line, key=key, message=message)
-        self._channel.send(flaw)
+        found = ProblemRemark(
+            severity=severity, file=file, function=function, line=line, key=key, message=message
+        )
+        self._channel.send(found)
 
     @contextlib.contextmanager
     def _step(self, file: str, function: str | None, occasion: str = "") -> Iterator[None]:
         """Reports a function's first failure, and goes on."""
         doing = f"{function}() {occasion}".strip() if function else f"Importing {file}"
-        self._channel.send(AuditStep(file=file, doing=doing))
+        self._channel.send(Doing(file=file, doing=doing))
         try:
             yield
         except BaseException as error:

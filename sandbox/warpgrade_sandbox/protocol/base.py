@@ -21,7 +21,7 @@ class Message(BaseModel):
 
 
 class Remark(Message):
-    """A finding as a sandbox states it. The service's catalogue turns the code into a verdict."""
+    """A finding as a sandbox states it. The service turns the code into a verdict."""
 
     code: Name
     message: Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)]

@@ -9,30 +9,30 @@ from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
 
 
-class AuditJob(Message):
+class ProblemCheckJob(Message):
     files: dict[str, str]
     card: Card
     replay: ReplayJob | None  # None if problem.toml is too faulty to make one
 
 
-class AuditStep(Message):
+class Doing(Message):
     """Sent before each call of the author's code, which may never return."""
 
-    type: Literal["audit-step"] = "audit-step"
+    type: Literal["doing"] = "doing"
     file: Name
     doing: str
 
 
-class Flaw(Message):
-    type: Literal["flaw"] = "flaw"
+class ProblemRemark(Message):
+    type: Literal["problem-remark"] = "problem-remark"
     severity: Literal["error", "warning"]
     file: Name
     message: str
     line: int | None = None
     key: tuple[str, ...] = ()  # its place in problem.toml
     function: str | None = None
-    is_fatal: bool = False  # it ended the audit
+    is_fatal: bool = False  # it ended the check
 
 
-FIRST_TO_REPLAY = TypeAdapter[ReplayJob | AuditJob](ReplayJob | AuditJob)
-FROM_AUDIT = TypeAdapter[AuditStep | Flaw | Replayed](AuditStep | Flaw | Replayed)
+FIRST_TO_REPLAY = TypeAdapter[ReplayJob | ProblemCheckJob](ReplayJob | ProblemCheckJob)
+FROM_PROBLEM_CHECK = TypeAdapter[Doing | ProblemRemark | Replayed](Doing | ProblemRemark | Replayed)

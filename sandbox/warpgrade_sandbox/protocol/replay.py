@@ -63,7 +63,7 @@ class Mismatch(Message):
     map: list[str]
 
 
-class Failure(Message):
+class FailingCase(Message):
     case: Name
     draw: Name
     mismatch: Mismatch | None = None
@@ -83,7 +83,7 @@ class Replayed(Message):
     disturbed: bool = False
     failed: Checked | None = None
     resources: dict[str, Resources] = {}  # by case
-    smallest_failure: Failure | None = None
+    smallest_failure: FailingCase | None = None
     causes: list[Remark] = []
     listing: list[ListedLine] = []
 

@@ -19,7 +19,7 @@ from warpgrade_sandbox.diagnose.watchers import NonFiniteOrigins, Origin, Paddin
 from warpgrade_sandbox.faults import Fault, remark
 from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import Remark
-from warpgrade_sandbox.protocol.replay import Failure
+from warpgrade_sandbox.protocol.replay import FailingCase
 from warpgrade_sandbox.protocol.task import Draw
 from warpgrade_sandbox.replay import comparison
 from warpgrade_sandbox.replay.arena import SCRATCH_POISON, Arena
@@ -39,7 +39,7 @@ class _OutOfTime(Exception):
     pass
 
 
-def diagnose(checker: Checker) -> tuple[Failure | None, list[Remark]]:
+def diagnose(checker: Checker) -> tuple[FailingCase | None, list[Remark]]:
     """The smallest failing case, and the mistakes that were found, the likeliest cause first."""
     failed = [
         a for a in checker.attempts if a.fault and a.fault.remark.code in _ABOUT_ADDRESSES + _ABOUT_VALUES
@@ -51,7 +51,7 @@ def diagnose(checker: Checker) -> tuple[Failure | None, list[Remark]]:
         return None, []
     smallest = min(failed, key=lambda attempt: attempt.case.minimum_bytes)
     assert smallest.draw
-    failure = Failure(case=smallest.case.name, draw=smallest.draw.name)
+    failure = FailingCase(case=smallest.case.name, draw=smallest.draw.name)
     # A tiny case shows too little to name a mistake, so take the one most like the example.
     usual_bytes = checker.job.task.cases[0].minimum_bytes
     specimen = min(failed, key=lambda attempt: abs(attempt.case.minimum_bytes - usual_bytes))

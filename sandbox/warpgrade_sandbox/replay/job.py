@@ -2,10 +2,10 @@
 
 from warpgrade_sandbox.devices.cuda import api
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.problem_check.job import audit
+from warpgrade_sandbox.problem_check.job import check_authors_code
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.channel import Channel
-from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, AuditJob
+from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, ProblemCheckJob
 from warpgrade_sandbox.protocol.replay import Finish, ProblemBroken, Replayed, ReplayJob
 from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
 from warpgrade_sandbox.replay.diagnosis import diagnose
@@ -21,8 +21,8 @@ def serve(channel: Channel, real_card: Card | None) -> None:
     try:
         while True:
             job = FIRST_TO_REPLAY.validate_json(channel.receive())
-            if isinstance(job, AuditJob):
-                audit(job, channel, real_card)
+            if isinstance(job, ProblemCheckJob):
+                check_authors_code(job, channel, real_card)
                 return
             if real_card:
                 api.limit_allocator(real_card, job.task.limits.gpu_memory_mib)

@@ -13,7 +13,7 @@ from warpgrade.grading.basics import MAX_SEED
 from warpgrade.report import GradeMode
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
-from warpgrade.service.intake import Entry
+from warpgrade.service.intake import Arrival
 from warpgrade.service.submissions import Filter, GradeView, SubmissionDetail, SubmissionSummary
 
 router = APIRouter(prefix=PREFIX, tags=["submissions"])
@@ -49,7 +49,7 @@ async def submit(
 ) -> SubmissionDetail:
     source, name = await read_upload(request)
     return await _accept(
-        service, caller, response, Entry(slug, source, mode, name, assignment, seed, idempotency_key), wait
+        service, caller, response, Arrival(slug, source, mode, name, assignment, seed, idempotency_key), wait
     )
 
 
@@ -67,14 +67,14 @@ async def profile(
     """A submission whose mode is `profile`. It waits behind every grade."""
     source, name = await read_upload(request)
     return await _accept(
-        service, caller, response, Entry(slug, source, "profile", name, None, seed, idempotency_key), wait
+        service, caller, response, Arrival(slug, source, "profile", name, None, seed, idempotency_key), wait
     )
 
 
 async def _accept(
-    service: Service, caller: Caller, response: Response, entry: Entry, wait: float
+    service: Service, caller: Caller, response: Response, arrival: Arrival, wait: float
 ) -> SubmissionDetail:
-    stored = await run_in_threadpool(service.intake.submit, caller, entry)
+    stored = await run_in_threadpool(service.intake.submit, caller, arrival)
     submission = await after_waiting(service, caller.user, stored, wait)
     response.status_code = 200 if submission.status == "done" else 202
     response.headers["Location"] = f"{PREFIX}/submissions/{submission.id}"

@@ -7,7 +7,7 @@ from warpgrade.report import Finding, Verdict
 from warpgrade_sandbox.protocol.base import Remark, Severity
 
 
-class Entry(NamedTuple):
+class Meaning(NamedTuple):
     verdict: Verdict | None  # None for a note
     hint: str | None = None
     is_warning: bool = False
@@ -15,119 +15,127 @@ class Entry(NamedTuple):
 
 _RETYPE = "Word processors, PDFs and chat tools put these in. Retype the line in a code editor."
 
-CATALOGUE: dict[str, Entry] = {
-    "empty-file": Entry(Verdict.INVALID_SUBMISSION, "Save the file in your editor, and send it again."),
-    "file-too-large": Entry(Verdict.INVALID_SUBMISSION),
-    "not-text": Entry(Verdict.INVALID_SUBMISSION, "Send the Python file itself, or a Jupyter notebook."),
-    "bad-notebook": Entry(Verdict.INVALID_SUBMISSION, "Save the notebook again, or export it as a .py file."),
-    "missing-entry": Entry(Verdict.INVALID_SUBMISSION, "Add these lines at the end of the file."),
-    "missing-kernel": Entry(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
-    "bad-signature": Entry(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
-    "syntax-error": Entry(Verdict.COMPILE_ERROR),
-    "markdown-fence": Entry(Verdict.COMPILE_ERROR, "Keep only the code between the fences."),
-    "typographic-character": Entry(Verdict.COMPILE_ERROR, _RETYPE),
-    "invisible-character": Entry(Verdict.COMPILE_ERROR, _RETYPE),
-    "notebook-command": Entry(Verdict.COMPILE_ERROR, "Delete the line, or send the notebook itself."),
-    "kernel-compile-error": Entry(Verdict.COMPILE_ERROR),
-    "out-of-resources": Entry(Verdict.COMPILE_ERROR, "Use a smaller block, fewer stages or fewer warps."),
-    "exception": Entry(Verdict.RUNTIME_ERROR),
-    "exited-early": Entry(Verdict.RUNTIME_ERROR, "Return the result; do not end the process."),
-    "crashed": Entry(Verdict.RUNTIME_ERROR),
-    "tensor-not-on-gpu": Entry(Verdict.RUNTIME_ERROR, 'Create it with device="cuda".'),
-    "foreign-device": Entry(
+CODES: dict[str, Meaning] = {
+    "empty-file": Meaning(Verdict.INVALID_SUBMISSION, "Save the file in your editor, and send it again."),
+    "file-too-large": Meaning(Verdict.INVALID_SUBMISSION),
+    "not-text": Meaning(Verdict.INVALID_SUBMISSION, "Send the Python file itself, or a Jupyter notebook."),
+    "bad-notebook": Meaning(
+        Verdict.INVALID_SUBMISSION, "Save the notebook again, or export it as a .py file."
+    ),
+    "missing-entry": Meaning(Verdict.INVALID_SUBMISSION, "Add these lines at the end of the file."),
+    "missing-kernel": Meaning(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
+    "bad-signature": Meaning(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
+    "syntax-error": Meaning(Verdict.COMPILE_ERROR),
+    "markdown-fence": Meaning(Verdict.COMPILE_ERROR, "Keep only the code between the fences."),
+    "typographic-character": Meaning(Verdict.COMPILE_ERROR, _RETYPE),
+    "invisible-character": Meaning(Verdict.COMPILE_ERROR, _RETYPE),
+    "notebook-command": Meaning(Verdict.COMPILE_ERROR, "Delete the line, or send the notebook itself."),
+    "kernel-compile-error": Meaning(Verdict.COMPILE_ERROR),
+    "out-of-resources": Meaning(Verdict.COMPILE_ERROR, "Use a smaller block, fewer stages or fewer warps."),
+    "exception": Meaning(Verdict.RUNTIME_ERROR),
+    "exited-early": Meaning(Verdict.RUNTIME_ERROR, "Return the result; do not end the process."),
+    "crashed": Meaning(Verdict.RUNTIME_ERROR),
+    "tensor-not-on-gpu": Meaning(Verdict.RUNTIME_ERROR, 'Create it with device="cuda".'),
+    "foreign-device": Meaning(
         Verdict.RUNTIME_ERROR, 'Write device="cuda": it works here with or without a GPU.'
     ),
-    "launch-arguments": Entry(Verdict.RUNTIME_ERROR),
-    "misaligned-access": Entry(Verdict.RUNTIME_ERROR),
-    "device-assert": Entry(Verdict.RUNTIME_ERROR),
-    "kernel-crashed": Entry(Verdict.RUNTIME_ERROR),
-    "malformed-recording": Entry(
+    "launch-arguments": Meaning(Verdict.RUNTIME_ERROR),
+    "misaligned-access": Meaning(Verdict.RUNTIME_ERROR),
+    "device-assert": Meaning(Verdict.RUNTIME_ERROR),
+    "kernel-crashed": Meaning(Verdict.RUNTIME_ERROR),
+    "malformed-recording": Meaning(
         Verdict.RUNTIME_ERROR, "Write only to standard output, and leave the grader alone."
     ),
-    "recording-too-large": Entry(Verdict.RUNTIME_ERROR, "Launch fewer kernels, with more programs in each."),
-    "too-many-processes": Entry(Verdict.RUNTIME_ERROR),
-    "time-limit": Entry(
+    "recording-too-large": Meaning(
+        Verdict.RUNTIME_ERROR, "Launch fewer kernels, with more programs in each."
+    ),
+    "too-many-processes": Meaning(Verdict.RUNTIME_ERROR),
+    "time-limit": Meaning(
         Verdict.TIME_LIMIT,
         "Look for a loop that never ends, or for a tile so large that it takes that long to compile.",
     ),
-    "memory-limit": Entry(Verdict.MEMORY_LIMIT),
-    "gpu-memory-limit": Entry(Verdict.MEMORY_LIMIT),
-    "scratch-limit": Entry(Verdict.MEMORY_LIMIT),
-    "kernel-not-launched": Entry(Verdict.RULE_VIOLATION, "The kernel must compute the result."),
-    "forbidden-operation": Entry(Verdict.RULE_VIOLATION),
-    "out-of-bounds": Entry(
+    "memory-limit": Meaning(Verdict.MEMORY_LIMIT),
+    "gpu-memory-limit": Meaning(Verdict.MEMORY_LIMIT),
+    "scratch-limit": Meaning(Verdict.MEMORY_LIMIT),
+    "kernel-not-launched": Meaning(Verdict.RULE_VIOLATION, "The kernel must compute the result."),
+    "forbidden-operation": Meaning(Verdict.RULE_VIOLATION),
+    "out-of-bounds": Meaning(
         Verdict.OUT_OF_BOUNDS, "Give each load and store a mask, and check the strides and grid."
     ),
-    "no-launch": Entry(Verdict.WRONG_ANSWER, "The kernel must compute the result at every shape."),
-    "no-input": Entry(
+    "no-launch": Meaning(Verdict.WRONG_ANSWER, "The kernel must compute the result at every shape."),
+    "no-input": Meaning(
         Verdict.WRONG_ANSWER, "The grader puts its own values in the tensor that the kernel reads."
     ),
-    "no-output": Entry(Verdict.WRONG_ANSWER, "Only what the kernel stores counts, not what torch computes."),
-    "race": Entry(
+    "no-output": Meaning(
+        Verdict.WRONG_ANSWER, "Only what the kernel stores counts, not what torch computes."
+    ),
+    "race": Meaning(
         Verdict.WRONG_ANSWER, "Programs run in no fixed order. Give each its own memory, or use atomics."
     ),
-    "unwritten-output": Entry(
+    "unwritten-output": Meaning(
         Verdict.WRONG_ANSWER, "Check that the grid and the block cover the whole output."
     ),
-    "non-finite-output": Entry(Verdict.WRONG_ANSWER),
-    "grid-too-small": Entry(
+    "non-finite-output": Meaning(Verdict.WRONG_ANSWER),
+    "grid-too-small": Meaning(
         Verdict.WRONG_ANSWER, "Round the grid up, with triton.cdiv, and mask what is past the end."
     ),
-    "block-too-small": Entry(
+    "block-too-small": Meaning(
         Verdict.WRONG_ANSWER, "Size the block from the row, with triton.next_power_of_2, or loop over it."
     ),
-    "wrong-stride": Entry(
+    "wrong-stride": Meaning(
         Verdict.WRONG_ANSWER,
         "Pass each tensor's .stride() to the kernel, and multiply each index by its own.",
     ),
-    "missing-mask": Entry(Verdict.WRONG_ANSWER, "Pass mask=offsets < length."),
-    "load-without-other": Entry(Verdict.WRONG_ANSWER),
-    "half-precision": Entry(Verdict.WRONG_ANSWER, "Keep the values in float32, from the load to the store."),
-    "output-is-input": Entry(
+    "missing-mask": Meaning(Verdict.WRONG_ANSWER, "Pass mask=offsets < length."),
+    "load-without-other": Meaning(Verdict.WRONG_ANSWER),
+    "half-precision": Meaning(
+        Verdict.WRONG_ANSWER, "Keep the values in float32, from the load to the store."
+    ),
+    "output-is-input": Meaning(
         Verdict.WRONG_ANSWER, "Only what the kernel computes counts, not what torch computed before it."
     ),
-    "larger-input": Entry(
+    "larger-input": Meaning(
         Verdict.WRONG_ANSWER,
         "Use the sizes that you are given, and pad with a mask in the kernel, not with torch.",
     ),
-    "unset-memory": Entry(
+    "unset-memory": Meaning(
         Verdict.WRONG_ANSWER, "Start a buffer that the kernel adds to with torch.zeros, not torch.empty."
     ),
-    "first-non-finite": Entry(None, is_warning=True),
-    "recorded-number": Entry(
+    "first-non-finite": Meaning(None, is_warning=True),
+    "recorded-number": Meaning(
         None, "Compute in the kernel whatever depends on the input's values.", is_warning=True
     ),
-    "input-changed": Entry(
+    "input-changed": Meaning(
         None,
         "Whatever reads it afterwards, such as run()'s own comparison, sees other values.",
         is_warning=True,
     ),
-    "mostly-padding": Entry(None, "Size the block from the data, with triton.next_power_of_2."),
-    "wrong-values": Entry(Verdict.WRONG_ANSWER),
-    "result-not-true": Entry(Verdict.WRONG_ANSWER),
-    "grader-error": Entry(
+    "mostly-padding": Meaning(None, "Size the block from the data, with triton.next_power_of_2."),
+    "wrong-values": Meaning(Verdict.WRONG_ANSWER),
+    "result-not-true": Meaning(Verdict.WRONG_ANSWER),
+    "grader-error": Meaning(
         Verdict.GRADER_ERROR, "This is no fault of your file, and costs no attempt. Try again."
     ),
-    "benchmark-skipped": Entry(None),
-    "plot-skipped": Entry(None),
-    "interpreter-ignored": Entry(None),
-    "device-mapped": Entry(None),
-    "notebook": Entry(None),
-    "case-skipped": Entry(None),
-    "output-cut": Entry(None),
-    "timing-disturbed": Entry(None),
-    "no-sandbox": Entry(None),
+    "benchmark-skipped": Meaning(None),
+    "plot-skipped": Meaning(None),
+    "interpreter-ignored": Meaning(None),
+    "device-mapped": Meaning(None),
+    "notebook": Meaning(None),
+    "case-skipped": Meaning(None),
+    "output-cut": Meaning(None),
+    "timing-disturbed": Meaning(None),
+    "no-sandbox": Meaning(None),
 }
 
 # What capture may claim. It can fail its own file, but never blame the grader.
 CAPTURE_FAILURES = frozenset(
-    code for code, entry in CATALOGUE.items() if entry.verdict not in (None, Verdict.GRADER_ERROR)
+    code for code, meaning in CODES.items() if meaning.verdict not in (None, Verdict.GRADER_ERROR)
 )
 CAPTURE_NOTES = frozenset({"benchmark-skipped", "plot-skipped", "interpreter-ignored", "device-mapped"})
 
 
 def finding(code: str, message: str, line: int | None = None, fix: str | None = None) -> Finding:
-    verdict, hint, is_warning = CATALOGUE[code]
+    verdict, hint, is_warning = CODES[code]
     severity: Severity = "error" if verdict else "warning" if is_warning else "note"
     return Finding(
         code=code, severity=severity, line=line, message=message, hint=explain(code, message) or hint, fix=fix

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from warpgrade.grading.findings.codes import CATALOGUE, finding, from_remark
+from warpgrade.grading.findings.codes import CODES, finding, from_remark
 from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.reading.pasting import explain_syntax_error
 from warpgrade.grading.reporting.outcome import Outcome
@@ -24,7 +24,7 @@ def verdict_of(error: Finding, spec: ProblemSpec) -> Verdict:
     return (
         Verdict.WRONG_ANSWER
         if error.code in spec.mistakes
-        else CATALOGUE[error.code].verdict or Verdict.GRADER_ERROR
+        else CODES[error.code].verdict or Verdict.GRADER_ERROR
     )
 
 

@@ -11,13 +11,15 @@ from warpgrade.isolation.stations import Station
 from warpgrade.problems.folder import CODE_FILES, Problem
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade_sandbox.protocol.cards import Card
-from warpgrade_sandbox.protocol.problem_check import FROM_AUDIT, AuditJob, AuditStep, Flaw
+from warpgrade_sandbox.protocol.problem_check import FROM_PROBLEM_CHECK, Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.slots import Ending, Limits
 
 _SUPERVISOR_GRACE_SECONDS = 60
 
 
-def audit(files: dict[str, str], spec: ProblemSpec | None, station: Station, sim_card: Card) -> list[Flaw]:
+def check_authors_code(
+    files: dict[str, str], spec: ProblemSpec | None, station: Station, sim_card: Card
+) -> list[ProblemRemark]:
     """With no spec, the files are only imported."""
     limits = station.limits_within_share(spec.limits if spec else Limits())
     with contextlib.ExitStack() as stack:
@@ -32,7 +34,9 @@ def audit(files: dict[str, str], spec: ProblemSpec | None, station: Station, sim
             replay = replay.model_copy(update={"alternatives": alternatives})
         events = queue.SimpleQueue[Event]()
         job.start(limits.replay_seconds, limits, events.put)
-        job.send(AuditJob(files={n: files[n] for n in CODE_FILES if n in files}, card=card, replay=replay))
+        job.send(
+            ProblemCheckJob(files={n: files[n] for n in CODE_FILES if n in files}, card=card, replay=replay)
+        )
         try:
             return _collect(events, limits)
         except queue.Empty:
@@ -40,8 +44,8 @@ def audit(files: dict[str, str], spec: ProblemSpec | None, station: Station, sim
             raise SandboxError("A sandbox stopped answering.") from None
 
 
-def _collect(events: queue.SimpleQueue[Event], limits: Limits) -> list[Flaw]:
-    flaws, step = [], AuditStep(file="problem.py", doing="Loading the problem")
+def _collect(events: queue.SimpleQueue[Event], limits: Limits) -> list[ProblemRemark]:
+    remarks, step = [], Doing(file="problem.py", doing="Loading the problem")
     while True:
         event = events.get(timeout=limits.replay_seconds + _SUPERVISOR_GRACE_SECONDS)
         if isinstance(event, SandboxError):
@@ -53,14 +57,14 @@ def _collect(events: queue.SimpleQueue[Event], limits: Limits) -> list[Flaw]:
                 text = f"{step.doing} did not finish. " + death_finding(event.status, "in it").message
             break
         try:
-            message = FROM_AUDIT.validate_json(event)
+            message = FROM_PROBLEM_CHECK.validate_json(event)
         except ValueError:
             text = f"{step.doing} wrote to the grader's own channel."
             break
-        if isinstance(message, AuditStep):
+        if isinstance(message, Doing):
             step = message
-        elif isinstance(message, Flaw):
-            flaws.append(message)
+        elif isinstance(message, ProblemRemark):
+            remarks.append(message)
         else:
-            return flaws
-    return [*flaws, Flaw(severity="error", file=step.file, message=text, is_fatal=True)]
+            return remarks
+    return [*remarks, ProblemRemark(severity="error", file=step.file, message=text, is_fatal=True)]

@@ -97,7 +97,7 @@ def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
     return Rehearsal(replay_job(problem, "full", None, station, card), authors_code(problem.files))
 
 
-def attempt(
+def run_on_station(
     request: Request, source: str, station: Station, settings: Settings, must_make_way: Callable[[], bool]
 ) -> Result:
     problem, has_gpu = request.problem, station.gpu is not None

@@ -14,7 +14,7 @@ from warpgrade.errors import ForbiddenError, NotFoundError, UnavailableError, Us
 from warpgrade.service.accounts import Identity
 from warpgrade.service.models import made_one_line
 from warpgrade.settings import Settings
-from warpgrade.web.pages.entry import admit, local_path
+from warpgrade.web.pages.sign_in import admit, local_path
 from warpgrade.web.visit import Anyone, Visit
 
 log = logging.getLogger(__name__)

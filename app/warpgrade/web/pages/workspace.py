@@ -14,7 +14,7 @@ from warpgrade.grading.findings.codes import Rejected
 from warpgrade.grading.reading.source import read_source
 from warpgrade.report import Mode
 from warpgrade.service.catalogue import ProblemDetail
-from warpgrade.service.intake import Entry
+from warpgrade.service.intake import Arrival
 from warpgrade.service.submissions import MAX_SHOWN_KIB, Filter, SubmissionDetail
 from warpgrade.web.visit import PAGE_SIZE, Member, Visit
 
@@ -66,14 +66,14 @@ def problem_page(
     )
 
 
-def _entry(visit: Visit, slug: str) -> Entry:
+def _arrival(visit: Visit, slug: str) -> Arrival:
     if (mode := visit.text("mode")) not in get_args(Mode):
         raise UsageError("The mode must be sample, full or profile.")
     source, name = visit.upload() or (visit.text("source").encode(errors="surrogatepass"), None)
     assignment = visit.text("assignment") if mode == "full" else ""
     # A second click, or a retry after a lost answer, must not cost a second attempt.
     same = hashlib.sha256(repr((visit.text("key"), slug, mode, assignment)).encode() + source).hexdigest()
-    return Entry(
+    return Arrival(
         slug, source, cast(Mode, mode), name, assignment or None, None, same if visit.text("key") else None
     )
 
@@ -81,7 +81,7 @@ def _entry(visit: Visit, slug: str) -> Entry:
 @router.post("/problems/{slug}")
 async def submit(visit: Member, slug: str) -> Response:
     def store() -> SubmissionDetail:
-        return visit.service.intake.submit(visit.caller, _entry(visit, slug))
+        return visit.service.intake.submit(visit.caller, _arrival(visit, slug))
 
     if "text/html" not in visit.request.headers.get("accept", ""):
         return JSONResponse({"id": (await run_in_threadpool(store)).id}, 202)

@@ -7,15 +7,15 @@ from pydantic import JsonValue
 
 from warpgrade.platforms.downloads import Owner
 
-MAX_ENTRIES = 100_000
+MAX_ITEMS = 100_000
 
 
 class Unreadable(Exception):
-    """An entry's bytes are out of reach, which says nothing of the kernel in them."""
+    """An item's bytes are out of reach, which says nothing of the kernel in them."""
 
 
 @dataclass(frozen=True)
-class Entry:
+class Item:
     file: str
     read: Callable[[], bytes]  # raises Unreadable
     id: JsonValue = None
@@ -25,5 +25,5 @@ class Entry:
 
 @dataclass(frozen=True)
 class Listing:
-    entries: list[Entry]
+    items: list[Item]
     skipped: list[str] = field(default_factory=list)  # files that are neither source nor a student's

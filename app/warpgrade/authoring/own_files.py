@@ -4,7 +4,7 @@ import dataclasses
 import re
 from dataclasses import dataclass
 
-from warpgrade.authoring.findings import Fault, MutantResult, SolutionResult, error, warning
+from warpgrade.authoring.findings import MutantResult, ProblemFault, SolutionResult, error, warning
 from warpgrade.authoring.mutants import Mutant
 from warpgrade.authoring.toml_lines import KeyLines
 from warpgrade.errors import SandboxError
@@ -22,7 +22,7 @@ _AUTHORS_FRAME = re.compile(r'^  File "(problem\.py|reference\.py)", line (\d+),
 @dataclass(frozen=True)
 class Graded:
     report: Report
-    broken: Fault | None  # why the verdict is grader_error
+    broken: ProblemFault | None  # why the verdict is grader_error
 
     @property
     def line(self) -> int | None:
@@ -37,7 +37,7 @@ def variant(problem: Problem, **changes: object) -> Problem:
     return dataclasses.replace(problem, spec=problem.spec.model_copy(update=changes))
 
 
-class Trials:
+class OwnFiles:
     """Each method may run on a thread of its own."""
 
     def __init__(self, problem: Problem, lines: KeyLines, grader: Grader) -> None:
@@ -61,7 +61,7 @@ class Trials:
             return Graded(report, error(culprit, f"{function}() failed with {last_words}", int(line)))
         return Graded(report, error(file, f"The grader failed on this file: {last_words}"))
 
-    def solution(self, file: str, expected: str) -> tuple[SolutionResult, list[Fault]]:
+    def solution(self, file: str, expected: str) -> tuple[SolutionResult, list[ProblemFault]]:
         graded = self._grade(file, self._files[file], self._at_home)
         actual, findings = graded.report.verdict, graded.report.findings
         code = next((one.code for one in findings if one.code != "timing-disturbed"), None)
@@ -71,7 +71,7 @@ class Trials:
         message = f"It is filed under {expected}, and its verdict is {actual}. {graded.why}"
         return result, [graded.broken or error(file, message, graded.line)]
 
-    def starter(self) -> list[Fault]:
+    def starter(self) -> list[ProblemFault]:
         source = self._files[STARTER]
         graded = self._grade(STARTER, source, self._at_home, "sample")
         if graded.report.passed and (graded := self._grade(STARTER, source, self._at_home)).report.passed:
@@ -85,7 +85,7 @@ class Trials:
             return [warning(STARTER, message, graded.line)]
         return []
 
-    def reference(self) -> tuple[bool, list[Fault]]:
+    def reference(self) -> tuple[bool, list[ProblemFault]]:
         """Whether it is right, and its faults."""
         source = self._files[REFERENCE]
         strict = self._grade(REFERENCE, source, _tightened(self._as_solve))
