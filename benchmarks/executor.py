@@ -9,7 +9,8 @@ import tracemalloc
 import torch
 
 from submission import fresh_source
-from warpgrade_sandbox.devices import launching
+from warpgrade_sandbox.devices import calls
+from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
 from warpgrade_sandbox.protocol.cards import CARDS
@@ -23,11 +24,11 @@ def measure(rows, width=781):
     seconds = []
     for _ in range(9):
         start = time.perf_counter()
-        launching.run_on_executor(collector.calls[0])
+        SIMULATOR.run([calls.bind(collector.calls[0])])
         seconds.append(time.perf_counter() - start)
     assert torch.allclose(y, x.softmax(1))
     tracemalloc.start()  # NumPy reports its arrays to it
-    launching.run_on_executor(collector.calls[0])
+    SIMULATOR.run([calls.bind(collector.calls[0])])
     return {"seconds": statistics.median(seconds), "extra_bytes": tracemalloc.get_traced_memory()[1]}
 
 

@@ -28,6 +28,10 @@ class Fault(RuntimeError):
         self.remark = remark(code, message, line, fix)
 
 
+class DeviceFault(Fault):
+    """After one of these, the CUDA context may be of no more use."""
+
+
 def malformed(reason: str) -> Fault:
     return Fault("malformed-recording", f"The record of your file's launches is not valid: {reason}.")
 

@@ -1,16 +1,16 @@
 """Runs kernels in the test's own process, on the executor or on a real GPU."""
 
+import dataclasses
 import functools
 import textwrap
 
 import torch
 
-from warpgrade_sandbox.devices import launching
-from warpgrade_sandbox.devices.cuda import api
-from warpgrade_sandbox.devices.sim.memory import Address, Allocation
-from warpgrade_sandbox.kernels.compiler import compile_ir, verify_ir
+from warpgrade_sandbox.devices import calls
+from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
+from warpgrade_sandbox.devices.work import Watch
+from warpgrade_sandbox.kernels.compiler import verify_ir
 from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
-from warpgrade_sandbox.kernels.program import Program
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
 from warpgrade_sandbox.protocol.cards import CARDS
 
@@ -18,8 +18,8 @@ HEADER = "import triton; import triton.language as tl; from triton.language.extr
 
 
 @functools.cache
-def _real_card():
-    return api.open_context()
+def gpu():
+    return open_device(gpu=True)
 
 
 def kernel_source(parameters, body, helpers=""):
@@ -35,19 +35,18 @@ def record(source, grid, *arguments, card=CARDS["h100"], **options):
     return collector.calls[0]
 
 
+def as_replay_would(call):
+    """The launch, with its IR printed again from what was checked."""
+    clean = dataclasses.replace(call.code, ir=call.code.program.clean_text)
+    verify_ir(clean.ir, clean.card)
+    return dataclasses.replace(calls.bind(call), kernel=clean)
+
+
 def execute(call, write=None):
     """Runs a call on the executor, and returns its race if it has one."""
-    allocations = {}
-
-    def address(tensor):
-        data = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
-        allocation = allocations.setdefault(data.data_ptr(), Allocation(data.numpy()))
-        return Address(allocation, launching.byte_offset(tensor))
-
-    arguments = [address(a) if isinstance(a, torch.Tensor) else a for a in call.arguments]
-    program = Program(call.code.ir)
-    verify_ir(program.clean_text, call.code.card)
-    return program.executor.launch(call.grid, arguments, write)
+    verify_ir(call.code.program.clean_text, call.code.card)
+    SIMULATOR.run([calls.bind(call)], watch := Watch(write=write))
+    return next(iter(watch.races), None)
 
 
 def launch(device, source, grid, *arguments, **options):
@@ -56,12 +55,8 @@ def launch(device, source, grid, *arguments, **options):
         assert execute(record(source, grid, *arguments, **options)) is None
         return
     moved = [a.cuda() if isinstance(a, torch.Tensor) else a for a in arguments]
-    call = record(source, grid, *moved, card=_real_card(), **options)
-    program = Program(call.code.ir)
-    binary = compile_ir(program.clean_text, call.code.options, call.code.card)
-    words = [a.data_ptr() if isinstance(a, torch.Tensor) else a for a in call.arguments]
-    api.Launcher(binary, call.grid, program.types, words)()
-    api.synchronize()
+    call = record(source, grid, *moved, card=gpu().real_card, **options)
+    gpu().run([as_replay_would(call)])
     for argument, result in zip(arguments, moved, strict=True):
         if isinstance(argument, torch.Tensor):
             argument.copy_(result)

@@ -8,8 +8,8 @@ import torch
 
 from warpgrade_sandbox.capture.fixes import launch_with_constants
 from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.kernels.compiled import ConstantsMissing
 from warpgrade_sandbox.kernels.compiler import is_options_error
-from warpgrade_sandbox.kernels.driver import ConstantsMissing
 from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.protocol.base import Remark
 

@@ -14,19 +14,17 @@ from warpgrade_sandbox.capture import stand_ins
 from warpgrade_sandbox.capture.entry import Entry, describe_result
 from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
 from warpgrade_sandbox.capture.observer import LaunchObserver
-from warpgrade_sandbox.devices.cuda import api
-from warpgrade_sandbox.devices.placement import Placement
-from warpgrade_sandbox.devices.sim import virtual_cuda
-from warpgrade_sandbox.devices.sim.virtual_placement import VirtualPlacement
+from warpgrade_sandbox.capture.shortcuts import Shortcuts
+from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.faults import Fault, remark
 from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.capture import Captured, CaptureJob, Noted
-from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.kernels import Kernel
 from warpgrade_sandbox.protocol.task import Case
+from warpgrade_sandbox.tracing.interception import Interception
 from warpgrade_sandbox.tracing.recorder import Recorder
 
 # Each shape gets the file afresh. Past this, forking after one import is cheaper than importing again.
@@ -35,25 +33,20 @@ _SLOW_IMPORT_SECONDS = 0.05
 _EXPECTED_AFTER_A_LAUNCH = ("exception", "exited-early")
 
 
-def serve(channel: Channel, real_card: Card | None) -> None:
+def serve(channel: Channel, device: Device) -> None:
     job = CaptureJob.model_validate_json(channel.receive())
-    channel.send(Captured(failure=_Capture(job, channel, real_card).run()))
+    channel.send(Captured(failure=_Capture(job, channel, device).run()))
 
 
 class _Capture:
-    def __init__(self, job: CaptureJob, channel: Channel, real_card: Card | None) -> None:
+    def __init__(self, job: CaptureJob, channel: Channel, device: Device) -> None:
         self._job, self._channel = job, channel
-        self._is_virtual = real_card is None
+        self._device = device
         self._announced: set[str] = set()
         self._noted: set[str] = set()
-        self._placement = VirtualPlacement(self._note) if self._is_virtual else Placement(self._note)
-        self._observer = LaunchObserver(job, self._placement, channel.send)
-        install_driver(job.task.card, self._observer)
-        stand_ins.install(self._note, self._note_timing)
-        if isinstance(self._placement, VirtualPlacement):
-            virtual_cuda.install(job.task.card, self._placement, self._note_timing)
-        else:
-            api.limit_allocator(job.task.card, job.task.limits.gpu_memory_mib)
+        self._shortcuts = Shortcuts()
+        stand_ins.install(self._note)
+        device.limit_memory(job.task.limits.gpu_memory_mib)
 
     def run(self) -> Remark | None:
         Path(SUBMISSION_FILE).write_text(self._job.source)
@@ -62,7 +55,14 @@ class _Capture:
             code = compile_source(self._job.source, SUBMISSION_FILE)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return describe_syntax_error(error)
-        with self._placement:
+        with (
+            self._device.as_cuda(self._job.task.card, self._note) as placement,
+            Interception(self._shortcuts.perform),
+        ):
+            self._observer = LaunchObserver(
+                self._job, self._device, placement, self._shortcuts, self._channel.send
+            )
+            install_driver(self._job.task.card, self._observer)
             try:
                 self._run_cases(code)
             except BaseException as error:
@@ -72,8 +72,7 @@ class _Capture:
     def _run_cases(self, code: CodeType) -> None:
         start = time.monotonic()
         entry = self._import(code)
-        # A CUDA context does not survive a fork.
-        forks = self._is_virtual and time.monotonic() - start > _SLOW_IMPORT_SECONDS
+        forks = self._device.survives_a_fork and time.monotonic() - start > _SLOW_IMPORT_SECONDS
         for index, case in enumerate(self._job.task.cases):
             if index and not forks:
                 entry = self._import(code)
@@ -106,7 +105,7 @@ class _Capture:
             except BaseException as error:
                 when = "" if recorder.launches else ", before any launch"
                 failure = describe_exception(error, f"in {task.entry}() at {case.label}{when}")
-                if self._placement.skipped_a_launch and failure.code in _EXPECTED_AFTER_A_LAUNCH:
+                if self._shortcuts.skipped_a_launch and failure.code in _EXPECTED_AFTER_A_LAUNCH:
                     failure = None
                 elif not is_example and isinstance(error, Fault):
                     failure = remark(
@@ -127,11 +126,6 @@ class _Capture:
         if code not in self._noted:
             self._noted.add(code)
             self._channel.send(Noted(note=remark(code, message)))
-
-    def _note_timing(self) -> None:
-        self._note(
-            "benchmark-skipped", "The times that your file measures for itself are not true GPU times here."
-        )
 
 
 def _in_a_fork(attempt: Callable[[], bool]) -> bool:

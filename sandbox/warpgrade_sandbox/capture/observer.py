@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from warpgrade_sandbox.devices import launching
-from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.capture.shortcuts import Shortcuts
+from warpgrade_sandbox.devices.calls import arguments_of, bind
+from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.placement import Placement
-from warpgrade_sandbox.devices.sim.virtual_placement import VirtualPlacement
+from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.kernels.compiler import Code
-from warpgrade_sandbox.kernels.driver import Call
 from warpgrade_sandbox.kernels.ir.model import Module
 from warpgrade_sandbox.kernels.program import program_of
 from warpgrade_sandbox.protocol.base import KIB
@@ -21,9 +22,17 @@ from warpgrade_sandbox.tracing.recorder import Recorder
 
 
 class LaunchObserver:
-    def __init__(self, job: CaptureJob, placement: Placement, send: Callable[[Compiled], None]) -> None:
+    def __init__(
+        self,
+        job: CaptureJob,
+        device: Device,
+        placement: Placement,
+        shortcuts: Shortcuts,
+        send: Callable[[Compiled], None],
+    ) -> None:
         self._job, self._send = job, send
-        self._placement = placement
+        self._device, self._placement = device, placement
+        self._shortcuts = shortcuts
         self._printable_chars = job.task.limits.output_kib * KIB
         self.watch(None)
 
@@ -35,13 +44,13 @@ class LaunchObserver:
         self._recorder = recorder
         tensors = only_the_ir_of.inputs | only_the_ir_of.outputs if only_the_ir_of else {}
         self._sizes_to_skip = {layout.elements for layout in tensors.values()}
-        self._placement.skipped_a_launch, self._placement.needs_only_the_ir = False, bool(only_the_ir_of)
+        self._shortcuts.skipped_a_launch, self._shortcuts.needs_only_the_trace = False, bool(only_the_ir_of)
 
     def _will_run(self, call: Call) -> bool:
         with torch._C.DisableTorchFunction():
             passed = [value for value in call.arguments if isinstance(value, torch.Tensor)]
             sizes = {tensor.numel() for tensor in (*passed, *(t._base for t in passed)) if tensor is not None}
-        return not (self._placement.skipped_a_launch or sizes & self._sizes_to_skip)
+        return not (self._shortcuts.skipped_a_launch or sizes & self._sizes_to_skip)
 
     def check(self, call: Call) -> None:
         # Replay on `sim` compiles nothing, so what the card would refuse has to show here.
@@ -52,26 +61,22 @@ class LaunchObserver:
         with torch._C.DisableTorchFunction():
             call = calls[0]
             names = program_of(call.code.ir).module.parameters.names
-            for name, argument in zip(names, launching.arguments_of(call), strict=True):
+            for name, argument in zip(names, arguments_of(call), strict=True):
                 if isinstance(argument, torch.Tensor) and self._placement.is_on_cpu(argument):
                     raise Fault(
                         "tensor-not-on-gpu", f"The tensor passed as `{name}` is on the CPU, not the GPU."
                     )
             if self._recorder:
                 self._recorder.add(calls)
-            self._placement.skipped_a_launch = not self._will_run(call)
-            if not self._placement.skipped_a_launch:
+            self._shortcuts.skipped_a_launch = not self._will_run(call)
+            if not self._shortcuts.skipped_a_launch:
                 self._execute(call)
 
     def _execute(self, call: Call) -> None:
-        if not isinstance(self._placement, VirtualPlacement):
-            launching.gpu_launcher(call)()
-            api.synchronize()
-            return
         if self._recorder and not self._sizes_to_skip and not self._job.replay_compiles:
             # The example meets the whole compiler.
             self._send(Compiled(kernel=self._recorder.identify(call), resources=call.code.binary.resources))
-        launching.run_on_executor(call, self._print if self._printable_chars >= 0 else None)
+        self._device.run([bind(call)], Watch(write=self._print if self._printable_chars >= 0 else None))
 
     def _print(self, text: str) -> None:
         self._printable_chars -= len(text)

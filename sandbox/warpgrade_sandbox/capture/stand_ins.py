@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from warpgrade_sandbox.devices.placement import Note, note_timing
 from warpgrade_sandbox.kernels.driver import replace_benchmarks
 
-Note = Callable[[str, str], None]
 
-
-def install(note: Note, on_timing: Callable[[], None]) -> None:
+def install(note: Note) -> None:
     def do_bench(fn: Callable[[], object], *args: Any, **kwargs: Any) -> float | list[float]:
-        on_timing()
+        note_timing(note)
         start = time.perf_counter()
         fn()
         milliseconds = 1000 * (time.perf_counter() - start)
@@ -40,6 +39,7 @@ def install(note: Note, on_timing: Callable[[], None]) -> None:
 
     replace_benchmarks(do_bench, skip_report)
     vars(torch)["compile"] = vars(torch.jit)["script"] = leave_uncompiled
+    vars(torch)["_disable_dynamo"] = leave_uncompiled  # or a custom operator imports it, which takes seconds
     sys.meta_path.insert(0, _NoPlots(note))
 
 

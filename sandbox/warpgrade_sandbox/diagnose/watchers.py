@@ -7,8 +7,8 @@ import numpy as np
 
 from warpgrade_sandbox.devices.sim.arithmetic import ELEMENTWISE
 from warpgrade_sandbox.devices.sim.frame import Frame, Step
-from warpgrade_sandbox.devices.sim.memory import Allocation
 from warpgrade_sandbox.devices.sim.values import Array, Pointers, Value, from_python, spread, to_bits
+from warpgrade_sandbox.devices.work import Allocation
 from warpgrade_sandbox.kernels.ir.dataflow import READS
 from warpgrade_sandbox.kernels.ir.model import Operation
 

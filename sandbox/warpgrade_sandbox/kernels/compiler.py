@@ -23,6 +23,7 @@ from triton.runtime.errors import PTXASError
 
 from warpgrade_sandbox.faults import Fault, Unfit, check_resources, malformed
 from warpgrade_sandbox.kernels.cubin import registers_and_spills
+from warpgrade_sandbox.kernels.program import Program, program_of
 from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import KernelOptions, Resources
@@ -194,6 +195,10 @@ class Code:
     ir: str
     options: KernelOptions
     card: Card
+
+    @property
+    def program(self) -> Program:
+        return program_of(self.ir)
 
     @functools.cached_property
     def binary(self) -> Binary:

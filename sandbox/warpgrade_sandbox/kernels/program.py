@@ -2,7 +2,6 @@
 
 import functools
 
-from warpgrade_sandbox.devices.sim.executor import Executor
 from warpgrade_sandbox.kernels.ir import allowed
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.parser import parse
@@ -10,7 +9,7 @@ from warpgrade_sandbox.kernels.ir.printer import print_module
 
 
 class Program:
-    """`flow` and `executor` expect IR that Triton has made or verified."""
+    """`flow` expects IR that Triton has made or verified."""
 
     def __init__(self, ir: str) -> None:
         self.module = parse(ir)
@@ -25,10 +24,6 @@ class Program:
     @functools.cached_property
     def flow(self) -> DataFlow:
         return DataFlow(self.module)
-
-    @functools.cached_property
-    def executor(self) -> Executor:
-        return Executor(self.flow)
 
 
 @functools.cache

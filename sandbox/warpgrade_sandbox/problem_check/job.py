@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 import torch
 
-from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import Fault, printable
-from warpgrade_sandbox.kernels.driver import Call
+from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS
-from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.problem_check import Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
@@ -26,7 +26,7 @@ from warpgrade_sandbox.replay.attempt import Attempt, evidence
 from warpgrade_sandbox.replay.choices import Chooser
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem, ProblemError, Tensors, call_make_inputs
-from warpgrade_sandbox.replay.runners import ExecutorRunner, executor_variants
+from warpgrade_sandbox.replay.runners import Runner, executor_variants
 from warpgrade_sandbox.tracing.recorder import Recorder
 
 _CODE, _REFERENCE, _SPEC = "problem.py", "reference.py", "problem.toml"
@@ -34,10 +34,10 @@ _MOST_CANDIDATES = 64
 _WITHOUT_A_GPU = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs")
 
 
-def check_authors_code(job: ProblemCheckJob, channel: Channel, real_card: Card | None) -> None:
-    if real_card and job.replay:
-        api.limit_allocator(real_card, job.replay.task.limits.gpu_memory_mib)
-    _ProblemCheck(job, channel, "cuda" if real_card else "cpu").run()
+def check_authors_code(job: ProblemCheckJob, channel: Channel, device: Device) -> None:
+    if job.replay:
+        device.limit_memory(job.replay.task.limits.gpu_memory_mib)
+    _ProblemCheck(job, channel, device.torch_device).run()
     channel.send(Replayed())
 
 
@@ -302,7 +302,7 @@ def _evidence_of(job: ReplayJob, tensors: Tensors, calls: list[Call], inputs: Te
             recorder.add([call])
         (choice,) = Chooser(task, example, recorder.finish(example.name, None), kernels).choices()
         arena = Arena(choice, "cpu", task.limits)
-        runner = ExecutorRunner(choice, executor_variants(choice, kernels)[0], kernels, arena)
+        runner = Runner(SIMULATOR, executor_variants(choice, kernels)[0], kernels, arena)
         arena.load(inputs)
         runner.run()
         return evidence(Attempt(example, choice, is_small=True), runner, kernels, task.kernel)

@@ -2,12 +2,13 @@
 
 import torch
 
-from warpgrade_sandbox.devices.launching import INTEGERS_BY_WIDTH
+from warpgrade_sandbox.devices.work import Allocation
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol.base import KIB, MIB
 from warpgrade_sandbox.protocol.slots import Limits
 from warpgrade_sandbox.protocol.task import ITEM_BYTES
 from warpgrade_sandbox.replay.choices import Choice, Place
+from warpgrade_sandbox.tracing.recorder import INTEGERS_BY_WIDTH
 
 # Repeated, each of these 16-bit patterns is a NaN in every float type, and a huge integer.
 _GUARD, SCRATCH_POISON, _OUTPUT_POISON = 0x7FFC, 0x7FFD, 0x7FFE
@@ -49,6 +50,7 @@ class Arena:
             self._guards = [
                 halves[a // 2 : b // 2] for a, b in zip(ends, [*self._starts.values(), end], strict=True)
             ]
+        self.allocations = {n: Allocation(self.address_of(n), b.nbytes) for n, b in choice.buffers.items()}
         self.outputs = {name: self._tensor(place) for name, place in choice.outputs.items()}
 
     def bytes_of(self, buffer: int) -> torch.Tensor:

@@ -12,7 +12,7 @@ from warpgrade_sandbox.protocol.task import ITEM_BYTES, Case, Draw
 from warpgrade_sandbox.protocol.trace import Config, Pointer
 from warpgrade_sandbox.replay.choices import Choice
 from warpgrade_sandbox.replay.kernels import Kernels
-from warpgrade_sandbox.replay.runners import ExecutorRunner, Variant
+from warpgrade_sandbox.replay.runners import Runner, Variant
 
 
 @dataclass
@@ -64,7 +64,7 @@ def named_configs(choice: Choice, variant: Variant, kernels: Kernels, name: str)
     ] or named
 
 
-def evidence(attempt: Attempt, runner: ExecutorRunner, kernels: Kernels, kernel_name: str) -> Evidence:
+def evidence(attempt: Attempt, runner: Runner, kernels: Kernels, kernel_name: str) -> Evidence:
     inputs = attempt.choice.inputs
     nodes: dict[Node, None] = {}
     loads: dict[str, dict[Node, None]] = {name: {} for name in inputs}

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from warpgrade_sandbox.devices.cuda.api import DeviceFault
+from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.diagnose.output import WrongOutput
-from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.faults import DeviceFault, Fault, remark
 from warpgrade_sandbox.protocol.base import MIB
 from warpgrade_sandbox.protocol.replay import Checked, ReplayJob, Traffic
 from warpgrade_sandbox.protocol.task import Case, Draw
@@ -19,7 +20,7 @@ from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence, named_c
 from warpgrade_sandbox.replay.choices import Choice, Chooser
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.problem import Problem, Tensors
-from warpgrade_sandbox.replay.runners import ExecutorRunner, GpuRunner
+from warpgrade_sandbox.replay.runners import Runner
 
 # A case with at most this many lanes goes through the executor on both devices, and meets the rules.
 _SMALL_LANES = 1 << 18
@@ -35,9 +36,9 @@ def out_of_gpu_memory_as_fault() -> Iterator[None]:
 
 
 class Checker:
-    def __init__(self, job: ReplayJob, problem: Problem, kernels: Kernels, has_gpu: bool) -> None:
+    def __init__(self, job: ReplayJob, problem: Problem, kernels: Kernels, device: Device) -> None:
         self.job, self.problem, self.kernels = job, problem, kernels
-        self._has_gpu = has_gpu
+        self.device = device
         self._example = job.task.cases[0]
         self.attempts: list[Attempt] = []  # for each case that had a choice, the one that counts
         self.failed_cases: list[Case] = []
@@ -76,7 +77,7 @@ class Checker:
         choice, draws = attempt.choice, self.job.draws
         for config in itertools.chain.from_iterable(choice.launches):
             self.kernels.check_specialisation(config)
-        if not self._has_gpu:
+        if self.device.sees_every_fault:
             self._on_executor(attempt, draws)
             return
         # The executor sees what a GPU hides, and a wrong choice could kill the CUDA context.
@@ -87,7 +88,7 @@ class Checker:
             self._on_gpu(attempt)
         except Fault as fault:
             if isinstance(fault, DeviceFault):
-                self._has_gpu = False
+                self.device = SIMULATOR
             if not is_screened:  # for the verdict that `sim` would give, with its line
                 self._on_executor(attempt, draws[:1])
             raise
@@ -95,7 +96,7 @@ class Checker:
     def _on_executor(self, attempt: Attempt, draws: list[Draw]) -> None:
         arena = Arena(attempt.choice, "cpu", self.job.task.limits)
         for variant in runners.executor_variants(attempt.choice, self.kernels):
-            runner = ExecutorRunner(attempt.choice, variant, self.kernels, arena)
+            runner = Runner(SIMULATOR, variant, self.kernels, arena)
             try:
                 for draw in draws:
                     inputs = self.trial(attempt, runner, draw, runner.run)
@@ -103,6 +104,7 @@ class Checker:
                 if attempt.is_small and not attempt.case.optional:
                     found = evidence(attempt, runner, self.kernels, self.job.task.kernel)
                     attempt.breaches += self.problem.breaches(self.job.rules, found)
+            attempt.notes += runner.warnings[:1]
             if attempt.case is self._example and attempt.traffic is None:
                 self._observe(attempt, runner, inputs)
 
@@ -111,21 +113,19 @@ class Checker:
         attempt.reference_error = None
         variants = runners.gpu_variants(attempt.choice, self.kernels)
         for variant in variants:
-            runner = GpuRunner(variant, self.kernels, arena)
+            runner = Runner(self.device, variant, self.kernels, arena)
             for draw in self.job.draws:
                 self.trial(attempt, runner, draw, runner.run)
         attempt.gpu_variants = variants
 
-    def trial(
-        self, attempt: Attempt, runner: ExecutorRunner | GpuRunner, draw: Draw, run: Callable[[], None]
-    ) -> Tensors:
+    def trial(self, attempt: Attempt, runner: Runner, draw: Draw, run: Callable[[], None]) -> Tensors:
         """Launches on new inputs and fresh poison. Returns the inputs, or raises unless the outputs are right."""
         case, arena = attempt.case, runner.arena
         attempt.variant, attempt.draw = runner.variant, draw
-        make_inputs = self.problem.fresh_inputs(case, draw, runner.device)
+        make_inputs = self.problem.fresh_inputs(case, draw, runner.device.torch_device)
         arena.load(inputs := make_inputs())
         run()
-        if runner.device == "cuda":
+        if not runner.device.sees_every_fault:
             # A kernel can reach any GPU address. So our copy of the inputs is made again from
             # the seed, and the answer exists only now.
             del inputs
@@ -137,7 +137,7 @@ class Checker:
             if error > draw.rtol:
                 wrong = comparison.errors(actual, expected[name], draw) > draw.rtol
                 raise WrongOutput(name, actual, expected[name], wrong, unwritten(actual), draw.description)
-        is_final_device = (runner.device == "cuda") == self._has_gpu
+        is_final_device = runner.device is self.device
         is_compared = case is self._example and is_final_device and self.problem.has_reference
         if is_compared and attempt.reference_error is None:
             launch, outputs = self.problem.reference(case, inputs, runner.device)
@@ -147,7 +147,7 @@ class Checker:
             )
         return inputs
 
-    def _observe(self, attempt: Attempt, runner: ExecutorRunner, inputs: Tensors) -> None:
+    def _observe(self, attempt: Attempt, runner: Runner, inputs: Tensors) -> None:
         """What the run that has just passed shows beside its result."""
         choice, allocations = attempt.choice, runner.allocations.values()
         of_inputs = [

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 
+from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.sim.frame import Frame, Step, Wrap
 from warpgrade_sandbox.devices.sim.values import Value
 from warpgrade_sandbox.diagnose import causes
@@ -26,7 +27,7 @@ from warpgrade_sandbox.replay.arena import SCRATCH_POISON, Arena
 from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence
 from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.problem import Tensors
-from warpgrade_sandbox.replay.runners import ExecutorRunner
+from warpgrade_sandbox.replay.runners import Runner
 
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
 _ABOUT_VALUES = ("wrong-values", "non-finite-output")
@@ -101,7 +102,7 @@ class _Specimen:
         self._deadline = time.thread_time() + checker.job.task.limits.diagnosis_seconds
         self._checker, self._attempt, self._case = checker, attempt, attempt.case
         arena = Arena(attempt.choice, "cpu", checker.job.task.limits)
-        self._runner = ExecutorRunner(attempt.choice, attempt.variant, checker.kernels, arena)
+        self._runner = Runner(SIMULATOR, attempt.variant, checker.kernels, arena)
         self._kernel: Evidence = evidence(attempt, self._runner, checker.kernels, checker.job.task.kernel)
         self._runs: dict[str, _Run] = {}
 

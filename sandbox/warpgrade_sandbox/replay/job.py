@@ -1,11 +1,8 @@
 """One replay: check each recording as it arrives, then time the kernel or find out what is wrong."""
 
-from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.problem_check.job import check_authors_code
-from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.channel import Channel
-from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, ProblemCheckJob
 from warpgrade_sandbox.protocol.replay import Finish, ProblemBroken, Replayed, ReplayJob
 from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
 from warpgrade_sandbox.replay.diagnosis import diagnose
@@ -16,36 +13,39 @@ from warpgrade_sandbox.replay.rehearsal import rehearse
 from warpgrade_sandbox.replay.timing import Timer
 
 
-def serve(channel: Channel, real_card: Card | None) -> None:
-    problem = None
-    try:
-        while True:
-            job = FIRST_TO_REPLAY.validate_json(channel.receive())
-            if isinstance(job, ProblemCheckJob):
-                check_authors_code(job, channel, real_card)
-                return
-            if real_card:
-                api.limit_allocator(real_card, job.task.limits.gpu_memory_mib)
-            if problem is None or problem.files != job.files:
-                problem = Problem(job.files, real_card or job.task.card)
-            problem.begin(job.seed)
-            if job.seed is not None:
-                channel.send(_replay(job, problem, channel, has_gpu=real_card is not None))
-                return
-            rehearse(job, problem, has_gpu=real_card is not None)
-            channel.send(Replayed())
-    except ProblemError as error:
-        channel.send(ProblemBroken(detail=str(error)))
+class Replayer:
+    """Keeps the problem that it has rehearsed for the job that follows."""
+
+    def __init__(self, channel: Channel, device: Device) -> None:
+        self._channel, self._device = channel, device
+        self._problem: Problem | None = None
+
+    def serve(self, job: ReplayJob) -> bool:
+        """Returns whether another job is to follow."""
+        device = self._device
+        device.limit_memory(job.task.limits.gpu_memory_mib)
+        try:
+            if self._problem is None or self._problem.files != job.files:
+                self._problem = Problem(job.files, device.card(job.task.card))
+            self._problem.begin(job.seed)
+            if job.seed is None:
+                rehearse(job, self._problem, device)
+                self._channel.send(Replayed())
+                return True
+            self._channel.send(_replay(job, self._problem, self._channel, device))
+        except ProblemError as error:
+            self._channel.send(ProblemBroken(detail=str(error)))
+        return False
 
 
-def _replay(job: ReplayJob, problem: Problem, channel: Channel, has_gpu: bool) -> Replayed:
+def _replay(job: ReplayJob, problem: Problem, channel: Channel, device: Device) -> Replayed:
     cases = {case.name: case for case in job.task.cases}
-    inbox = Inbox(channel, job.task.card, compiles=has_gpu)
-    checker = Checker(job, problem, inbox.kernels, has_gpu)
+    inbox = Inbox(channel, job.task.card, compiles=device.runs_binaries)
+    checker = Checker(job, problem, inbox.kernels, device)
     timer = Timer(checker) if job.alternatives is None else Profiler(checker)
     while not isinstance(message := inbox.take(), Finish):
         checked = checker.check(cases[message.case], message)
-        if isinstance(timer, Profiler) and has_gpu and not checked.failure:
+        if isinstance(timer, Profiler) and device.runs_binaries and not checked.failure:
             timer.prepare(checker.attempts[-1])
         channel.send(checked)
     times = []

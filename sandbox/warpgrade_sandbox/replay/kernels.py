@@ -21,7 +21,13 @@ class CheckedKernel:
     name: str
     program: Program
     options: KernelOptions
-    binary: Future[Binary] | None
+    card: Card
+    compiling: Future[Binary] | None
+
+    @property
+    def binary(self) -> Binary:
+        assert self.compiling is not None
+        return self.compiling.result()
 
 
 class Kernels:
@@ -50,7 +56,7 @@ class Kernels:
         if self._compilers and key not in self._binaries:
             self._binaries[key] = self._compilers.submit(compile_ir, *key, self.card)
             self._binaries[key].add_done_callback(lambda _: self._on_compiled())
-        self._kernels[identity] = CheckedKernel(name, program, options, self._binaries.get(key))
+        self._kernels[identity] = CheckedKernel(name, program, options, self.card, self._binaries.get(key))
 
     def with_warps(self, config: Config, warps: int) -> Config:
         kernel = self[config]
@@ -62,13 +68,11 @@ class Kernels:
 
     def binary(self, config: Config) -> Binary:
         """Waits for the compiler."""
-        future = self[config].binary
-        assert future is not None
-        return future.result()
+        return self[config].binary
 
     def have_compiled(self, recording: Recording) -> bool:
         used = map(self._kernels.get, {config.kernel for launch in recording.launches for config in launch})
-        return all(k.binary.done() for k in used if isinstance(k, CheckedKernel) and k.binary)
+        return all(k.compiling.done() for k in used if isinstance(k, CheckedKernel) and k.compiling)
 
     def __getitem__(self, config: Config) -> CheckedKernel:
         found = self._kernels.get(config.kernel)

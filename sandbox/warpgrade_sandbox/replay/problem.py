@@ -12,10 +12,13 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from warpgrade_sandbox.devices import launching
+from warpgrade_sandbox.devices.calls import bind
+from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import remark
-from warpgrade_sandbox.kernels.driver import Call, CallCollector, install_driver
+from warpgrade_sandbox.kernels.compiled import Call
+from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.cards import Card
@@ -99,24 +102,18 @@ class Problem:
         return tensors, calls
 
     def reference(
-        self, case: Case, inputs: Tensors, device: str, which: str = "reference"
+        self, case: Case, inputs: Tensors, device: Device, which: str = "reference"
     ) -> tuple[Callable[[], None], Tensors]:
         """A function that launches the reference kernel on these inputs, and the outputs that it fills."""
-        tensors, calls = self.reference_calls(case, device, which)
+        tensors, calls = self.reference_calls(case, device.torch_device, which)
         for name, values in inputs.items():
             tensors[name].copy_(values)
         with _authors_code():
-            steps = [
-                launching.gpu_launcher(call)
-                if device == "cuda"
-                else functools.partial(launching.run_on_executor, call)
-                for call in calls
-            ]
+            start = device.prepare(list(map(bind, calls)))
 
         @_authors_code()
         def launch(keep_alive: object = calls) -> None:
-            for step in steps:
-                step()
+            start(Watch())
 
         return launch, {name: tensors[name] for name in case.outputs}
 

@@ -6,14 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from warpgrade_sandbox.devices.cuda.api import DeviceFault
-from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.faults import DeviceFault, Fault
 from warpgrade_sandbox.kernels.compiler import WARP_SIZE, compile_ir
 from warpgrade_sandbox.kernels.ir.printer import print_module
 from warpgrade_sandbox.protocol.replay import ListedLine
 from warpgrade_sandbox.replay.attempt import Attempt, named_configs
 from warpgrade_sandbox.replay.checker import Checker
-from warpgrade_sandbox.replay.runners import GpuRunner, Variant
+from warpgrade_sandbox.replay.runners import Runner, Variant
 from warpgrade_sandbox.replay.timing import Timer
 
 _WARPS = (2, 4, 8, 16, 32)
@@ -48,7 +47,7 @@ class Profiler(Timer):
         seconds, case = self._measure_submission(attempt), attempt.case
         inputs = self._problem.fresh_inputs(case, self._draw, "cuda")()
         for name in self._references():
-            launch = self._problem.reference(case, inputs, "cuda", name)[0]
+            launch = self._problem.reference(case, inputs, self._device, name)[0]
             seconds |= self._interleave(attempt, {}, {name: launch}, 2 * _ROUNDS)
             del launch
         return seconds | self._interleave(attempt, {}, self._problem.baselines(case, inputs), 2 * _ROUNDS)
@@ -58,7 +57,7 @@ class Profiler(Timer):
         runners = {"submission": [own]}
         for warps, variant in self._with_other_warps(attempt, own.variant).items():
             try:
-                runner = GpuRunner(variant, self._kernels, own.arena)
+                runner = Runner(self._device, variant, self._kernels, own.arena)
                 self._checker.trial(
                     Attempt(attempt.case, attempt.choice, False), runner, self._draw, runner.run
                 )

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 
-from warpgrade_sandbox.devices.cuda import api
-from warpgrade_sandbox.devices.sim.executor import Executor
+from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.sim.frame import Wrap
-from warpgrade_sandbox.devices.sim.memory import Address, Allocation
+from warpgrade_sandbox.devices.work import Address, BoundLaunch, Watch
+from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.trace import Config, Launch, Pointer
 from warpgrade_sandbox.replay.arena import Arena
 from warpgrade_sandbox.replay.choices import Choice
@@ -38,53 +38,32 @@ def lanes(choice: Choice, kernels: Kernels) -> int:
     )
 
 
-class ExecutorRunner:
-    device = "cpu"
+class Runner:
+    def __init__(self, device: Device, variant: Variant, kernels: Kernels, arena: Arena) -> None:
+        self.device, self.arena, self.variant = device, arena, variant
+        self.allocations = arena.allocations
 
-    def __init__(self, choice: Choice, variant: Variant, kernels: Kernels, arena: Arena) -> None:
-        self.arena, self.variant, self._kernels = arena, variant, kernels
-        self.allocations = {number: Allocation(arena.bytes_of(number).numpy()) for number in choice.buffers}
-
-    def run(self, wrap: Wrap | None = None) -> None:
-        races = []
-        for allocation in self.allocations.values():
-            allocation.loaded_bytes = allocation.stored_bytes = allocation.lane_bytes = 0
-        for config in self.variant:
+        def bound(config: Config) -> BoundLaunch:
             arguments = [
                 Address(self.allocations[a.buffer], a.offset) if isinstance(a, Pointer) else a
                 for a in config.arguments
             ]
-            program = self._kernels[config].program
-            if race := (Executor(program.flow, wrap) if wrap else program.executor).launch(
-                config.grid, arguments
-            ):
-                races.append(race)
-        if races:
-            raise races[0]
+            return BoundLaunch(kernels[config], config.grid, arguments)
 
-
-class GpuRunner:
-    device = "cuda"
-
-    def __init__(self, variant: Variant, kernels: Kernels, arena: Arena) -> None:
-        self.arena, self.variant = arena, variant
-        self._launchers = []
-        for config in variant:
-            arguments = [
-                arena.address_of(a.buffer) + a.offset if isinstance(a, Pointer) else a
-                for a in config.arguments
-            ]
-            binary, types = kernels.binary(config), kernels[config].program.types
-            self._launchers.append(api.Launcher(binary, config.grid, types, arguments))
+        self._start = device.prepare(list(map(bound, variant)))
+        self.warnings: list[Remark] = []
 
     def enqueue(self) -> None:
-        for launcher in self._launchers:
-            launcher()
+        self._start(Watch())
 
     def finish(self) -> None:
-        api.synchronize()
+        self.device.finish()
         self.arena.check_guards()
 
-    def run(self) -> None:
-        self.enqueue()
+    def run(self, wrap: Wrap | None = None) -> None:
+        for allocation in self.allocations.values():
+            allocation.loaded_bytes = allocation.stored_bytes = allocation.lane_bytes = 0
+        self._start(watch := Watch(wrap, warnings=self.warnings))
         self.finish()
+        if watch.races:
+            raise watch.races[0]

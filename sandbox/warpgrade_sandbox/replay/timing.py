@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 
 import torch
 
+from warpgrade_sandbox.devices.cuda.stopwatch import Span, Stopwatch, typical_seconds
 from warpgrade_sandbox.protocol.base import MIB
 from warpgrade_sandbox.protocol.kernels import Resources
 from warpgrade_sandbox.protocol.replay import KernelTime
 from warpgrade_sandbox.replay.arena import Arena
 from warpgrade_sandbox.replay.attempt import Attempt, named_configs
 from warpgrade_sandbox.replay.checker import Checker
-from warpgrade_sandbox.replay.runners import GpuRunner
-from warpgrade_sandbox.replay.stopwatch import Span, Stopwatch, typical_seconds
+from warpgrade_sandbox.replay.runners import Runner
 
 _ROUNDS = 15
 _LEAST_ROUNDS = 3
@@ -28,6 +28,7 @@ class Timer:
     def __init__(self, checker: Checker) -> None:
         self._checker, self._problem, self._kernels = checker, checker.problem, checker.kernels
         self._draw, self._task = checker.job.draws[0], checker.job.task
+        self._device = checker.device
         self.was_disturbed = False
         self.resources: dict[str, Resources] = {}  # of the config that was timed, by case
 
@@ -48,13 +49,17 @@ class Timer:
         size = sum(buffer.nbytes for buffer in attempt.choice.buffers.values())
         if _LEAST_LARGE_BYTES <= size <= _SHARE_OF_MEMORY * self._task.limits.gpu_memory_mib * MIB / _PLACES:
             runners += [
-                GpuRunner(runners[0].variant, self._kernels, self._arena(attempt)) for _ in range(_PLACES - 1)
+                Runner(self._device, runners[0].variant, self._kernels, self._arena(attempt))
+                for _ in range(_PLACES - 1)
             ]
         # The baselines' outputs answer inputs that the student's kernel never gets.
         inputs = self._problem.fresh_inputs(case, self._draw, "cuda")()
         source, target = torch.empty(2, case.minimum_bytes // 2, dtype=torch.uint8, device="cuda")
         baselines: dict[str, Callable[[], object]] = {
-            **{name: self._problem.reference(case, inputs, "cuda", name)[0] for name in self._references()},
+            **{
+                name: self._problem.reference(case, inputs, self._device, name)[0]
+                for name in self._references()
+            },
             **self._problem.baselines(case, inputs),
             "copy": functools.partial(target.copy_, source),
         }
@@ -67,10 +72,10 @@ class Timer:
     def _arena(self, attempt: Attempt) -> Arena:
         return Arena(attempt.choice, "cuda", self._task.limits)
 
-    def _fastest(self, attempt: Attempt) -> GpuRunner:
+    def _fastest(self, attempt: Attempt) -> Runner:
         arena = self._arena(attempt)
         runners = {
-            str(n): [GpuRunner(variant, self._kernels, arena)]
+            str(n): [Runner(self._device, variant, self._kernels, arena)]
             for n, variant in enumerate(attempt.gpu_variants)
         }
         seconds = self._interleave(attempt, runners, {}, _LEAST_ROUNDS) if len(runners) > 1 else {"0": 0.0}
@@ -80,7 +85,7 @@ class Timer:
         return fastest
 
     def _interleave(
-        self, attempt: Attempt, checked: Mapping[str, list[GpuRunner]], baselines: Baselines, rounds: int
+        self, attempt: Attempt, checked: Mapping[str, list[Runner]], baselines: Baselines, rounds: int
     ) -> dict[str, float]:
         for baseline in baselines.values():
             baseline()
@@ -95,7 +100,7 @@ class Timer:
                 spans[name].append(self._stopwatch.measure(name, baseline))
         return {name: typical_seconds(found) for name, found in spans.items()}
 
-    def _checked_launch(self, attempt: Attempt, runner: GpuRunner) -> Span:
+    def _checked_launch(self, attempt: Attempt, runner: Runner) -> Span:
         stopwatch, spans = self._stopwatch, []
 
         def run() -> None:

@@ -6,23 +6,21 @@ No job's data passes through it, so a child finds nothing of earlier submissions
 import contextlib
 import fcntl
 import gc
-import importlib
 import os
 import resource
 import signal
 import socket
-import sys
 import tempfile
 import traceback
 from typing import NoReturn
 
 import torch
 
-from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
 from warpgrade_sandbox.kernels.compiler import VERSION
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.slots import Ready, SlotConfig
-from warpgrade_sandbox.slot import landlock, linux, seccomp
+from warpgrade_sandbox.slot import landlock, linux, roles, seccomp
 from warpgrade_sandbox.slot.grants import grants
 from warpgrade_sandbox.slot.warm_up import warm_up
 
@@ -32,11 +30,11 @@ _MAX_OPEN_FILES = 1024
 
 def serve(config: SlotConfig, control: socket.socket) -> None:
     """Answers each folder and three pipes with a child's pid, and then, when asked, its status."""
-    importlib.import_module(f"warpgrade_sandbox.{config.role}.job")
+    roles.load(config.role)
     torch.set_num_threads(1)
     tempfile.tempdir = config.scratch
     if not config.once:
-        warm_up(None)
+        warm_up(SIMULATOR)
     gc.collect()
     gc.freeze()
     linux.adopt_orphans()
@@ -78,14 +76,14 @@ def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoRetur
             linux.drop_privileges()
             if landlock.abi_version():
                 landlock.restrict(grants(config.hidden, folder, config.gpu))
-        card = api.open_context() if config.gpu else None
+        device = open_device(config.gpu)
         if is_confined:
             seccomp.restrict(config.gpu)
         if config.role == "capture" and not config.once:  # replay has its rehearsal
-            warm_up(card)
+            warm_up(device)
         channel = Channel(_INCOMING, _OUTGOING)
-        channel.send(Ready(triton=VERSION, torch=str(torch.__version__), card=card))
-        sys.modules[f"warpgrade_sandbox.{config.role}.job"].serve(channel, card)
+        channel.send(Ready(triton=VERSION, torch=str(torch.__version__), card=device.real_card))
+        roles.load(config.role)(channel, device)
         os._exit(0)
     except BaseException:
         traceback.print_exc()

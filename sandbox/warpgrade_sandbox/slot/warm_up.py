@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import torch
 
-from warpgrade_sandbox.devices import launching
-from warpgrade_sandbox.devices.cuda import api
-from warpgrade_sandbox.kernels.driver import Call, install_driver
+from warpgrade_sandbox.devices.calls import bind
+from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.kernels.compiled import Call
+from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
 from warpgrade_sandbox.protocol.base import MIB
-from warpgrade_sandbox.protocol.cards import CARDS, Card
+from warpgrade_sandbox.protocol.cards import CARDS
 
 _WIDTHS = (300, 16, 1000, 2000, 4096, 16_384)
 _RESERVED_BYTES = 320 * MIB
@@ -27,27 +28,22 @@ def kernel(values, n, BLOCK: tl.constexpr):
 
 
 class _Observer:
-    def __init__(self, on_gpu: bool) -> None:
-        self._on_gpu = on_gpu
+    def __init__(self, device: Device) -> None:
+        self._device = device
 
     def check(self, call: Call) -> None:
         _ = call.code.binary
 
     def launch(self, calls: Sequence[Call]) -> None:
-        if self._on_gpu:
-            launching.gpu_launcher(calls[0])()
-            api.synchronize()
-        else:
-            launching.run_on_executor(calls[0])
+        self._device.run([bind(calls[0])])
 
 
-def warm_up(real_card: Card | None) -> None:
-    install_driver(real_card or CARDS["h100"], _Observer(on_gpu=real_card is not None))
-    values = torch.randn(8, 100, device="cuda" if real_card else "cpu")
+def warm_up(device: Device) -> None:
+    install_driver(device.card(CARDS["h100"]), _Observer(device))
+    values = torch.randn(8, 100, device=device.torch_device)
     execute_module(compile_source(_SOURCE, "_warm_up.py")).kernel[(8,)](values, 100, BLOCK=128)
     # On a GPU, torch loads each of its kernels at the first call. These are what files check themselves with.
-    for width in _WIDTHS if real_card else _WIDTHS[:1]:
+    for width in _WIDTHS:
         rows = torch.randn(8, width, device=values.device)
         torch.allclose(torch.nn.functional.softmin(rows, dim=1), torch.empty_like(rows).fill_(1))
-    if real_card:  # asking the driver later waits on every neighbour's start and exit; torch keeps the block
-        torch.empty(_RESERVED_BYTES, dtype=torch.uint8, device="cuda")
+    device.reserve_memory(_RESERVED_BYTES)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from warpgrade_sandbox.devices.launching import INTEGERS_BY_WIDTH, arguments_of, byte_offset, grid_of
+from warpgrade_sandbox.devices.calls import arguments_of, byte_offset, grid_of
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.kernels.driver import Call
+from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.kernels import Kernel
 from warpgrade_sandbox.protocol.task import ITEM_BYTES, Layout
@@ -25,6 +25,7 @@ from warpgrade_sandbox.protocol.trace import (
     Recording,
 )
 
+INTEGERS_BY_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _DTYPE_NAMES = {getattr(torch, name): name for name in ITEM_BYTES}
 
 

@@ -1,5 +1,6 @@
 """Bounds and races, against a plain count of who touches what."""
 
+import dataclasses
 import functools
 
 import pytest
@@ -9,9 +10,7 @@ from hypothesis import strategies as st
 
 from support.kernels import execute, kernel_source, record
 from warpgrade_sandbox.devices.sim import executor
-from warpgrade_sandbox.devices.sim.memory import Address, Allocation
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.kernels.program import Program
 
 pytestmark = pytest.mark.internals
 
@@ -24,7 +23,7 @@ def strided_store():
         tl.store(out + start + pid * row_step + lanes * lane_step, pid * differs + 1, mask=lanes < n - pid * ragged)
     """
     source = kernel_source("out, start, row_step, lane_step, n, ragged, differs", body)
-    return Program(record(source, (1,), torch.zeros(1, dtype=torch.int32), 2, 2, 2, 2, 2, 2).code.ir)
+    return record(source, (1,), torch.zeros(1, dtype=torch.int32), 2, 2, 2, 2, 2, 2)
 
 
 @settings(max_examples=400)
@@ -45,18 +44,11 @@ def test_any_strided_store(programs, start, row_step, lane_step, n, ragged, diff
         for lane in range(n - pid * ragged):
             written.setdefault(start + pid * row_step + lane * lane_step, set()).add(pid * differs + 1)
     out = torch.zeros(max(1, max(written, default=0) + 1 + slack), dtype=torch.int32)
-    arguments = [
-        Address(Allocation(out.view(torch.uint8).numpy()), 0),
-        start,
-        row_step,
-        lane_step,
-        n,
-        ragged,
-        differs,
-    ]
+    arguments = [out, start, row_step, lane_step, n, ragged, differs]
+    call = dataclasses.replace(strided_store(), grid=(programs, 1, 1), arguments=arguments)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(executor, "CHUNK_LANES", 128 * chunk)
-        run = functools.partial(executor.Executor(strided_store().flow).launch, (programs, 1, 1), arguments)
+        run = functools.partial(execute, call)
 
     if any(not 0 <= place < len(out) for place in written):
         with pytest.raises(Fault, match="of its buffer"):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from support.generated import generate
 from support.kernels import kernel_source, record
+from warpgrade_sandbox.devices.sim.executor import Executor
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.compiler import compile_ir, shared_bytes, verify_ir
 from warpgrade_sandbox.kernels.program import Program
@@ -93,7 +94,7 @@ def test_damaged_ir_is_refused_or_runs_through_the_analysis(seed, damage):
         assert damage
         assert fault.remark.code in ("malformed-recording", "forbidden-operation")
     else:
-        assert program.executor.flow.effects.writes == {0, 1}
+        assert Executor(program.flow).flow.effects.writes == {0, 1}
 
 
 def function(body):

@@ -5,6 +5,7 @@ import torch
 
 from support.submissions import problem
 from warpgrade.problems.folder import CODE_FILES
+from warpgrade_sandbox.devices.opening import open_device
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol.cards import CARDS
 from warpgrade_sandbox.protocol.replay import ReplayJob
@@ -38,8 +39,8 @@ class Replay:
         layout = cases[1].inputs["x"]
         buffers = dict.fromkeys((0, 1), Buffer(nbytes=layout.end_bytes, views=[layout]))
         choice = Choice([], buffers, {"x": Place(0, layout)}, {"y": Place(1, layout)}, frozenset({0}))
-        self.device = "cuda" if device == "cuda" else "cpu"
-        self.arena = Arena(choice, self.device, Limits())
+        self.device = open_device(gpu=device == "cuda")
+        self.arena = Arena(choice, self.device.torch_device, Limits())
         self.attempt = Attempt(cases[1], choice, is_small=True)
         self.variant = ()
         self.problem = Problem(files, task.card)
@@ -49,7 +50,7 @@ class Replay:
         )
 
     def trial(self, kernel, draw=0):
-        Checker(self.job, self.problem, None, self.device == "cuda").trial(
+        Checker(self.job, self.problem, None, self.device).trial(
             self.attempt, self, self.job.draws[draw], kernel
         )
 

@@ -2,15 +2,12 @@
 
 import ctypes
 import functools
-from collections.abc import Sequence
 
 import torch
 
 from warpgrade_sandbox.devices.sim.values import from_python, to_bits
-from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.kernels.compiler import Binary
-from warpgrade_sandbox.kernels.ir.model import Type
-from warpgrade_sandbox.protocol.base import MIB, Scalar
+from warpgrade_sandbox.devices.work import Address, BoundLaunch
+from warpgrade_sandbox.faults import DeviceFault
 from warpgrade_sandbox.protocol.cards import Card
 
 _OUT_OF_MEMORY = 2
@@ -21,7 +18,6 @@ _FAULTS = {
     710: ("device-assert", "A device assertion failed."),
     716: ("misaligned-access", "The kernel made a misaligned memory access."),
 }
-_CONTEXT_MIB = 700  # the limit counts the context too
 _MAX_DYNAMIC_SHARED_BYTES = 8
 _SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10
 _CARD_ATTRIBUTES = {
@@ -33,10 +29,6 @@ _CARD_ATTRIBUTES = {
     "threads_per_multiprocessor": 39,
     "shared_bytes": 97,
 }
-
-
-class DeviceFault(Fault):
-    """After one of these, the CUDA context may be of no more use."""
 
 
 @functools.cache
@@ -68,13 +60,6 @@ def open_context() -> Card:
     )
 
 
-def limit_allocator(card: Card, mib: int) -> None:
-    """Makes torch refuse at once what the supervisor would kill for a moment later."""
-    torch.cuda.set_per_process_memory_fraction(
-        min(1.0, max(mib - _CONTEXT_MIB, mib / 2) * MIB / card.memory_bytes)
-    )
-
-
 def synchronize() -> None:
     _call("cuCtxSynchronize")
 
@@ -90,16 +75,15 @@ def _load(cubin: bytes, symbol: str, shared_bytes: int) -> ctypes.c_void_p:
 
 
 class Launcher:
-    """One launch with its arguments packed, ready to be repeated. A pointer is given as its address."""
+    """One launch with its arguments packed, ready to be repeated."""
 
-    def __init__(
-        self, binary: Binary, grid: tuple[int, int, int], types: Sequence[Type], arguments: Sequence[Scalar]
-    ) -> None:
+    def __init__(self, launch: BoundLaunch) -> None:
+        binary, grid = launch.kernel.binary, launch.grid
         words = [
             int(value)
-            if type_.pointer
+            if isinstance(value, Address)
             else to_bits(from_python([value], type_.element), type_.element).item()
-            for type_, value in zip(types, arguments, strict=True)
+            for type_, value in zip(launch.kernel.program.types, launch.arguments, strict=True)
         ]
         # Triton adds two scratch pointers, which no allowed operation uses.
         self._words = (ctypes.c_int64 * (len(words) + 2))(*words)

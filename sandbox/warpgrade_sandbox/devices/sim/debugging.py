@@ -26,7 +26,7 @@ def _print(op: Operation, planner: Planner) -> Step:
         return value if op.properties["isSigned"].items[position] else unsigned(value), "d"
 
     def step(frame: Frame, *values: Value) -> tuple[()]:
-        if (write := frame.run.write) is None:
+        if (write := frame.run.watch.write) is None:
             return ()
         shown = list(itertools.starmap(show, enumerate(values)))
         for row, program in enumerate(frame.programs.tolist()):

@@ -15,8 +15,9 @@ from warpgrade_sandbox.devices.sim import (  # noqa: F401  (they register their 
 )
 from warpgrade_sandbox.devices.sim.control import branch
 from warpgrade_sandbox.devices.sim.frame import BUILDERS, Frame, Routine, Run, Wrap
-from warpgrade_sandbox.devices.sim.memory import Address, Binding, History
+from warpgrade_sandbox.devices.sim.memory import Binding, History
 from warpgrade_sandbox.devices.sim.values import Pointers, Value, from_python
+from warpgrade_sandbox.devices.work import Address, BoundLaunch, Watch
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.model import Block, Operation
 from warpgrade_sandbox.protocol.base import Scalar
@@ -47,27 +48,22 @@ class Executor:
         self._checks_races = not flow.synchronises()
         # In step, the holder of a spin lock would wait for those who wait for it.
         spins = flow.synchronises() and flow.module.has("scf.while") and flow.module.has("tt.atomic_cas")
-        self._chunk_programs = 1 if spins else max(1, CHUNK_LANES // flow.module.widest_tensor())
+        self._spins, self._widest_tensor = spins, flow.module.widest_tensor()
 
-    def launch(
-        self,
-        grid: tuple[int, int, int],
-        arguments: Sequence[Address | Scalar],
-        write: Callable[[str], object] | None = None,
-    ) -> Exception | None:
-        """Raises a Fault where the kernel cannot go on. Returns the first race, if there was one."""
-        total = math.prod(grid)
-        run = Run(grid, self._bind(arguments, total), write)
+    def launch(self, launch: BoundLaunch, watch: Watch) -> None:
+        """Raises a Fault where the kernel cannot go on."""
+        total, arguments = math.prod(launch.grid), launch.arguments
+        run = Run(launch, watch, self._bind(arguments, total))
         values = [
             Pointers(np.array([position]), np.array([argument.offset]), np.zeros(1, np.int64))
             if isinstance(argument, Address)
             else from_python([argument], self.flow.module.parameters.types[position].element)
             for position, argument in enumerate(arguments)
         ]
+        chunk = 1 if self._spins else max(1, CHUNK_LANES // self._widest_tensor)
         with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-            for start in range(0, total, self._chunk_programs):
-                self._entry(Frame(run, np.arange(start, min(start + self._chunk_programs, total))), values)
-        return next(iter(run.races), None)
+            for start in range(0, total, chunk):
+                self._entry(Frame(run, np.arange(start, min(start + chunk, total))), values)
 
     def _bind(self, arguments: Sequence[Address | Scalar], programs: int) -> dict[int, Binding]:
         effects, names = self.flow.effects, self.flow.module.parameters.names
@@ -75,7 +71,7 @@ class Executor:
         read = {addresses[position].allocation for position in effects.reads}
         written = {addresses[position].allocation for position in effects.writes}
         histories: dict[object, History] = {
-            allocation: races.new_history(len(allocation.data), effects.narrowest_bytes, allocation in read)
+            allocation: races.new_history(allocation.nbytes, effects.narrowest_bytes, allocation in read)
             for allocation in written
             if self._checks_races and programs > 1
         }

@@ -1,10 +1,11 @@
 """The state of a set of programs that run in step, and the table of operations."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from warpgrade_sandbox.devices.sim.values import Array, Value, take_programs
+from warpgrade_sandbox.devices.work import BoundLaunch, Watch
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.model import Block, Operation
 
@@ -16,10 +17,13 @@ if TYPE_CHECKING:
 class Run:
     """One launch."""
 
-    grid: tuple[int, int, int]
+    launch: BoundLaunch
+    watch: Watch
     bindings: dict[int, "Binding"]
-    write: Callable[[str], object] | None
-    races: list[Exception] = field(default_factory=list)
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        return self.launch.grid
 
     def coordinates(self, program: int) -> tuple[int, int, int]:
         x, y, _ = self.grid

@@ -1,38 +1,19 @@
 """Buffers, and the lanes of one access to one of them. Bounds are exact: those of the allocation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Frame
 from warpgrade_sandbox.devices.sim.values import Array, Pointers, spread
+from warpgrade_sandbox.devices.work import Address
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.ir.model import Operation
 
 _VERBS = {"tt.load": "load reads", "tt.store": "store writes"}
 _FEW_LANES = 256  # below this, looking for a pattern costs more than it saves
-
-
-@dataclass(eq=False)
-class Allocation:
-    data: Array  # its bytes
-    loaded_bytes: int = 0
-    stored_bytes: int = 0
-    lane_bytes: int = 0  # what its loads would have read with no masks
-    _views: dict[int, Array] = field(default_factory=dict)
-
-    def as_bits(self, width: int) -> Array:
-        if width not in self._views:
-            self._views[width] = self.data[: len(self.data) // width * width].view(f"i{width}")
-        return self._views[width]
-
-
-@dataclass(frozen=True)
-class Address:
-    allocation: Allocation
-    offset: int  # in bytes
 
 
 @dataclass
@@ -127,7 +108,7 @@ def _resolve(
             access.programs = np.repeat(frame.programs, np.count_nonzero(access.lanes, axis=1))
             base, offsets = (base + offsets)[access.lanes], np.zeros((), np.int64)
 
-    size = len(binding.address.allocation.data)
+    size = binding.address.allocation.nbytes
     if offsets.ndim and count * offsets.shape[1] > _FEW_LANES:
         access.window = _window(base, offsets, width, size)
     if access.window is None:
@@ -176,7 +157,7 @@ def _window(
 
 
 def _out_of_bounds(op: Operation, frame: Frame, access: Access, addresses: Array) -> Fault:
-    size, width = len(access.binding.address.allocation.data), access.width
+    size, width = access.binding.address.allocation.nbytes, access.width
     first = int(np.argmax((addresses < 0) | (addresses > size - width)))
     address = int(addresses.flat[first])
     program = int(np.broadcast_to(access.programs, addresses.shape).flat[first])

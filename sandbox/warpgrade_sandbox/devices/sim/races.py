@@ -100,10 +100,10 @@ def _disagreeing(access: Access, bits: Array) -> Array:
 
 
 def _report(op: Operation, run: Run, access: Access, clashing: Array | None, what: str) -> None:
-    if clashing is None or run.races or not clashing.any():
+    if clashing is None or run.watch.races or not clashing.any():
         return
     first = int(np.argmax(clashing))
     program = int(np.broadcast_to(access.programs, clashing.shape).flat[first])
     element = access.name_element(int(access.elements().flat[first]))
     message = f"Programs of one launch race: {run.describe(program)} {what.format(element)}."
-    run.races.append(Fault("race", message, op.line))
+    run.watch.races.append(Fault("race", message, op.line))

@@ -1,0 +1,148 @@
+"""Stands in for Triton's `compile`, and for the kernels that it returns."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from triton.compiler import ASTSource, make_backend
+from triton.runtime.jit import TensorWrapper
+
+from warpgrade_sandbox.faults import Fault, Unfit, check_resources
+from warpgrade_sandbox.kernels.compiler import (
+    MAX_THREADS,
+    VERSION,
+    WARP_SIZE,
+    Code,
+    compile_fault,
+    lower,
+    target_of,
+)
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.kernels import KernelOptions
+
+
+class ConstantsMissing(Fault):
+    """A compiled kernel was launched as older Tritons wanted: without its constexpr arguments."""
+
+    def __init__(self, missing: dict[int, tuple[str, object]]) -> None:
+        names = ", ".join(f"`{name}`" for name, _ in missing.values())
+        message = f"In Triton {VERSION}, the launch of a compiled kernel needs the constexpr arguments too: {names}."
+        super().__init__("launch-arguments", message)
+        self.missing = missing
+
+
+@dataclass(frozen=True)
+class Call:
+    function: object
+    name: str
+    code: Code
+    grid: tuple[Any, Any, Any]
+    arguments: list[Any]  # those of the IR's function: no constexpr, no tuple
+
+
+class Compiler:
+    """Stands in for `triton.compile`. Each launch of what it returns goes to `submit`."""
+
+    def __init__(self, card: Card, submit: Callable[[Call], None]) -> None:
+        self.card, self._submit = card, submit
+        self._lowered: dict[tuple[str, str], str] = {}
+        self._codes: dict[Code, Code] = {}
+
+    def compile(self, src: Any, target: Any = None, options: Any = None, **_: Any) -> "_Kernel":
+        if not isinstance(src, ASTSource):
+            raise Fault("forbidden-operation", "Only kernels written with @triton.jit can be graded.")
+        parsed = make_backend(target_of(self.card)).parse_options(dict(options or {}))
+        check_resources("threads in a program", parsed.num_warps * WARP_SIZE, MAX_THREADS, self.card.name)
+        try:
+            identity = src.hash()
+        except (RuntimeError, AssertionError) as error:  # it walks the source, and gives no line
+            lower(src, parsed, self.card)
+            raise compile_fault(error) from None
+        key = (identity, repr(vars(parsed) | {"num_stages": None}))
+        if key not in self._lowered:
+            self._lowered[key] = lower(src, parsed, self.card)
+        text = self._lowered[key]
+        kept = {name: getattr(parsed, name) for name in KernelOptions.model_fields}
+        if '"scf.for"' not in text:
+            kept["num_stages"] = 1  # only loops are pipelined, so these configs are all one
+        try:
+            code = Code(text, KernelOptions(**kept), self.card)
+        except ValueError:
+            raise Unfit("kernel-compile-error", f"The launch's options are out of range: {kept}.") from None
+        return _Kernel(self._submit, src, self._codes.setdefault(code, code))
+
+
+class _Kernel:
+    """Stands in for Triton's CompiledKernel, and compiles when first asked about the binary."""
+
+    module = function = packed_metadata = None
+    n_max_threads = MAX_THREADS
+
+    def __init__(self, submit: Callable[[Call], None], source: Any, code: Code) -> None:
+        self._submit, self._code = submit, code
+        self.src, self.name = source, source.name
+
+    @property
+    def hash(self) -> str:
+        return hashlib.sha256(repr(self._code).encode()).hexdigest()
+
+    @property
+    def metadata(self) -> SimpleNamespace:
+        return SimpleNamespace(**self._code.binary.metadata)
+
+    @property
+    def asm(self) -> dict[str, str | bytes]:
+        return {**self._code.binary.stages, "cubin": self._code.binary.cubin}
+
+    @property
+    def n_regs(self) -> int:
+        return self._code.binary.resources.registers
+
+    @property
+    def n_spills(self) -> int:
+        return self._code.binary.resources.spills
+
+    def _init_handles(self) -> None:
+        _ = self._code.binary
+
+    def launch_metadata(self, *_: Any) -> None:
+        return None
+
+    def run(self, x: Any, y: Any, z: Any, *rest: Any) -> None:
+        # After the grid come the stream, the function, two kinds of metadata and two hooks.
+        self[x, y, z](*rest[6:])
+
+    def __getitem__(self, grid: Sequence[Any]) -> Callable[..., None]:
+        def launch(*arguments: Any, stream: object = None) -> None:
+            types = tuple(self.src.signature.values())
+            if len(arguments) != len(types):
+                raise self._miscount(len(arguments))
+            passed = list(_runtime_arguments(types, arguments))
+            self._submit(Call(self.src.fn, self.name, self._code, (grid[0], grid[1], grid[2]), passed))
+
+        return launch
+
+    def _miscount(self, given: int) -> Fault:
+        function = self.src.fn
+        constants = {
+            at: (function.arg_names[at], self.src.constants.get((at,))) for at in function.constexprs
+        }
+        if given == len(function.arg_names) - len(constants):
+            return ConstantsMissing(constants)
+        return Fault(
+            "launch-arguments", f"The kernel takes {len(function.arg_names)} arguments and was given {given}."
+        )
+
+
+def _runtime_arguments(type_: Any, value: Any) -> Iterator[Any]:
+    if isinstance(type_, tuple):
+        for pair in zip(type_, value, strict=True):
+            yield from _runtime_arguments(*pair)
+    elif type_.startswith("tensordesc"):
+        raise Fault(
+            "forbidden-operation", "A tensor descriptor must be made in the kernel, not passed to it."
+        )
+    elif type_ != "constexpr":
+        yield value.base if isinstance(value, TensorWrapper) else value

@@ -1,0 +1,28 @@
+"""What a child does, by its slot's role."""
+
+from collections.abc import Callable
+
+from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, ProblemCheckJob
+from warpgrade_sandbox.protocol.slots import Role
+
+
+def load(role: Role) -> Callable[[Channel, Device], None]:
+    """Imports that role's code alone."""
+    if role == "capture":
+        from warpgrade_sandbox.capture.job import serve
+
+        return serve
+
+    from warpgrade_sandbox.problem_check.job import check_authors_code
+    from warpgrade_sandbox.replay.job import Replayer
+
+    def serve_replay(channel: Channel, device: Device) -> None:
+        replayer = Replayer(channel, device)
+        while not isinstance(job := FIRST_TO_REPLAY.validate_json(channel.receive()), ProblemCheckJob):
+            if not replayer.serve(job):
+                return
+        check_authors_code(job, channel, device)
+
+    return serve_replay
