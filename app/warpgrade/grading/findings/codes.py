@@ -41,6 +41,13 @@ CODES: dict[str, Meaning] = {
     ),
     "launch-arguments": Meaning(Verdict.RUNTIME_ERROR),
     "misaligned-access": Meaning(Verdict.RUNTIME_ERROR),
+    "false-promise": Meaning(
+        Verdict.RUNTIME_ERROR,
+        "The compiler trusts such a hint without checking it. Remove it, or make it true.",
+    ),
+    "unsupported-call": Meaning(
+        Verdict.RUNTIME_ERROR, "Remove the call, or put it under `if __name__ == '__main__':`."
+    ),
     "device-assert": Meaning(Verdict.RUNTIME_ERROR),
     "kernel-crashed": Meaning(Verdict.RUNTIME_ERROR),
     "malformed-recording": Meaning(
@@ -53,6 +60,9 @@ CODES: dict[str, Meaning] = {
     "time-limit": Meaning(
         Verdict.TIME_LIMIT,
         "Look for a loop that never ends, or for a tile so large that it takes that long to compile.",
+    ),
+    "deadlock": Meaning(
+        Verdict.TIME_LIMIT, "Check that every lock is released, and every flag is raised, on every path."
     ),
     "memory-limit": Meaning(Verdict.MEMORY_LIMIT),
     "gpu-memory-limit": Meaning(Verdict.MEMORY_LIMIT),
@@ -110,6 +120,10 @@ CODES: dict[str, Meaning] = {
         "Whatever reads it afterwards, such as run()'s own comparison, sees other values.",
         is_warning=True,
     ),
+    "missing-barrier": Meaning(
+        None, "Put tl.debug_barrier() between the store and the load.", is_warning=True
+    ),
+    "kernel-altered": Meaning(None, "Its time earns no points for speed.", is_warning=True),
     "mostly-padding": Meaning(None, "Size the block from the data, with triton.next_power_of_2."),
     "wrong-values": Meaning(Verdict.WRONG_ANSWER),
     "result-not-true": Meaning(Verdict.WRONG_ANSWER),
