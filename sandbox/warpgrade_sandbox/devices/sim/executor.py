@@ -20,7 +20,6 @@ from warpgrade_sandbox.devices.sim.values import Pointers, Value, from_python
 from warpgrade_sandbox.devices.work import Address, BoundLaunch, Watch
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.model import Block, Operation
-from warpgrade_sandbox.protocol.base import Scalar
 
 # Enough to hide Python's cost per operation, and few enough to stay in the processor's cache.
 CHUNK_LANES = 1 << 17
@@ -45,6 +44,7 @@ class Executor:
         self.flow, self._wrap = flow, wrap
         self._routines: dict[Block, Routine] = {}
         self._entry = self.routine(flow.module.entry.regions[0])
+        self._makes_pointers = flow.module.has("tt.int_to_ptr")
         self._checks_races = not flow.synchronises()
         # In step, the holder of a spin lock would wait for those who wait for it.
         spins = flow.synchronises() and flow.module.has("scf.while") and flow.module.has("tt.atomic_cas")
@@ -53,7 +53,7 @@ class Executor:
     def launch(self, launch: BoundLaunch, watch: Watch) -> None:
         """Raises a Fault where the kernel cannot go on."""
         total, arguments = math.prod(launch.grid), launch.arguments
-        run = Run(launch, watch, self._bind(arguments, total))
+        run = Run(launch, watch, self._bind(launch, total))
         values = [
             Pointers(np.array([position]), np.array([argument.offset]), np.zeros(1, np.int64))
             if isinstance(argument, Address)
@@ -65,11 +65,19 @@ class Executor:
             for start in range(0, total, chunk):
                 self._entry(Frame(run, np.arange(start, min(start + chunk, total))), values)
 
-    def _bind(self, arguments: Sequence[Address | Scalar], programs: int) -> dict[int, Binding]:
-        effects, names = self.flow.effects, self.flow.module.parameters.names
-        addresses = {at: argument for at, argument in enumerate(arguments) if isinstance(argument, Address)}
-        read = {addresses[position].allocation for position in effects.reads}
-        written = {addresses[position].allocation for position in effects.writes}
+    def _bind(self, launch: BoundLaunch, programs: int) -> dict[int, Binding]:
+        effects, names = self.flow.effects, dict(enumerate(self.flow.module.parameters.names))
+        addresses = {at: to for at, to in enumerate(launch.arguments) if isinstance(to, Address)}
+        reads, writes = effects.reads, effects.writes
+        if self._makes_pointers:
+            for position, allocation in enumerate(launch.reachable, start=len(names)):
+                addresses[position], names[position] = (
+                    Address(allocation, 0),
+                    "a tensor reached by its address",
+                )
+            reads = writes = set(addresses)
+        read = {addresses[position].allocation for position in reads}
+        written = {addresses[position].allocation for position in writes}
         histories: dict[object, History] = {
             allocation: races.new_history(allocation.nbytes, effects.narrowest_bytes, allocation in read)
             for allocation in written
