@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, get_args
 
 from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import TensorWrapper
@@ -20,7 +20,7 @@ from warpgrade_sandbox.kernels.compiler import (
     target_of,
 )
 from warpgrade_sandbox.protocol.cards import Card
-from warpgrade_sandbox.protocol.kernels import KernelOptions
+from warpgrade_sandbox.protocol.kernels import KernelOptions, UnsafeOption
 
 
 class ConstantsMissing(Fault):
@@ -49,6 +49,7 @@ class Compiler:
         self.card, self._submit = card, submit
         self._lowered: dict[tuple[str, str], str] = {}
         self._codes: dict[Code, Code] = {}
+        self._defaults = make_backend(target_of(card)).parse_options({})
 
     def compile(self, src: Any, target: Any = None, options: Any = None, **_: Any) -> "_Kernel":
         if not isinstance(src, ASTSource):
@@ -64,7 +65,10 @@ class Compiler:
         if key not in self._lowered:
             self._lowered[key] = lower(src, parsed, self.card)
         text = self._lowered[key]
-        kept = {name: getattr(parsed, name) for name in KernelOptions.model_fields}
+        kept = {name: value for name, value in vars(parsed).items() if name in KernelOptions.model_fields}
+        kept["ignored"] = tuple(
+            name for name in get_args(UnsafeOption) if getattr(parsed, name) != getattr(self._defaults, name)
+        )
         if '"scf.for"' not in text:
             kept["num_stages"] = 1  # only loops are pipelined, so these configs are all one
         try:

@@ -1,6 +1,6 @@
 """A kernel, as it crosses from capture to replay."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -16,12 +16,17 @@ class Resources(Message):
     warps: int = Field(ge=1, le=32)
 
 
+# Launch options that would have the compiler read a file, or take flags, of the student's choosing.
+UnsafeOption = Literal["extern_libs", "instrumentation_mode", "ir_override", "ptx_options", "ptx_version"]
+
+
 class KernelOptions(Message):
     num_warps: Literal[1, 2, 4, 8, 16, 32]
     num_stages: int = Field(ge=0, le=32)
     maxnreg: int | None = Field(ge=1, le=255)
     enable_fp_fusion: bool
     enable_reflect_ftz: bool
+    ignored: tuple[UnsafeOption, ...] = Field((), max_length=len(get_args(UnsafeOption)))
 
 
 class Kernel(Message):

@@ -15,7 +15,7 @@ from support.kernels import kernel_source, record
 from warpgrade_sandbox.devices.sim.executor import Executor
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.compiler import compile_ir, shared_bytes, verify_ir
-from warpgrade_sandbox.kernels.program import Program
+from warpgrade_sandbox.kernels.program import Program, alterations
 from warpgrade_sandbox.protocol.cards import CARDS
 
 pytestmark = pytest.mark.internals
@@ -163,3 +163,23 @@ def test_registers_and_spills_are_those_that_cuobjdump_shows(tmp_path, card, lan
     )
     assert f"REG:{binary.resources.registers} STACK:{4 * binary.resources.spills} ".encode() in usage
     assert (binary.resources.spills > 0) == (lanes == 16_384)
+
+
+def altered(body, edit=lambda ir: ir, **options):
+    code = record(kernel_source("x, n", body), (1,), torch.zeros(8), 5, **options).code
+    return [(remark.line, remark.message) for remark in alterations(Program(edit(code.ir)), code.options)]
+
+
+def test_a_kernel_with_every_hint_is_compiled_as_written():
+    hints = "num_stages=2, loop_unroll_factor=1, flatten=True, warp_specialize=True, disallow_acc_multi_buffer=True"
+    body = f"for i in tl.range(n, {hints}):\n    tl.store(x + tl.multiple_of(i * n, 5), 1.0)"
+    assert altered(body, num_warps=8, maxnreg=64, debug=True) == []
+
+
+def test_each_alteration_is_told():
+    body = "for i in tl.range(n, flatten=True):\n    tl.device_print('i', i)"
+    assert altered(body, lambda ir: ir.replace("tt.flatten", "tt.unheard_of"), ptx_options="-O0") == [
+        (5, "The grader compiles the kernel without its `tl.device_print`."),
+        (4, "The grader compiles the kernel without a hint to the compiler."),
+        (None, "The grader compiles the kernel without the launch option `ptx_options`."),
+    ]

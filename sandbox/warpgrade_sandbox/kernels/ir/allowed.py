@@ -48,7 +48,9 @@ HINTS = frozenset(
         "tt.disallow_acc_multi_buffer",
         "tt.divisibility",
         "tt.flatten",
+        "tt.loop_unroll_factor",
         "tt.num_stages",
+        "tt.warp_specialize",
     }
 )
 
@@ -60,8 +62,16 @@ _FAMILIAR_NAMES = {
 }
 
 
+def drop_unknown_hints(module: Module) -> list[Operation]:
+    """Gives the operations that had one."""
+    altered = [operation for operation in module.walk() if not operation.hints.keys() <= HINTS]
+    for operation in altered:
+        operation.hints = {name: value for name, value in operation.hints.items() if name in HINTS}
+    return altered
+
+
 def check(module: Module) -> None:
-    """Raises unless the module keeps to the allow-list. Drops the hints that are not on it."""
+    """Raises unless the module keeps to the allow-list."""
     calls: dict[str, list[str]] = {}
     for name, function in module.functions.items():
         calls[name] = []
@@ -99,7 +109,6 @@ def _check_operation(operation: Operation) -> None:
         raise _forbidden("a cast between a pointer and a number", operation.line)
     if operation.name == "ub.poison" and any(type_.pointer for type_ in types):
         raise _forbidden("an undefined pointer", operation.line)
-    operation.hints = {name: value for name, value in operation.hints.items() if name in HINTS}
     _check_attribute([properties, operation.hints])
 
 

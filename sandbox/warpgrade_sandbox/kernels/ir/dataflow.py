@@ -13,12 +13,14 @@ WRITES = ("tt.store", *ATOMICS)
 
 @dataclass
 class Effects:
-    """Sets of argument positions. `read_first` goes by the order of the program's text."""
+    """Sets of argument positions, too large where in doubt. `read_first` goes by the program's text."""
 
     reads: set[int] = field(default_factory=set)
     writes: set[int] = field(default_factory=set)
     read_first: set[int] = field(default_factory=set)
     narrowest_bytes: int = 8
+    follows_integers: bool = False  # so it may reach memory that is no argument's
+    reveals_addresses: bool = False  # so what it stores may be an address
 
 
 class DataFlow:
@@ -70,13 +72,21 @@ class DataFlow:
         return self.producer[value].operands if value in self.producer else []
 
     def arguments_behind(self, pointer: int) -> set[int]:
-        """The positions of the kernel's arguments that this pointer may derive from."""
+        """The positions of the kernel's arguments that this pointer may lead into."""
+        positions, is_from_integer = self._origins(pointer)
+        if is_from_integer:
+            return {position for position, type_ in enumerate(self.module.parameters.types) if type_.pointer}
+        return positions
+
+    def _origins(self, pointer: int) -> tuple[set[int], bool]:
+        """The arguments that a pointer may derive from, and whether it may derive from an integer."""
         seen, waiting = {pointer}, [pointer]
         while waiting:
             found = self._pointers.intersection(self.sources(waiting.pop())) - seen
             seen |= found
             waiting += found
-        return {position for position, value in enumerate(self.module.parameters.arguments) if value in seen}
+        positions = {at for at, value in enumerate(self.module.parameters.arguments) if value in seen}
+        return positions, any(self.producer[v].name == "tt.int_to_ptr" for v in seen & self.producer.keys())
 
     def _in_program_order(self, function: Operation, visited: set[Operation]) -> Iterator[Operation]:
         visited.add(function)
@@ -86,7 +96,11 @@ class DataFlow:
                 yield from self._in_program_order(callee, visited)
 
     def _effects(self) -> Effects:
-        effects = Effects()
+        effects = Effects(
+            follows_integers=self.module.has("tt.int_to_ptr"),
+            reveals_addresses=self.module.has("tt.ptr_to_int"),
+        )
+        written_by_name: set[int] = set()
         for operation in self._in_program_order(self.module.entry, set()):
             if operation.name in READS or operation.name in WRITES:
                 positions = self.arguments_behind(operation.operands[0])
@@ -94,9 +108,10 @@ class DataFlow:
                 effects.narrowest_bytes = min(effects.narrowest_bytes, width)
                 if operation.name in READS:
                     effects.reads |= positions
-                    effects.read_first |= positions - effects.writes
+                    effects.read_first |= positions - written_by_name
                 if operation.name in WRITES:
                     effects.writes |= positions
+                    written_by_name |= self._origins(operation.operands[0])[0]
         return effects
 
     def synchronises(self) -> bool:
