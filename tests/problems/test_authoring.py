@@ -347,7 +347,9 @@ def test_a_mutant_that_no_case_catches_is_a_warning(sim, monkeypatch):
         return (m for m in mutants_of(source) if m.change.startswith(("triton.cdiv", "guess - truth")))
 
     monkeypatch.setattr(checking, "mutants_of", two)
-    whole_blocks = changed(TOML, "3000", "2048", "N = 5 }", "N = 1024 }", "[5000, 100_000]", "4096")
+    whole_blocks = changed(
+        TOML, "3000", "2048", "N = 5 }", "N = 1024 }", "[5000, 100_000]", "4096", "100_000", "8192"
+    )
     files = BARE | whole_blocks | {name: NEW[name] for name in (REFERENCE, RIGHT, STARTER)}
     report = check(sim, files, ("warning", REFERENCE, "triton.cdiv", "No case catches"), mutate=True)
     assert report.passed

@@ -19,6 +19,7 @@ from warpgrade.authoring.findings import (
 from warpgrade.authoring.loops import Unbounded
 from warpgrade.authoring.mutants import MAX_SOURCE_CHARS, Mutant, mutants_of
 from warpgrade.authoring.own_files import REFERENCE, STARTER, OwnFiles, variant
+from warpgrade.authoring.sizes import faults_of_sizes
 from warpgrade.errors import InvalidProblemError, UsageError
 from warpgrade.grading.grader import Grader
 from warpgrade.problems.archive import check_files
@@ -74,6 +75,7 @@ class _Check:
         self.faults = [*faults_of_contents(slug, files), *self._reading.faults]
         if spec := self._reading.spec:
             self.faults += faults_of_prose(files, spec.entry.kernel)
+            self.faults += faults_of_sizes(spec, self._reading.lines)
         self.solutions: list[SolutionResult] = []
         self.mutants: list[MutantResult] = []
 
