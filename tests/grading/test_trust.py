@@ -123,9 +123,9 @@ def test_ir_that_triton_would_refuse_is_refused_on_both_devices(grader):
     "expression",
     [
         'tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [powers], tl.float32, True, 1)',
-        "tl.load((x_ptr.to(tl.int64) ^ width).to(tl.pointer_type(tl.float32)) + columns)",
+        'tl.inline_asm_elementwise("mov.u32 $0, %smid; trap;", "=r", [], tl.int32, True, 1) + powers',
     ],
-    ids=["inline assembly", "a pointer from an integer"],
+    ids=["inline assembly", "more than the assembly of Triton's library"],
 )
 def test_an_operation_off_the_list_is_a_rule_violation(grader, expression):
     source = edit(RESULT, f"{expression} + 0.5")

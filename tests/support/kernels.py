@@ -1,10 +1,13 @@
 """Runs kernels in the test's own process, on the executor or on a real GPU."""
 
+import contextlib
 import dataclasses
 import functools
 import textwrap
+from types import SimpleNamespace
 
 import torch
+from triton.runtime import _allocation
 
 from warpgrade_sandbox.devices import calls
 from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
@@ -35,28 +38,49 @@ def record(source, grid, *arguments, card=CARDS["h100"], **options):
     return collector.calls[0]
 
 
-def as_replay_would(call):
+def as_replay_would(call, reachable=()):
     """The launch, with its IR printed again from what was checked."""
     clean = dataclasses.replace(call.code, ir=call.code.program.clean_text)
     verify_ir(clean.ir, clean.card)
-    return dataclasses.replace(calls.bind(call), kernel=clean)
+    kernel = SimpleNamespace(
+        program=call.code.program, binary=clean.binary, options=clean.options, card=clean.card
+    )
+    return dataclasses.replace(calls.bind(call, reachable), kernel=kernel)
 
 
-def execute(call, write=None):
+def execute(call, write=None, reachable=()):
     """Runs a call on the executor, and returns its race if it has one."""
     verify_ir(call.code.program.clean_text, call.code.card)
-    SIMULATOR.run([calls.bind(call)], watch := Watch(write=write))
+    SIMULATOR.run([calls.bind(call, reachable)], watch := Watch(write=write))
     return next(iter(watch.races), None)
 
 
-def launch(device, source, grid, *arguments, **options):
-    """Launches as replay does, and leaves the results in the CPU tensors that were passed."""
+def placed(device, *tensors):
+    """For tensors whose addresses matter before the launch."""
+    return [tensor.cuda() if device == "cuda" else tensor for tensor in tensors]
+
+
+def launch(device, source, grid, *arguments, reachable=(), **options):
+    """Launches as replay does, and leaves the results in the tensors that were passed."""
+    storages = [tensor.untyped_storage() for tensor in reachable]
     if device == "sim":
-        assert execute(record(source, grid, *arguments, **options)) is None
-        return
+        call = record(source, grid, *arguments, **options)
+        assert execute(call, reachable=storages) is None
+        return call
     moved = [a.cuda() if isinstance(a, torch.Tensor) else a for a in arguments]
     call = record(source, grid, *moved, card=gpu().real_card, **options)
-    gpu().run([as_replay_would(call)])
+    gpu().run([as_replay_would(call, storages)])
     for argument, result in zip(arguments, moved, strict=True):
-        if isinstance(argument, torch.Tensor):
+        if result is not argument:
             argument.copy_(result)
+    return call
+
+
+@contextlib.contextmanager
+def allocator(function=lambda size, alignment, stream: None):
+    """As after `triton.set_allocator`, which would outlast the test."""
+    token = _allocation._allocator.set(function)
+    try:
+        yield
+    finally:
+        _allocation._allocator.reset(token)

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 import torch
 
 from warpgrade_sandbox.devices.work import Address, Allocation, BoundLaunch
-from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.faults import Fault, check_resources
 from warpgrade_sandbox.kernels.compiled import Call
+from warpgrade_sandbox.kernels.compiler import WARP_SIZE
 from warpgrade_sandbox.protocol.base import Scalar
 
 _MAX_GRID = (2**31 - 1, 65_535, 65_535)
+_MAX_RESIDENT_PROGRAMS = 32  # on one multiprocessor
 
 
 def grid_of(call: Call) -> tuple[int, int, int]:
@@ -22,6 +24,10 @@ def grid_of(call: Call) -> tuple[int, int, int]:
         raise Fault(
             "launch-arguments", f"The grid is {(x, y, z)}, and a GPU allows from 0 up to {_MAX_GRID}."
         )
+    if call.code.options.launch_cooperative_grid:
+        card, threads = call.code.card, WARP_SIZE * call.code.options.num_warps
+        most = card.multiprocessors * min(_MAX_RESIDENT_PROGRAMS, card.threads_per_multiprocessor // threads)
+        check_resources("places for the programs of its cooperative launch", x * y * z, most, card.name)
     return x, y, z
 
 

@@ -1,20 +1,20 @@
 """Stands in for Triton's `compile`, and for the kernels that it returns."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, get_args
 
 from triton.compiler import ASTSource, make_backend
-from triton.runtime.jit import TensorWrapper
 
-from warpgrade_sandbox.faults import Fault, Unfit, check_resources
+from warpgrade_sandbox.faults import Fault, Unfit
+from warpgrade_sandbox.kernels.arguments import ask_allocator, flatten
 from warpgrade_sandbox.kernels.compiler import (
     MAX_THREADS,
     VERSION,
-    WARP_SIZE,
     Code,
+    check_threads,
     compile_fault,
     lower,
     target_of,
@@ -46,16 +46,16 @@ class Compiler:
     """Stands in for `triton.compile`. Each launch of what it returns goes to `submit`."""
 
     def __init__(self, card: Card, submit: Callable[[Call], None]) -> None:
-        self.card, self._submit = card, submit
+        self.card, self.submit = card, submit
         self._lowered: dict[tuple[str, str], str] = {}
         self._codes: dict[Code, Code] = {}
         self._defaults = make_backend(target_of(card)).parse_options({})
 
     def compile(self, src: Any, target: Any = None, options: Any = None, **_: Any) -> "_Kernel":
-        if not isinstance(src, ASTSource):
+        if not isinstance(src, ASTSource) or src.fn.is_gluon():
             raise Fault("forbidden-operation", "Only kernels written with @triton.jit can be graded.")
         parsed = make_backend(target_of(self.card)).parse_options(dict(options or {}))
-        check_resources("threads in a program", parsed.num_warps * WARP_SIZE, MAX_THREADS, self.card.name)
+        check_threads(parsed.num_warps, self.card)
         try:
             identity = src.hash()
         except (RuntimeError, AssertionError) as error:  # it walks the source, and gives no line
@@ -75,7 +75,11 @@ class Compiler:
             code = Code(text, KernelOptions(**kept), self.card)
         except ValueError:
             raise Unfit("kernel-compile-error", f"The launch's options are out of range: {kept}.") from None
-        return _Kernel(self._submit, src, self._codes.setdefault(code, code))
+        return _Kernel(self, src, self.shared(code))
+
+    def shared(self, code: Code) -> Code:
+        """The first that equals this one, so that nothing is compiled twice."""
+        return self._codes.setdefault(code, code)
 
 
 class _Kernel:
@@ -84,9 +88,10 @@ class _Kernel:
     module = function = packed_metadata = None
     n_max_threads = MAX_THREADS
 
-    def __init__(self, submit: Callable[[Call], None], source: Any, code: Code) -> None:
-        self._submit, self._code = submit, code
+    def __init__(self, compiler: Compiler, source: Any, code: Code) -> None:
+        self._compiler, self._code = compiler, code
         self.src, self.name = source, source.name
+        self._makes_descriptors = code.ir.count('= "tt.make_tensor_descriptor"(')
 
     @property
     def hash(self) -> str:
@@ -123,8 +128,13 @@ class _Kernel:
             types = tuple(self.src.signature.values())
             if len(arguments) != len(types):
                 raise self._miscount(len(arguments))
-            passed = list(_runtime_arguments(types, arguments))
-            self._submit(Call(self.src.fn, self.name, self._code, (grid[0], grid[1], grid[2]), passed))
+            code, sizes = self._code, (grid[0], grid[1], grid[2])
+            passed, options = flatten(types, arguments, code.card)
+            if options:
+                code = self._compiler.shared(replace(code, options=code.options.model_copy(update=options)))
+            if self._makes_descriptors:
+                ask_allocator(self._makes_descriptors * code.options.num_ctas, sizes)
+            self._compiler.submit(Call(self.src.fn, self.name, code, sizes, passed))
 
         return launch
 
@@ -138,15 +148,3 @@ class _Kernel:
         return Fault(
             "launch-arguments", f"The kernel takes {len(function.arg_names)} arguments and was given {given}."
         )
-
-
-def _runtime_arguments(type_: Any, value: Any) -> Iterator[Any]:
-    if isinstance(type_, tuple):
-        for pair in zip(type_, value, strict=True):
-            yield from _runtime_arguments(*pair)
-    elif type_.startswith("tensordesc"):
-        raise Fault(
-            "forbidden-operation", "A tensor descriptor must be made in the kernel, not passed to it."
-        )
-    elif type_ != "constexpr":
-        yield value.base if isinstance(value, TensorWrapper) else value

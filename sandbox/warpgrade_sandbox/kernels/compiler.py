@@ -23,6 +23,7 @@ from triton.runtime.errors import PTXASError
 
 from warpgrade_sandbox.faults import Fault, Unfit, check_resources, malformed
 from warpgrade_sandbox.kernels.cubin import registers_and_spills
+from warpgrade_sandbox.kernels.ir.shared_memory import most_shared_bytes, specialises_warps
 from warpgrade_sandbox.kernels.program import Program, program_of
 from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.protocol.cards import Card
@@ -32,9 +33,6 @@ VERSION: str = triton.__version__
 WARP_SIZE = 32
 MAX_THREADS = 1024
 _LONG_MESSAGE_CHARS = 300
-
-# Lowering as for this older card turns tensor descriptors into plain pointers.
-_CAPABILITY_WITHOUT_DESCRIPTORS = 80
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,11 @@ class Binary:
     @property
     def threads(self) -> int:
         return WARP_SIZE * int(self.metadata["num_warps"])
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Global memory for each block of threads, in which it builds its tensor descriptors."""
+        return int(self.metadata["global_scratch_size"])
 
     @functools.cached_property
     def resources(self) -> Resources:
@@ -95,7 +98,12 @@ def _pipeline(
 ) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
     """The parsed module, the compiler's stages by name, and the metadata that they fill."""
     backend = make_backend(target_of(card))
-    parsed_options = backend.parse_options(options.model_dump())
+    try:
+        parsed_options = backend.parse_options(options.model_dump())
+    except ValueError:
+        raise Fault(
+            "kernel-compile-error", f"The {card.name} lacks what the launch's options ask for."
+        ) from None
     stages: dict[str, Any] = {}
     backend.add_stages(stages, parsed_options, Language.TRITON)
     try:
@@ -120,6 +128,7 @@ def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
             texts[name] = str(code)
             if name == "llir":
                 check_shared_memory(metadata["shared"], card)
+                check_threads(metadata["num_warps"], card)  # warp specialisation adds some
         return Binary(stages["cubin"](code, metadata), metadata, texts)
 
 
@@ -140,6 +149,10 @@ def check_shared_memory(needed: int, card: Card) -> None:
     check_resources("bytes of shared memory", needed, card.shared_bytes, card.name)
 
 
+def check_threads(warps: int, card: Card) -> None:
+    check_resources("threads in a program", warps * WARP_SIZE, MAX_THREADS, card.name)
+
+
 def lower(source: Any, options: Any, card: Card) -> str:
     """The kernel's Triton IR, in MLIR's generic form."""
     target = target_of(card)
@@ -148,7 +161,7 @@ def lower(source: Any, options: Any, card: Card) -> str:
     try:
         codegen = backend.get_codegen_implementation(options)
         module = source.make_ir(target, options, codegen, backend.get_module_map(), context)
-        backend.make_ttir(module, {}, options, min(card.capability, _CAPABILITY_WITHOUT_DESCRIPTORS))
+        backend.make_ttir(module, {}, options, card.capability)
     except Exception as error:
         raise compile_fault(error) from None
     # A module that fails verification is printed in the generic form, which has no other switch.
@@ -206,7 +219,18 @@ class Code:
 
     @functools.cached_property
     def _shared_bytes(self) -> int:
+        if specialises_warps(self.program.module):  # the quick count leaves out the passes for that
+            return self.binary.shared_bytes
         return shared_bytes(self.ir, self.options, self.card)
+
+    @functools.cached_property
+    def may_not_fit(self) -> bool:
+        """Where this is false, `check_shared_memory` would pass, and the compiler can be spared."""
+        module = self.program.module
+        return (
+            specialises_warps(module)
+            or most_shared_bytes(module, self.options.num_stages) > self.card.shared_bytes
+        )
 
     def check_shared_memory(self) -> None:
         check_shared_memory(self._shared_bytes, self.card)

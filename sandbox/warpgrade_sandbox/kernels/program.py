@@ -4,6 +4,7 @@ import functools
 
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.kernels.ir import allowed
+from warpgrade_sandbox.kernels.ir.addresses import cast_stored_pointers
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.parser import parse
 from warpgrade_sandbox.kernels.ir.printer import print_module
@@ -16,6 +17,7 @@ class Program:
 
     def __init__(self, ir: str) -> None:
         self.module = parse(ir)
+        cast_stored_pointers(self.module)
         self.with_dropped_hints = allowed.drop_unknown_hints(self.module)
         allowed.check(self.module)
         self.types = self.module.parameters.types

@@ -1,6 +1,6 @@
 """A kernel, as it crosses from capture to replay."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ class Resources(Message):
 
 # Launch options that would have the compiler read a file, or take flags, of the student's choosing.
 UnsafeOption = Literal["extern_libs", "instrumentation_mode", "ir_override", "ptx_options", "ptx_version"]
+Positions = Annotated[tuple[Size, ...], Field(max_length=256)]
 
 
 class KernelOptions(Message):
@@ -26,6 +27,12 @@ class KernelOptions(Message):
     maxnreg: int | None = Field(ge=1, le=255)
     enable_fp_fusion: bool
     enable_reflect_ftz: bool
+    num_ctas: Literal[1, 2, 4, 8, 16] = 1
+    launch_cooperative_grid: bool = False
+    launch_pdl: bool = False
+    # What the IR does not say of the tensor descriptors that were made on the host, by their positions.
+    padded_with_nan: Positions = ()
+    rounded_to_tf32: Positions = ()
     ignored: tuple[UnsafeOption, ...] = Field((), max_length=len(get_args(UnsafeOption)))
 
 

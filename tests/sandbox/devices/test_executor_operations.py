@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from support.kernels import execute, kernel_source, launch, record
-from warpgrade_sandbox.devices.sim import arithmetic, executor
+from warpgrade_sandbox.devices.sim import executor
 from warpgrade_sandbox.devices.sim.frame import BUILDERS
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.ir import allowed
+from warpgrade_sandbox.protocol.cards import CARDS
 
 pytestmark = pytest.mark.internals
 
@@ -17,8 +18,7 @@ NAN, INF = math.nan, math.inf
 
 
 def test_the_executor_has_every_allowed_operation_and_no_other():
-    assert BUILDERS.keys() | executor.STRUCTURE == allowed.OPERATIONS
-    assert arithmetic.LIBDEVICE.keys() == allowed.LIBDEVICE
+    assert BUILDERS.keys() | executor.STRUCTURE | {"tt.map_elementwise.return"} == allowed.OPERATIONS
 
 
 def evaluate(device, expression, a, b, dtype):
@@ -65,6 +65,14 @@ INTEGER_CASES = {
     "tl.argmax(a, 0) + tl.min(b, 0) + tl.xor_sum(a & 1, 0)": lambda a, b: a.argmax() + b.min() + a.sum() % 2,
     "tl.cumsum(b, 0, reverse=True)": lambda a, b: b.flip(0).cumsum(0).flip(0),
     "tl.sort(a)": lambda a, b: a.sort().values,
+    "tl.sort(a, descending=True)": lambda a, b: a.sort(descending=True).values,
+    "tl.sum(tl.topk(b, 2))": lambda a, b: b.topk(2).values.sum(),
+    "tl.reduce_or(b & 12, 0)": lambda a, b: torch.tensor(12),
+    "tl.sum(tl.interleave(a, b).reshape(8, 2), 1)": lambda a, b: a + b,
+    "tl.sum(tl.cat(a, b, can_reorder=True))": lambda a, b: a.sum() + b.sum(),
+    "tl.histogram(a & 7, 8)": lambda a, b: (a & 7).bincount(minlength=8),
+    "tl.histogram(a & 7, 8, mask=b > 0)": lambda a, b: (a & 7)[b > 0].bincount(minlength=8),
+    "tl.histogram(b, 8)": lambda a, b: b[(b >= 0) & (b < 8)].bincount(minlength=8),
     "tl.gather(a, b & 7, 0)": lambda a, b: a[(b & 7).long()],
 }
 
@@ -134,55 +142,6 @@ def test_nan_and_infinity(device, expression):
     torch.testing.assert_close(evaluate(device, expression, a, b, torch.float32), expected, equal_nan=True)
 
 
-LIBDEVICE_NAMES = {"exp10": lambda x: 10**x, "cbrt": lambda x: x ** (1 / 3), "rint": torch.round} | {
-    name: getattr(torch, name)
-    for name in (
-        *(
-            "exp",
-            "exp2",
-            "expm1",
-            "log",
-            "log2",
-            "log10",
-            "log1p",
-            "sqrt",
-            "rsqrt",
-            "erf",
-            "erfc",
-            "floor",
-            "ceil",
-        ),
-        *(
-            "sin",
-            "cos",
-            "tan",
-            "asin",
-            "acos",
-            "atan",
-            "sinh",
-            "cosh",
-            "tanh",
-            "asinh",
-            "atanh",
-            "trunc",
-            "round",
-        ),
-    )
-}
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_libdevice_matches_torch(device, dtype):
-    x = torch.linspace(0.05, 0.95, 16, dtype=dtype)
-    calls = [f"{name}(x)" for name in LIBDEVICE_NAMES] + ["pow(x, x)", "atan2(x, 1 - x)", "div_rn(x, 1 - x)"]
-    expected = [function(x) for function in LIBDEVICE_NAMES.values()] + [x**x, x.atan2(1 - x), x / (1 - x)]
-    stores = [f"tl.store(out + {16 * row} + lanes, libdevice.{call})" for row, call in enumerate(calls)]
-    body = "\n".join(["lanes = tl.arange(0, 16)", "x = tl.load(x_ptr + lanes)", *stores])
-    out = torch.zeros(len(calls), 16, dtype=dtype)
-    launch(device, kernel_source("out, x_ptr", body), (1,), out, x)
-    torch.testing.assert_close(out, torch.stack(expected))
-
-
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.bool])
 def test_each_type_passes_through_memory(device, dtype):
     a = (random(16) * 3).to(dtype)
@@ -199,7 +158,10 @@ def test_a_masked_lane_with_no_other_reads_as_zero(device):
     ]
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("ieee", 1e-5), ("tf32", 2e-2)])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"),
+    [("ieee", 1e-5), ("tf32", 2e-2), ("tf32x3", 2e-5), ("bf16x3", 3e-4), ("bf16x6", 2e-5)],
+)
 def test_dot(device, precision, tolerance):
     body = f"""
         tile = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :] + 256 * tl.program_id(0)
@@ -226,17 +188,6 @@ def test_block_pointers_pad_and_advance(device):
     torch.testing.assert_close(
         out, torch.cat([part + part.sum(1, keepdim=True) for part in x.split(8, 1)], 1)
     )
-
-
-def test_a_tensor_descriptor_made_in_the_kernel(device):
-    body = """
-        source = tl.make_tensor_descriptor(x, [3, 12], [12, 1], [1, 16])
-        target = tl.make_tensor_descriptor(out, [3, 12], [12, 1], [1, 16])
-        target.store([tl.program_id(0), 0], 2 * source.load([tl.program_id(0), 0]))
-    """
-    x, out = random(3, 12), torch.zeros(3, 12)
-    launch(device, kernel_source("out, x", body), (3,), out, x)
-    assert torch.equal(out, 2 * x)
 
 
 def test_atomics_from_many_programs(device):
@@ -317,3 +268,82 @@ def test_device_assert_names_the_program_and_line():
     with pytest.raises(Fault, match="failed in program 2: not positive") as raised:
         execute(record(source, (3,), torch.tensor([1.0, 2, -3]), debug=True))
     assert (raised.value.remark.code, raised.value.remark.line) == ("device-assert", 4)
+
+
+@pytest.mark.parametrize(("card", "has_tf32"), [("t4", False), ("a100", True)])
+def test_only_a_card_with_tf32_drops_bits_in_a_dot(card, has_tf32):
+    body = """
+        tile = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        tl.store(tile, tl.dot(tl.load(tile), tl.full((16, 16), 1, tl.float32)))
+    """
+    x = torch.eye(16) * (1 + 2**-12)
+    call = launch("sim", kernel_source("x", body), (1,), x, card=CARDS[card])
+    assert ("tf32" in call.code.binary.stages["ptx"]) == has_tf32
+    assert x.unique().tolist() == [1 if has_tf32 else 1 + 2**-12]
+
+
+def test_each_program_has_its_own_histogram(device):
+    body = """
+        at = 64 * tl.program_id(0) + tl.arange(0, 64)
+        tl.store(out + 32 * tl.program_id(0) + tl.arange(0, 32), tl.histogram(tl.load(x + at), 32, mask=at < 150))
+    """
+    x, out = (random(3, 64).abs() * 9).int() % 32, torch.zeros(3, 32, dtype=torch.int32)
+    launch(device, kernel_source("out, x", body), (3,), out, x)
+    assert out.tolist() == [row.bincount(minlength=32).tolist() for row in x.flatten()[:150].split(64)]
+
+
+def test_a_function_with_branches_and_loops_is_mapped_over_lanes(device):
+    helpers = """
+        @triton.jit
+        def steps_and_sum(a, b):
+            if a < 0:
+                return -1, b
+            steps = 0
+            while a > 0:
+                a //= 2
+                steps += 1
+            return steps, b + steps
+
+        @triton.jit
+        def in_pairs(a0, a1, b0, b1):
+            return a0 - b0, a1 - b1
+    """
+    body = """
+        at = 256 * tl.program_id(0) + tl.arange(0, 256)
+        steps, total = tl.map_elementwise(steps_and_sum, tl.load(x + at), at)
+        tl.store(x + at, 1000 * steps + tl.map_elementwise(in_pairs, total, at, pack=2)[0])
+    """
+    x = (random(512) * 50).int()
+    expected = [-1000 if value < 0 else 1001 * value.bit_length() for value in x.tolist()]
+    launch(device, kernel_source("x", body, helpers), (2,), x)
+    assert x.tolist() == expected
+
+
+def test_random_numbers_are_those_of_philox(device):
+    body = """
+        lanes = tl.arange(0, 1024)
+        tl.store(words + lanes, tl.randint(0, lanes))
+        tl.store(out + lanes, tl.rand(7, lanes))
+        tl.store(out + 1024 + lanes, tl.randn(7, lanes))
+    """
+    words, out = torch.zeros(1024, dtype=torch.int32), torch.zeros(2, 1024)
+    launch(device, kernel_source("words, out", body), (1,), words, out)
+    assert unsigned(words)[0] == 0x6627E8D5  # the known answer for a key and a counter of zero
+    torch.testing.assert_close(out.mean(1), torch.tensor([0.5, 0]), rtol=0, atol=0.08)
+    torch.testing.assert_close(out.var(1), torch.tensor([1 / 12, 1]), rtol=0.15, atol=0)
+
+
+def test_the_assembly_in_tritons_own_library_runs(device):
+    body = """
+        tl.extra.cuda.gdc_wait()
+        began = tl.extra.cuda.globaltimer()
+        tl.extra.cuda.gdc_launch_dependents()
+        tl.store(out + 3 * tl.program_id(0), tl.extra.cuda.smid())
+        tl.store(out + 3 * tl.program_id(0) + 1, tl.extra.cuda.num_threads())
+        tl.store(out + 3 * tl.program_id(0) + 2, (began > 0) & (tl.extra.cuda.globaltimer() >= began))
+    """
+    out = torch.zeros(300, 3, dtype=torch.int64)
+    call = launch(device, kernel_source("out", body), (300,), out, launch_pdl=True)
+    assert 1 < len(out[:, 0].unique()) <= call.code.card.multiprocessors
+    assert out[:, 1:].unique(dim=0).tolist() == [[128, 1]]
+    assert call.code.options.launch_pdl

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.generated import generate
-from support.kernels import kernel_source, record
+from support.kernels import allocator, kernel_source, record
 from warpgrade_sandbox.devices.sim.executor import Executor
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.compiler import compile_ir, shared_bytes, verify_ir
@@ -183,3 +183,45 @@ def test_each_alteration_is_told():
         (4, "The grader compiles the kernel without a hint to the compiler."),
         (None, "The grader compiles the kernel without the launch option `ptx_options`."),
     ]
+
+
+def test_a_loop_that_forbids_hoisting_still_does():
+    body = "for i in tl.range(n, disable_licm=True):\n    tl.store(x + i, n * n)"
+    code = record(kernel_source("x, n", body), (1,), torch.zeros(8), 5).code
+    assert alterations(code.program, code.options) == []
+    replayed = compile_ir(code.program.clean_text, code.options, code.card)
+    assert "llvm.licm.disable" in replayed.stages["llir"]
+
+
+def test_a_forged_attribute_of_a_parameter_never_reaches_the_compiler():
+    ir = record(kernel_source("x", "tl.store(x, 1)"), (1,), torch.zeros(8)).code.ir
+    assert "nv_tma_desc" not in Program(ir.replace("tt.divisibility", "tt.nv_tma_desc")).clean_text
+
+
+@pytest.mark.parametrize(
+    ("expression", "old", "new"),
+    [
+        ("tl.extra.cuda.smid()", "%smid;", "%smid; exit;"),
+        ("tl.extra.cuda.smid()", '"=r"', '"=r,~{memory}"'),
+        ("tl.extra.cuda.smid()", "packed_element = 1", "packed_element = 2"),
+        ("libdevice.exp(tl.load(x))", "__nv_expf", "__nv_powf"),
+    ],
+)
+def test_tritons_library_is_allowed_only_as_it_is(expression, old, new):
+    ir = record(kernel_source("x", f"tl.store(x, {expression})"), (1,), torch.zeros(1)).code.ir
+    verify_ir(Program(ir).clean_text, CARDS["h100"])
+    with pytest.raises(Fault, match="does not allow"):
+        Program(ir.replace(old, new))
+
+
+def test_a_kernel_that_makes_a_descriptor_asks_the_allocator_where_the_card_needs_one():
+    source = kernel_source(
+        "x", "tl.make_tensor_descriptor(x, [8], [1], [8]).store([0], tl.zeros([8], tl.float32))"
+    )
+    record(source, (3,), torch.zeros(8), card=CARDS["a100"])
+    with pytest.raises(Fault, match="no allocator was set"):
+        record(source, (3,), torch.zeros(8))
+    asked = []
+    with allocator(lambda *request: asked.append(request)):
+        binary = record(source, (3,), torch.zeros(8)).code.binary
+    assert asked == [(3 * binary.scratch_bytes, binary.metadata["global_scratch_align"], 0)]

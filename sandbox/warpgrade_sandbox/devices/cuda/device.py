@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 
 from warpgrade_sandbox.devices.cuda import api
+from warpgrade_sandbox.devices.cuda.launcher import Launcher
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.placement import Note, Placement
 from warpgrade_sandbox.devices.work import BoundLaunch, Watch, Work
@@ -28,7 +29,7 @@ class CudaDevice(Device):
         return torch.cuda.default_generators[0]
 
     def prepare(self, work: Work) -> Callable[[Watch], None]:
-        steps = [api.Launcher(step) if isinstance(step, BoundLaunch) else step.run for step in work]
+        steps = [Launcher(step) if isinstance(step, BoundLaunch) else step.run for step in work]
 
         def start(watch: Watch) -> None:
             for step in steps:

@@ -7,7 +7,13 @@ import numpy as np
 
 from warpgrade_sandbox.devices.sim import (  # noqa: F401  (they register their operations)
     arithmetic,
+    assembly,
+    conversions,
     debugging,
+    descriptors,
+    libdevice,
+    pointers,
+    products,
     races,
     reductions,
     tensors,

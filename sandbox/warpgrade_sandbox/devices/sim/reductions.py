@@ -1,12 +1,14 @@
-"""Reductions and scans, with any combining function."""
+"""Reductions and scans with any combining function, histograms, and functions mapped over lanes."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
-from warpgrade_sandbox.devices.sim.values import Array, spread
+from warpgrade_sandbox.devices.sim.values import Array, Value, narrow, spread, transform, unsigned
+from warpgrade_sandbox.faults import malformed
 from warpgrade_sandbox.kernels.ir.model import Operation
 
 _UFUNCS = {
@@ -79,5 +81,46 @@ def _scan(op: Operation, planner: Planner) -> Step:
                 array[..., reach:] = combined
             reach *= 2
         return [np.moveaxis(array[..., ::direction], -1, 1 + op.integer("axis")) for array in arrays]
+
+    return step
+
+
+@operation("tt.histogram")
+def _histogram(op: Operation, planner: Planner) -> Step:
+    shape, bins = op.signature.arguments[0].shape, op.type.lanes
+
+    def step(frame: Frame, values: Array, mask: Array | None = None) -> tuple[Array]:
+        counted = unsigned(values).astype(np.uint64) < bins  # any other value is dropped
+        counted = spread(counted if mask is None else counted & mask, shape)
+        count = len(counted)
+        places = np.nonzero(counted)[0] * bins + spread(values, shape, count)[counted].astype(np.int64) % bins
+        counts = np.bincount(places, minlength=count * bins).reshape(count, *op.type.shape)
+        return (narrow(counts, op.type.element),)
+
+    return step
+
+
+@operation("tt.map_elementwise")
+def _map(op: Operation, planner: Planner) -> Step:
+    routine, pack, shape = planner.routine(op.regions[0]), op.integer("pack"), op.type.shape
+    if op.type.lanes % pack:
+        raise malformed("tl.map_elementwise packs more lanes than there are")
+
+    def step(frame: Frame, *operands: Value) -> list[Value]:
+        # The region takes scalars, so each pack of neighbouring lanes runs as a program of its own.
+        count = len(frame.programs)
+        packs = frame.subset(np.repeat(np.arange(count), op.type.lanes // pack))
+
+        def member(at: int, array: Array) -> Array:
+            return spread(array, shape, count).reshape(-1, pack)[:, at]
+
+        def joined(*members: Array) -> Array:
+            return np.stack([spread(each, (), len(packs.programs)) for each in members], 1).reshape(
+                count, *shape
+            )
+
+        members = [transform(partial(member, at), operand) for operand in operands for at in range(pack)]
+        results = routine(packs, members)
+        return [transform(joined, *results[at : at + pack]) for at in range(0, len(results), pack)]
 
     return step

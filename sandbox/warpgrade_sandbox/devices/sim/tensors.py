@@ -1,12 +1,10 @@
-"""Operations that make, reshape and multiply tensors."""
+"""Operations that make and reshape tensors."""
 
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
-from warpgrade_sandbox.devices.sim.values import Array, narrow, spread, transform
+from warpgrade_sandbox.devices.sim.values import Array, Value, spread, transform
 from warpgrade_sandbox.kernels.ir.model import Operation
-
-_TF32 = 0  # the first of tt.dot's input precisions
 
 
 @operation("tt.get_program_id")
@@ -87,25 +85,9 @@ def _concatenate(op: Operation, planner: Planner) -> Step:
 def _gather(op: Operation, planner: Planner) -> Step:
     axis, shape = 1 + op.integer("axis"), op.signature.arguments[0].shape
 
-    def step(frame: Frame, source: Array, indices: Array) -> tuple[Array]:
+    def step(frame: Frame, source: Value, indices: Array) -> tuple[Value]:
         # A GPU gives some other lane's value for an index out of range.
-        return (np.take_along_axis(spread(source, shape), indices.astype(np.int64) % shape[axis - 1], axis),)
-
-    return step
-
-
-@operation("tt.dot")
-def _dot(op: Operation, planner: Planner) -> Step:
-    left, right, _ = op.signature.arguments
-    working = np.float64 if left.element == "f64" or not left.is_float else np.float32
-    in_tf32 = left.element == "f32" and int(op.properties.get("inputPrecision", 2)) == _TF32
-
-    def prepare(array: Array, shape: tuple[int, ...]) -> Array:
-        if in_tf32:  # tensor cores ignore the low 13 bits
-            array = (array.view(np.int32) & ~0x1FFF).view(np.float32)
-        return np.ascontiguousarray(spread(array, shape), working)
-
-    def step(frame: Frame, a: Array, b: Array, accumulator: Array) -> tuple[Array]:
-        return (narrow(prepare(a, left.shape) @ prepare(b, right.shape) + accumulator, op.type.element),)
+        places = indices.astype(np.int64) % shape[axis - 1]
+        return (transform(lambda array: np.take_along_axis(spread(array, shape), places, axis), source),)
 
     return step

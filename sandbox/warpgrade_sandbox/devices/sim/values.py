@@ -4,6 +4,8 @@ A value is an array whose first axis is the program, followed by the tensor's ow
 along which it does not vary may have length 1, so splats and broadcasts cost nothing.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,18 +13,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpgrade_sandbox.kernels.ir.model import Numbers, Type
+from warpgrade_sandbox.kernels.ir.model import E4M3, E5M2, Numbers, Type
 
 Array = NDArray[Any]
 
-# NumPy has no bfloat16: it is held in float32, and rounded after each operation.
+# NumPy has no bfloat16 or float8: each is held in a wider type, and rounded after each operation.
 DTYPES: dict[str, np.dtype[Any]] = {
     element: np.dtype(name)
     for element, name in {
         "i1": "bool", "i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64",
-        "f16": "float16", "bf16": "float32", "f32": "float32", "f64": "float64",
+        E4M3: "float16", E5M2: "float16", "f16": "float16", "bf16": "float32", "f32": "float32", "f64": "float64",
     }.items()
 }  # fmt: skip
+# The bits of the fraction, the exponent of the least normal number, and the largest number.
+_FLOAT8 = {E4M3: (3, -6, 448.0), E5M2: (2, -14, 57344.0)}
+_E4M3_TO_HALF = np.float16(2**-8)  # this makes its exponent that of a float16
 
 
 @dataclass(slots=True)
@@ -35,11 +40,14 @@ class Pointers:
     argument: Array
     base: Array
     lanes: Array
+    figures: tuple[Array, ...] = ()  # those of a tensor descriptor that the kernel made
 
     @property
-    def parts(self) -> tuple[Array, Array, Array]:
-        return self.argument, self.base, self.lanes
+    def parts(self) -> tuple[Array, ...]:
+        return self.argument, self.base, self.lanes, *self.figures
 
+
+_NO_FIGURE = np.zeros(1, np.int64)
 
 Value = Any  # an Array, or Pointers; the IR's types say which
 
@@ -47,7 +55,9 @@ Value = Any  # an Array, or Pointers; the IR's types say which
 def transform(function: Callable[..., Array], *values: Value) -> Value:
     """Applies a function that only moves elements about, to arrays and pointers alike."""
     if isinstance(values[0], Pointers):
-        return Pointers(*map(function, *(value.parts for value in values)))
+        parts = itertools.zip_longest(*(value.parts for value in values), fillvalue=_NO_FIGURE)
+        argument, base, lanes, *figures = itertools.starmap(function, parts)
+        return Pointers(argument, base, lanes, tuple(figures))
     return function(*values)
 
 
@@ -85,19 +95,47 @@ def signed(array: Array) -> Array:
 def to_bits(array: Array, element: str) -> Array:
     if element == "bf16":
         return (array.view(np.int32) >> 16).astype(np.int16)
+    if element == E5M2:
+        return (array.view(np.int16) >> 8).astype(np.int8)
+    if element == E4M3:
+        size = np.where(np.isnan(array), 0x7F, (np.abs(array) * _E4M3_TO_HALF).view(np.int16) >> 7)
+        return np.where(np.signbit(array), size | 0x80, size).astype(np.int8)
     return array.view(f"i{array.itemsize}")
 
 
 def from_bits(bits: Array, element: str) -> Array:
     if element == "bf16":
         return (bits.astype(np.int32) << 16).view(np.float32)
+    if element == E5M2:
+        return (bits.astype(np.int16) << 8).view(np.float16)
+    if element == E4M3:
+        values: Array = _e4m3_values()[bits.view(np.uint8)]
+        return values
     return bits != 0 if element == "i1" else bits.view(DTYPES[element])
+
+
+@functools.cache
+def _e4m3_values() -> Array:
+    sizes = (np.arange(128, dtype=np.int16) << 7).view(np.float16) / _E4M3_TO_HALF
+    sizes[-1] = np.nan
+    return np.concatenate([sizes, -sizes])
+
+
+def _nearest_float8(array: Array, element: str) -> Array:
+    """Beyond the largest number, and at infinity too, the GPU's conversion gives that number."""
+    fraction_bits, least_exponent, largest = _FLOAT8[element]
+    wide = np.clip(array.astype(np.float64), -largest, largest)
+    last_place = np.maximum(np.frexp(wide)[1] - 1, least_exponent) - fraction_bits
+    rounded: Array = np.ldexp(np.rint(np.ldexp(wide, -last_place)), last_place)
+    return rounded.astype(np.float16)
 
 
 def narrow(array: Array, element: str) -> Array:
     """Wraps or rounds a result to its type."""
     if element == "i1" and array.dtype != bool:
         return (array & 1).astype(bool)
+    if element in _FLOAT8:
+        return _nearest_float8(array, element)
     array = array.astype(DTYPES[element], copy=False)
     if element != "bf16":
         return array

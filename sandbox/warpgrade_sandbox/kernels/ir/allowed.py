@@ -4,7 +4,8 @@ import graphlib
 from typing import Any
 
 from warpgrade_sandbox.faults import Fault, malformed
-from warpgrade_sandbox.kernels.ir.model import Flags, Module, Operation, Symbol
+from warpgrade_sandbox.kernels.ir.library import ASSEMBLY, LIBDEVICE, elements_of
+from warpgrade_sandbox.kernels.ir.model import Flags, Module, Numbers, Operation, Symbol, Type
 
 _DIALECTS = {
     "arith": """constant select bitcast cmpi cmpf
@@ -14,9 +15,12 @@ _DIALECTS = {
     "math": "absf absi ceil floor exp exp2 log log2 sin cos sqrt rsqrt erf fma",
     "tt": """func call return get_program_id get_num_programs
         make_range splat unsplat broadcast expand_dims reshape trans join split cat gather
-        addptr bitcast load store atomic_rmw atomic_cas
-        reduce reduce.return scan scan.return dot
-        clampf precise_divf precise_sqrt mulhiui extern_elementwise print assert""",
+        addptr bitcast int_to_ptr ptr_to_int load store atomic_rmw atomic_cas
+        make_tensor_descriptor descriptor_load descriptor_store descriptor_reduce
+        descriptor_gather descriptor_scatter
+        reduce reduce.return scan scan.return map_elementwise map_elementwise.return histogram dot dot_scaled
+        fp_to_fp clampf precise_divf precise_sqrt mulhiui extern_elementwise elementwise_inline_asm
+        print assert""",
     "scf": "for while condition if yield",
     "cf": "br cond_br",
     "ub": "poison",
@@ -26,22 +30,12 @@ _DIALECTS = {
 }
 OPERATIONS = frozenset(f"{dialect}.{name}" for dialect, names in _DIALECTS.items() for name in names.split())
 
-_BOTH_PRECISIONS = """exp exp2 exp10 expm1 log log2 log10 log1p pow powi sqrt rsqrt cbrt hypot erf erfc
-    sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
-    fabs floor ceil trunc round rint nearbyint fmod copysign fma"""
-_OTHERS = """fast_expf fast_exp10f fast_logf fast_log2f fast_log10f fast_powf fast_sinf fast_cosf fast_tanf
-    fast_fdividef frsqrt_rn saturatef
-    isnanf isnand isinff isinfd finitef isfinited signbitf signbitd abs llabs"""
-_ROUNDED = "fadd dadd fsub dsub fmul dmul fdiv ddiv frcp drcp fsqrt dsqrt fmaf fma"
-LIBDEVICE = frozenset(
-    [f"__nv_{name}{suffix}" for name in _BOTH_PRECISIONS.split() for suffix in ("", "f")]
-    + [f"__nv_{name}_r{direction}" for name in _ROUNDED.split() for direction in "nzdu"]
-    + [f"__nv_{name}" for name in _OTHERS.split()]
-)
+NO_HOISTING = "llvm.loop_annotation"  # `disable_licm`, the only one that Triton writes
 
 # Attributes beside an operation's own that steer the compiler. Any other is dropped.
 HINTS = frozenset(
     {
+        NO_HOISTING,
         "noinline",
         "tt.constancy",
         "tt.contiguity",
@@ -55,18 +49,20 @@ HINTS = frozenset(
 )
 
 _FLAGS = {"#arith.fastmath": {"none"}, "#arith.overflow": {"none", "nsw", "nuw"}, "#ub.poison": set()}
-_FAMILIAR_NAMES = {
-    "tt.elementwise_inline_asm": "inline assembly",
-    "tt.int_to_ptr": "a pointer made from an integer",
-    "tt.ptr_to_int": "a pointer cast to an integer",
-}
 
 
 def drop_unknown_hints(module: Module) -> list[Operation]:
     """Gives the operations that had one."""
-    altered = [operation for operation in module.walk() if not operation.hints.keys() <= HINTS]
-    for operation in altered:
-        operation.hints = {name: value for name, value in operation.hints.items() if name in HINTS}
+    altered = []
+    for operation in module.walk():
+        of_values = (operation.properties.get(name) for name in ("arg_attrs", "res_attrs"))
+        listed = [hints for each in of_values if isinstance(each, list) for hints in each]
+        for hints in (operation.hints, *(hints for hints in listed if isinstance(hints, dict))):
+            for name in hints.keys() - HINTS:
+                del hints[name]
+                altered.append(operation)
+            if NO_HOISTING in hints:
+                hints[NO_HOISTING] = None  # the printer knows its value
     return altered
 
 
@@ -92,24 +88,48 @@ def check(module: Module) -> None:
         if operation.name == "tt.return" and operation.operands:
             message = "A kernel cannot return a value: it must tl.store its result."
             raise Fault("kernel-compile-error", message, operation.line)
-    if any(type_.shape for type_ in module.parameters.types):
+    _check_parameters(module.parameters.types)
+
+
+def _check_parameters(types: list[Type]) -> None:
+    if any(type_.shape for type_ in types):
         raise malformed("the kernel takes a tensor by value")
+    for position, type_ in enumerate(types):
+        if type_.tile:
+            rank = len(type_.tile.shape)
+            if types[position + 1 : position + 1 + 2 * rank] != [Type("i32")] * rank + [Type("i64")] * rank:
+                raise malformed("a tensor descriptor comes without its shape and strides")
 
 
 def _check_operation(operation: Operation) -> None:
     if operation.name not in OPERATIONS:
-        raise _forbidden(_FAMILIAR_NAMES.get(operation.name, operation.name[:60]), operation.line)
+        raise _forbidden(operation.name[:60], operation.line)
     properties = operation.properties
     if operation.name == "tt.extern_elementwise":
         symbol = str(properties.get("symbol"))
-        if symbol not in LIBDEVICE or properties.get("libname") or properties.get("libpath"):
+        is_foreign = properties.get("libname") or properties.get("libpath")
+        if is_foreign or LIBDEVICE.get(symbol) != elements_of(operation):
             raise _forbidden(f"the library function {symbol[:60]}", operation.line)
+    if operation.name == "tt.elementwise_inline_asm" and not _is_tritons_own_assembly(operation):
+        raise _forbidden("inline assembly", operation.line)
     types = (*operation.signature.arguments, *operation.signature.results)
     if operation.name == "tt.bitcast" and len({type_.pointer for type_ in types}) > 1:
         raise _forbidden("a cast between a pointer and a number", operation.line)
     if operation.name == "ub.poison" and any(type_.pointer for type_ in types):
         raise _forbidden("an undefined pointer", operation.line)
+    if operation.name in ("tt.reduce", "tt.scan") and any(type_.pointer for type_ in types):
+        raise _forbidden("a reduction or scan of pointers", operation.line)
     _check_attribute([properties, operation.hints])
+
+
+def _is_tritons_own_assembly(operation: Operation) -> bool:
+    known = ASSEMBLY.get(str(operation.properties.get("asm_string")))
+    return (
+        known is not None
+        and operation.properties.get("constraints") == known.constraints
+        and operation.properties.get("packed_element") == Numbers((str(known.packed),), Type("i32"))
+        and elements_of(operation) == known.elements
+    )
 
 
 def _check_attribute(value: Any) -> None:

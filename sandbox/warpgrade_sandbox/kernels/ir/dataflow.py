@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from warpgrade_sandbox.kernels.ir.model import Module, Operation
 
 ATOMICS = ("tt.atomic_rmw", "tt.atomic_cas")
-READS = ("tt.load", *ATOMICS)
-WRITES = ("tt.store", *ATOMICS)
+READS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather", *ATOMICS)  # these give what they read
+WRITES = ("tt.store", "tt.descriptor_store", "tt.descriptor_scatter", "tt.descriptor_reduce", *ATOMICS)
 
 
 @dataclass
@@ -59,6 +59,13 @@ class DataFlow:
             case "cf.br" | "cf.cond_br":
                 for block, values in zip(operation.successors, operation.branch_operands(), strict=True):
                     yield block.arguments, values
+            case "tt.map_elementwise":
+                yield from (
+                    ([taken], [given]) for taken in entries[0].arguments for given in operation.operands
+                )
+                endings = (block.operations[-1] for block in operation.regions[0])
+                returned = [value for last in endings if not last.successors for value in last.operands]
+                yield from (([result], [value]) for result in operation.results for value in returned)
             case "tt.call":
                 callee = self.module.callee(operation)
                 yield callee.regions[0][0].arguments, operation.operands
@@ -106,7 +113,7 @@ class DataFlow:
                 positions = self.arguments_behind(operation.operands[0])
                 width = operation.signature.arguments[0].element_bytes
                 effects.narrowest_bytes = min(effects.narrowest_bytes, width)
-                if operation.name in READS:
+                if operation.name in READS or operation.name == "tt.descriptor_reduce":
                     effects.reads |= positions
                     effects.read_first |= positions - written_by_name
                 if operation.name in WRITES:

@@ -5,16 +5,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-ELEMENT_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8}
+E4M3, E5M2 = "f8E4M3FN", "f8E5M2"
+ELEMENT_BYTES = {
+    "i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, E4M3: 1, E5M2: 1, "f16": 2, "bf16": 2, "f32": 4, "f64": 8,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """The block that a tensor descriptor moves."""
+
+    shape: tuple[int, ...]
+    sign: str  # "s" or "u" for integers, which nowhere else have one
+    is_wrapped: bool  # written as a tensor type, as Triton 3.6 does
 
 
 @dataclass(frozen=True, slots=True)
 class Type:
-    """A scalar has the shape (). For a pointer, `element` is what it points to."""
+    """A scalar has the shape (). For a pointer, `element` is what it points to.
+
+    A tensor descriptor is a scalar pointer with a `tile`.
+    """
 
     element: str
     shape: tuple[int, ...] = ()
     pointer: bool = False
+    tile: Tile | None = None
 
     @property
     def lanes(self) -> int:

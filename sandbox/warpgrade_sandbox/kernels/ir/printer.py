@@ -7,7 +7,8 @@ So is `tl.device_print`, whose output would reach nobody.
 from typing import Any
 
 from warpgrade_sandbox.faults import malformed
-from warpgrade_sandbox.kernels.ir.allowed import LIBDEVICE
+from warpgrade_sandbox.kernels.ir.allowed import NO_HOISTING
+from warpgrade_sandbox.kernels.ir.library import ASSEMBLY, LIBDEVICE
 from warpgrade_sandbox.kernels.ir.model import (
     Block,
     Flags,
@@ -20,14 +21,26 @@ from warpgrade_sandbox.kernels.ir.model import (
     Type,
 )
 
-_KEPT_STRINGS = LIBDEVICE | {"public", "private"}
+_KEPT_STRINGS = {
+    text: text.replace("\n", r"\0A")
+    for text in (
+        "public",
+        "private",
+        *LIBDEVICE,
+        *ASSEMBLY,
+        *(known.constraints for known in ASSEMBLY.values()),
+    )
+}
+_ALIASES = """#licm = #llvm.loop_licm<disable = true, versioningDisable = true>
+#no_hoisting = #llvm.loop_annotation<licm = #licm>
+"""
 
 
 def print_module(module: Module, with_lines: bool = False) -> str:
     """`with_lines` keeps line numbers, in a file that does not exist."""
     printer = _Printer(module, with_lines)
     body = "".join(printer.operation(function) for function in module.functions.values())
-    return f'"builtin.module"() ({{\n{body}}}) : () -> ()\n'
+    return f'{_ALIASES}"builtin.module"() ({{\n{body}}}) : () -> ()\n'
 
 
 class _Printer:
@@ -66,6 +79,8 @@ class _Printer:
     def _entry(self, name: str, value: Any) -> str:
         if name == "sym_name" and isinstance(value, str):
             return f'{name} = "{self._symbols.get(value, "")}"'
+        if name == NO_HOISTING:
+            return f"{name} = #no_hoisting"
         return name if value is None else f"{name} = {self._attribute(value)}"
 
     def _attribute(self, value: Any) -> str:
@@ -73,7 +88,7 @@ class _Printer:
             case bool():
                 return str(value).lower()
             case str():
-                return f'"{value if value in _KEPT_STRINGS else ""}"'
+                return f'"{_KEPT_STRINGS.get(value, "")}"'
             case dict():
                 return "{" + ", ".join(self._entry(name, item) for name, item in value.items()) + "}"
             case list():
@@ -99,6 +114,9 @@ def _values(values: list[int]) -> str:
 
 
 def _type(type_: Type) -> str:
+    if tile := type_.tile:
+        block = f"{'x'.join(map(str, tile.shape))}x{tile.sign}{type_.element}"
+        return f"!tt.tensordesc<tensor<{block}>>" if tile.is_wrapped else f"!tt.tensordesc<{block}>"
     element = f"!tt.ptr<{type_.element}>" if type_.pointer else type_.element
     return f"tensor<{'x'.join(map(str, type_.shape))}x{element}>" if type_.shape else element
 

@@ -14,6 +14,7 @@ from warpgrade_sandbox.kernels.ir.model import (
     IntArray,
     Numbers,
     Symbol,
+    Tile,
     Type,
 )
 
@@ -22,14 +23,20 @@ T = TypeVar("T")
 MAX_LANES = 1 << 20  # Triton's own limit on a tensor
 
 _NUMBER = r"-?(?:0x[0-9A-Fa-f]{1,16}|\d{1,40}(?:\.\d{0,60}(?:[eE][-+]?\d{1,4})?)?)"
+_POINTER = r"(?:!tt\.ptr<){1,4}\w{1,20}>{1,5}"
 _TOKEN = re.compile(
     r'//[^\n]*|"(?:[^"\\\n]|\\.)*+"?'
-    r"|!tt\.ptr<\w{1,20}>|tensor<[\dx]{0,80}(?:!tt\.ptr<\w{1,20}>|[a-z]\w{0,20})>"
+    rf"|{_POINTER}|tensor<[\dx]{{0,80}}(?:{_POINTER}|[a-z]\w{{0,20}}>)"
+    r"|!tt\.tensordesc<(?:tensor<\w{1,80}>|\w{1,80})>"
     rf"|->|{_NUMBER}|%[\w$.-]+(?:#\d{{1,6}})?|[#^@!]?[\w$.]+|\S",
     re.ASCII,
 )
 _IS_NUMBER = re.compile(_NUMBER, re.ASCII).fullmatch
 _TYPE = re.compile(r"(tensor<((?:\d{1,8}x){1,20}))?(!tt\.ptr<)?([a-z]\w*)(?(3)>)(?(1)>)", re.ASCII)
+_POINTER_TO_POINTER = re.compile(r"!tt\.ptr<!tt\.ptr<\w+>>", re.ASCII)
+_DESCRIPTOR = re.compile(
+    r"!tt\.tensordesc<(tensor<)?((?:\d{1,8}x){1,5})([su](?=i))?([a-z]\w*)(?(1)>)>", re.ASCII
+)
 _ESCAPE = re.compile(rb'\\([0-9A-Fa-f]{2}|["\\nt])')
 _WORD = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 
@@ -45,6 +52,11 @@ class Location:
 
 @lru_cache(maxsize=1024)
 def _read_type(token: str) -> Type:
+    if match := _DESCRIPTOR.fullmatch(token):
+        block = _read_type(f"tensor<{match[2]}{match[4]}>")
+        return Type(block.element, (), True, Tile(block.shape, match[3] or "", bool(match[1])))
+    while _POINTER_TO_POINTER.search(token):  # see `addresses.py`
+        token = _POINTER_TO_POINTER.sub("!tt.ptr<i64>", token)
     match = _TYPE.fullmatch(token)
     if token.startswith("!") and not match:
         raise Fault("forbidden-operation", f"The kernel uses the type {token[:60]}, which is not allowed.")
