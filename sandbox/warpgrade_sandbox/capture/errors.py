@@ -1,19 +1,34 @@
 """Says what an exception means, in terms of the student's own file."""
 
 import contextlib
+import linecache
 import re
 import traceback
+from types import FrameType
 
 import torch
 
 from warpgrade_sandbox.capture.fixes import launch_with_constants
-from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.devices.placement import lacking
+from warpgrade_sandbox.faults import Fault, printable, remark
 from warpgrade_sandbox.kernels.compiled import ConstantsMissing
 from warpgrade_sandbox.kernels.compiler import is_options_error
 from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.protocol.base import Remark
 
+_MAX_CALL_CHARS = 80
 _SERVER_PATH = re.compile(r" ?\(/[^)]*\)|/\S*-packages/")
+# How torch's CPU build, its CUDA build with no GPU, and the sandbox each say that a part of CUDA is not there.
+_NO_CUDA = re.compile(
+    r"not compiled with CUDA|not linked with support for cuda|compiled without CUDA"
+    r"|no NVIDIA driver|No CUDA GPUs|CUDA driver version is insufficient|no CUDA-capable device|libcuda\.so"
+    r"|without ATen_cuda library|Cannot access accelerator device|Backend doesn't support (events|elapsedTime)"
+    r"|instantiate dummy base class|(attribute|import name) '_(cuda|nccl|graph_pool)\w*'( from 'torch._C'|$)"
+    r"|NVTX functions not installed|pynvml|NVML Shared Library|nvidia-ml-py"
+    r"|(directory:|Permission denied:|Command) \W*(nvidia-smi|nvcc)"
+    r"|CUDA_HOME|Ninja is required",
+    re.IGNORECASE,
+)
 
 
 def describe_syntax_error(error: Exception) -> Remark:
@@ -23,7 +38,7 @@ def describe_syntax_error(error: Exception) -> Remark:
 
 
 def describe_exception(error: BaseException, where: str) -> Remark:
-    frames = traceback.walk_tb(error.__traceback__)
+    frames = list(traceback.walk_tb(error.__traceback__))
     lines = [line for frame, line in frames if frame.f_code.co_filename == SUBMISSION_FILE]
     line = lines[-1] if lines else None
     if isinstance(error, Fault):
@@ -38,9 +53,26 @@ def describe_exception(error: BaseException, where: str) -> Remark:
         return remark("gpu-memory-limit", f"The file asked for too much GPU memory {where}.", line)
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text:
         return remark("memory-limit", f"The file asked for too much memory {where}.", line)
+    if _NO_CUDA.search(text) and frames and not _is_the_files_own(error, frames[-1][0]):
+        return remark("unsupported-call", str(lacking(_last_call(error))), line)
     if is_options_error(error):
         return remark("kernel-compile-error", f"Triton refused the launch's options: {text}", line)
     return remark("exception", f"{type(error).__name__} {where}" + (f": {text}" if text else "."), line)
+
+
+def _is_the_files_own(error: BaseException, innermost: FrameType) -> bool:
+    """As with `assert torch.version.hip, "not compiled with CUDA"`."""
+    return isinstance(error, AssertionError) and innermost.f_code.co_filename == SUBMISSION_FILE
+
+
+def _last_call(error: BaseException) -> str:
+    """The text of what the file was doing."""
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == SUBMISSION_FILE]
+    if not own or not own[-1].lineno:
+        return "a part of CUDA"
+    line = linecache.getline(SUBMISSION_FILE, own[-1].lineno).encode()
+    end = own[-1].end_colno if own[-1].end_lineno == own[-1].lineno else None
+    return printable(line[own[-1].colno : end].decode(errors="replace").strip(), _MAX_CALL_CHARS)
 
 
 def _fix(fault: Fault) -> str | None:

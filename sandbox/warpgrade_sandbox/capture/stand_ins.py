@@ -1,4 +1,4 @@
-"""Skips what tutorials do besides the exercise: benchmarks, plots and other compilers."""
+"""Stands in for what files use besides the exercise: benchmarks, plots, other compilers and tools."""
 
 import importlib.abc
 import importlib.util
@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from warpgrade_sandbox.capture import libraries
+from warpgrade_sandbox.capture.imports import mend_on_import
 from warpgrade_sandbox.devices.placement import Note, note_timing
+from warpgrade_sandbox.kernels import inductor, missing_tools
 from warpgrade_sandbox.kernels.driver import replace_benchmarks
 
 
@@ -40,7 +43,11 @@ def install(note: Note) -> None:
     replace_benchmarks(do_bench, skip_report)
     vars(torch)["compile"] = vars(torch.jit)["script"] = leave_uncompiled
     vars(torch)["_disable_dynamo"] = leave_uncompiled  # or a custom operator imports it, which takes seconds
+    vars(torch.library).update(wrap_triton=leave_uncompiled, triton_op=torch.library.custom_op)
     sys.meta_path.insert(0, _NoPlots(note))
+    mend_on_import(inductor.MENDS)
+    libraries.drop_those_of_earlier_imports()
+    missing_tools.install()
 
 
 class _Anything:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from warpgrade_sandbox.devices.patching import Patch
 from warpgrade_sandbox.faults import Fault
 
 _MOVES = {"cuda": "cuda", "xpu": "xpu", "cpu": "cpu"}
@@ -18,6 +19,25 @@ def note_timing(note: Note) -> None:
     note("benchmark-skipped", "The times that your file measures for itself are not true GPU times here.")
 
 
+def lacking(call: str) -> Fault:
+    return Fault("unsupported-call", f"The grader lacks `{call}`, though it may work on a GPU of your own.")
+
+
+def _refuse_a_graph(*args: object, **kwargs: object) -> None:
+    raise lacking("torch.cuda.CUDAGraph")  # a graph would launch kernels out of our sight
+
+
+def _allocator(device: str) -> Callable[..., torch.Tensor]:
+    return lambda size, stride, dtype: torch.empty_strided(size, stride, dtype=dtype, device=device)
+
+
+ON_EVERY_DEVICE: list[Patch] = [
+    (torch.cuda.CUDAGraph, {"capture_begin": _refuse_a_graph}),
+    # Inductor's files allocate with these, which no mode would see.
+    (torch._C._dynamo.guards, {f"_empty_strided_{device}": _allocator(device) for device in ("cuda", "cpu")}),
+]
+
+
 def _is_device(value: object) -> bool:
     return isinstance(value, str | torch.device) or type(value) is int
 
@@ -27,7 +47,7 @@ class Placement(TorchFunctionMode):
 
     def __init__(self, note: Note) -> None:
         super().__init__()
-        self._note = note
+        self.note = note
 
     def is_on_cpu(self, tensor: torch.Tensor) -> bool:
         return not tensor.is_cuda
@@ -51,7 +71,7 @@ class Placement(TorchFunctionMode):
                 f"Your file asks for the device '{resolved.type}', which Triton's NVIDIA backend cannot use.",
             )
         if resolved.type == "xpu":
-            self._note(
+            self.note(
                 "device-mapped", "Your file asks for the device 'xpu', so it was given this grader's GPU."
             )
             return torch.device("cuda", 0)

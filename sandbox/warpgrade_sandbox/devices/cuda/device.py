@@ -1,13 +1,15 @@
 """A real GPU."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import torch
 
 from warpgrade_sandbox.devices.cuda import api
 from warpgrade_sandbox.devices.cuda.launcher import Launcher
 from warpgrade_sandbox.devices.interface import Device
-from warpgrade_sandbox.devices.placement import Note, Placement
+from warpgrade_sandbox.devices.patching import patched
+from warpgrade_sandbox.devices.placement import ON_EVERY_DEVICE, Note, Placement
 from warpgrade_sandbox.devices.work import BoundLaunch, Watch, Work
 from warpgrade_sandbox.protocol.base import MIB
 from warpgrade_sandbox.protocol.cards import Card
@@ -40,8 +42,10 @@ class CudaDevice(Device):
     def finish(self) -> None:
         api.synchronize()
 
-    def as_cuda(self, card: Card, note: Note) -> Placement:
-        return Placement(note)
+    @contextlib.contextmanager
+    def as_cuda(self, card: Card, note: Note) -> Iterator[Placement]:
+        with patched(ON_EVERY_DEVICE), Placement(note) as placement:
+            yield placement
 
     def limit_memory(self, mib: int) -> None:
         allowed = max(mib - _CONTEXT_MIB, mib / 2) * MIB

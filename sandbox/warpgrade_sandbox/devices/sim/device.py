@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 import torch
 
 from warpgrade_sandbox.devices.interface import Device
-from warpgrade_sandbox.devices.placement import Note, Placement, note_timing
-from warpgrade_sandbox.devices.sim import virtual_cuda
+from warpgrade_sandbox.devices.patching import patched
+from warpgrade_sandbox.devices.placement import ON_EVERY_DEVICE, Note, Placement
 from warpgrade_sandbox.devices.sim.schedule import run_in_order
-from warpgrade_sandbox.devices.sim.virtual_placement import VirtualPlacement
+from warpgrade_sandbox.devices.sim.virtual import cuda
+from warpgrade_sandbox.devices.sim.virtual.placement import VirtualPlacement
 from warpgrade_sandbox.devices.work import Watch, Work
 from warpgrade_sandbox.protocol.cards import Card
 
@@ -33,8 +34,8 @@ class SimDevice(Device):
 
     @contextlib.contextmanager
     def as_cuda(self, card: Card, note: Note) -> Iterator[Placement]:
-        with VirtualPlacement(note) as placement:
-            virtual_cuda.install(card, placement, functools.partial(note_timing, note))
+        placement = VirtualPlacement(note)
+        with patched([*ON_EVERY_DEVICE, *cuda.patches(card, placement)]), placement:
             yield placement
 
     def limit_memory(self, mib: int) -> None:
