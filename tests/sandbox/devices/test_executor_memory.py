@@ -9,7 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.kernels import execute, kernel_source, record
+from warpgrade_sandbox.devices import calls
+from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.sim import executor
+from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.faults import Fault
 
 pytestmark = pytest.mark.internals
@@ -107,3 +110,44 @@ def test_two_arguments_in_one_allocation_share_their_history():
     x = torch.zeros(5)
     source = kernel_source("out, x", "tl.store(out + tl.program_id(0), tl.load(x + tl.program_id(0)) + 1)")
     assert execute(record(source, (4,), x[1:], x)).remark.code == "race"
+
+
+@pytest.mark.parametrize("programs", [1, 3])
+@pytest.mark.parametrize(
+    ("store", "races"),
+    [
+        ("tl.store(out + lanes // 2, lanes)", True),
+        ("tl.store(out + lanes * 0, lanes, lanes < 2)", True),
+        ("tl.store(out + lanes // 2, lanes // 2)", False),
+        ("tl.store(out + lanes // 2, lanes, lanes % 2 == 0)", False),
+    ],
+)
+def test_lanes_of_one_store_race_if_they_put_different_values_at_one_address(store, races, programs):
+    source = kernel_source("out", f"lanes = tl.arange(0, 8); out += 8 * tl.program_id(0)\n{store}")
+    race = execute(record(source, (programs,), torch.zeros(24)))
+    assert (race and (race.remark.message[:18], race.remark.line)) == (
+        ("Lanes of one store", 5) if races else None
+    )
+
+
+@pytest.mark.parametrize("programs", [1, 3])
+@pytest.mark.parametrize(
+    ("first", "load", "warns"),
+    [
+        ("tl.store(x + lanes, lanes)", "tl.load(x + 7 - lanes)", True),
+        ("tl.store(x + lanes, lanes, lanes <= pid + 3)", "tl.load(x + 3)", True),
+        ("tl.debug_barrier(); tl.store(x + lanes, lanes)", "tl.load(x + 3)", True),
+        ("tl.store(x + lanes, lanes); tl.debug_barrier()", "tl.load(x + 7 - lanes)", False),
+        ("tl.store(x + lanes, lanes)", "tl.load(x + lanes, lanes <= pid)", False),
+        ("tl.store(x + lanes // 2, lanes // 2)", "tl.load(x + lanes // 2)", False),
+        ("tl.store(x + lanes, lanes, lanes < 4)", "tl.load(x + 5)", False),
+        ("tl.store(x + 3, 1.0)", "tl.load(x + 3)", False),
+    ],
+)
+def test_reading_what_another_lane_stored_needs_a_barrier(first, load, warns, programs):
+    body = f"pid = tl.program_id(0); lanes = tl.arange(0, 8); x += 8 * pid\n{first}\n"
+    source = kernel_source("out, x", f"{body}tl.store(out + 8 * pid + lanes, {load})")
+    call = record(source, (programs,), torch.zeros(24), torch.zeros(24))
+    SIMULATOR.run([calls.bind(call)] * 2, watch := Watch())
+    assert not watch.races
+    assert [(remark.code, remark.line) for remark in watch.warnings] == [("missing-barrier", 6)] * warns

@@ -72,8 +72,3 @@ def _for(op: Operation, planner: Planner) -> Step:
 def _call(op: Operation, planner: Planner) -> Step:
     routine = planner.routine(planner.flow.module.callee(op).regions[0])
     return lambda frame, *arguments: routine(frame, arguments)
-
-
-@operation("gpu.barrier", "ttg.barrier", "llvm.intr.assume")
-def _nothing(op: Operation, planner: Planner) -> Step:
-    return lambda frame, *operands: ()

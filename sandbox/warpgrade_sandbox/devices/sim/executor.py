@@ -1,28 +1,33 @@
 """Plans a checked module once, then launches it on chunks of the grid."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from warpgrade_sandbox.devices.sim import (  # noqa: F401  (they register their operations)
     arithmetic,
     assembly,
+    barriers,
     conversions,
     debugging,
     descriptors,
     libdevice,
     pointers,
     products,
-    races,
+    promises,
     reductions,
     tensors,
     transfers,
 )
+from warpgrade_sandbox.devices.sim.checks import Checks
 from warpgrade_sandbox.devices.sim.control import branch
-from warpgrade_sandbox.devices.sim.frame import BUILDERS, Frame, Routine, Run, Wrap
-from warpgrade_sandbox.devices.sim.memory import Binding, History
-from warpgrade_sandbox.devices.sim.values import Pointers, Value, from_python
+from warpgrade_sandbox.devices.sim.frame import BUILDERS, Frame, Routine, Run, Step, Wrap
+from warpgrade_sandbox.devices.sim.memory import Binding
+from warpgrade_sandbox.devices.sim.signals import Signals
+from warpgrade_sandbox.devices.sim.stepping import Place, Stepper, Stretch
+from warpgrade_sandbox.devices.sim.values import Array, Pointers, Value, from_python
+from warpgrade_sandbox.devices.sim.waiting import MAX_IN_STEP, Turns
 from warpgrade_sandbox.devices.work import Address, BoundLaunch, Watch
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.model import Block, Operation
@@ -49,76 +54,92 @@ class Executor:
     def __init__(self, flow: DataFlow, wrap: Wrap = lambda op, step: step) -> None:
         self.flow, self._wrap = flow, wrap
         self._routines: dict[Block, Routine] = {}
-        self._entry = self.routine(flow.module.entry.regions[0])
-        self._makes_pointers = flow.module.has("tt.int_to_ptr")
-        self._checks_races = not flow.synchronises()
-        # In step, the holder of a spin lock would wait for those who wait for it.
-        spins = flow.synchronises() and flow.module.has("scf.while") and flow.module.has("tt.atomic_cas")
-        self._spins, self._widest_tensor = spins, flow.module.widest_tensor()
+        self._entry, self._widest_tensor = flow.module.entry.regions[0], flow.module.widest_tensor()
+        self.signals = Signals(flow)
+        self._checks = Checks(flow, self.signals)
+        self._stepper = Stepper(flow.module, self.signals.around_waits, self._plan_stretch)
+        if not self.signals.waits:
+            self.routine(self._entry)
+
+    @property
+    def chunk(self) -> int:
+        """How many programs run in step."""
+        programs = max(1, CHUNK_LANES // self._widest_tensor)
+        return min(programs, MAX_IN_STEP) if self.signals.waits else programs
 
     def launch(self, launch: BoundLaunch, watch: Watch) -> None:
         """Raises a Fault where the kernel cannot go on."""
-        total, arguments = math.prod(launch.grid), launch.arguments
-        run = Run(launch, watch, self._bind(launch, total))
-        values = [
-            Pointers(np.array([position]), np.array([argument.offset]), np.zeros(1, np.int64))
-            if isinstance(argument, Address)
-            else from_python([argument], self.flow.module.parameters.types[position].element)
-            for position, argument in enumerate(arguments)
-        ]
-        chunk = 1 if self._spins else max(1, CHUNK_LANES // self._widest_tensor)
-        with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-            for start in range(0, total, chunk):
-                self._entry(Frame(run, np.arange(start, min(start + chunk, total))), values)
-
-    def _bind(self, launch: BoundLaunch, programs: int) -> dict[int, Binding]:
-        effects, names = self.flow.effects, dict(enumerate(self.flow.module.parameters.names))
-        addresses = {at: to for at, to in enumerate(launch.arguments) if isinstance(to, Address)}
-        reads, writes = effects.reads, effects.writes
-        if self._makes_pointers:
-            for position, allocation in enumerate(launch.reachable, start=len(names)):
-                addresses[position], names[position] = (
-                    Address(allocation, 0),
-                    "a tensor reached by its address",
+        parameters = self.flow.module.parameters
+        bindings, values = {}, []
+        for position, argument in enumerate(launch.arguments):
+            if isinstance(argument, Address):
+                bindings[position] = Binding(parameters.names[position], argument)
+                values.append(
+                    Pointers(np.array([position]), np.array([argument.offset]), np.zeros(1, np.int64))
                 )
-            reads = writes = set(addresses)
-        read = {addresses[position].allocation for position in reads}
-        written = {addresses[position].allocation for position in writes}
-        histories: dict[object, History] = {
-            allocation: races.new_history(allocation.nbytes, effects.narrowest_bytes, allocation in read)
-            for allocation in written
-            if self._checks_races and programs > 1
-        }
-        return {at: Binding(names[at], to, histories.get(to.allocation)) for at, to in addresses.items()}
+            else:
+                values.append(from_python([argument], parameters.types[position].element))
+        if self.flow.effects.follows_integers:
+            for position, allocation in enumerate(launch.reachable, start=len(values)):
+                bindings[position] = Binding("a tensor reached by its address", Address(allocation, 0))
+        self.run(Run(launch, watch, bindings, math.prod(launch.grid)), lambda programs: values, self.chunk)
+
+    def run(self, run: Run, arguments_of: Callable[[Array], Sequence[Value]], chunk: int) -> None:
+        def frames() -> Iterator[Frame]:
+            for start in range(0, run.programs, chunk):
+                frame = Frame(run, np.arange(start, min(start + chunk, run.programs)))
+                frame.update(zip(self._entry[0].arguments, arguments_of(frame.programs), strict=True))
+                yield frame
+
+        with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
+            if self.signals.waits:
+                turns = Turns(self._stepper, self.signals, self._widest_tensor)
+                self._checks.attach(run, turns.memory)
+                turns.finish((frame, Place(self._entry[0])) for frame in frames())
+            else:
+                self._checks.attach(run)
+                for frame in frames():
+                    self.routine(self._entry)(frame, [frame[number] for number in self._entry[0].arguments])
 
     def routine(self, region: list[Block]) -> Routine:
         if not region:
             return lambda frame, arguments: ()
         if region[0] not in self._routines:
             for block in reversed(region):
-                self._routines[block] = self._plan(block, may_forget=len(region) == 1)
+                self._routines[block] = self._plan(block)
         return self._routines[region[0]]
 
-    def _plan(self, block: Block, may_forget: bool) -> Routine:
-        *body, last = block.operations
-        dead = _last_uses(block) if may_forget else {}
-        steps = [
-            (self._wrap(op, BUILDERS[op.name](op, self)), op.operands, op.results, dead.get(op, ()))
-            for op in body
-        ]
-        finish = self._plan_ending(last)
+    def _plan(self, block: Block) -> Routine:
+        body = self._plan_stretch(block, 0, len(block.operations) - 1)
+        finish = self._plan_ending(block.operations[-1])
 
         def routine(frame: Frame, arguments: Sequence[Value]) -> Sequence[Value]:
             frame.update(zip(block.arguments, arguments, strict=True))
+            body(frame)
+            return finish(frame)
+
+        return routine
+
+    def _plan_stretch(self, block: Block, start: int, end: int) -> Stretch:
+        # A block that goes on to others may have made values for them.
+        dead = {} if block.operations[-1].successors else _last_uses(block)
+        steps = [
+            (self._wrap(op, self._plan_step(op)), op.operands, op.results, dead.get(op, ()))
+            for op in block.operations[start:end]
+        ]
+
+        def stretch(frame: Frame) -> None:
             for step, operands, results, forgotten in steps:
                 produced = step(frame, *[frame[number] for number in operands])
                 for number, value in zip(results, produced, strict=True):
                     frame[number] = value
                 for number in forgotten:
-                    del frame[number]
-            return finish(frame)
+                    frame.pop(number, None)
 
-        return routine
+        return stretch
+
+    def _plan_step(self, op: Operation) -> Step:
+        return promises.checked(op, self.flow, BUILDERS[op.name](op, self))
 
     def _plan_ending(self, last: Operation) -> Callable[[Frame], Sequence[Value]]:
         if not last.successors:

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 @dataclass
 class Run:
-    """One launch."""
+    """One launch. Or several like it, whose programs are numbered on from each other's."""
 
     launch: BoundLaunch
     watch: Watch
     bindings: dict[int, "Binding"]
+    programs: int
+    barriers: Array | None = None  # how many each program has passed, where that matters
 
     @property
     def grid(self) -> tuple[int, int, int]:
@@ -37,22 +39,32 @@ class Run:
 class Frame(dict[int, Value]):
     """Values by number. A subset of the programs looks up its share of its parent's on demand."""
 
-    __slots__ = ("_parent", "_rows", "programs", "run")
+    __slots__ = ("_source", "programs", "run")
 
     def __init__(self, run: Run, programs: Array) -> None:
         self.run = run
         self.programs = programs
+        self._source: tuple[Frame, Array] | None = None  # the parent, and which of its rows these are
 
     def subset(self, rows: Array) -> "Frame":
         frame = Frame(self.run, self.programs[rows])
-        frame._parent, frame._rows = self, rows
+        frame._source = self, rows
         return frame
 
-    _parent: "Frame"
-    _rows: Array
+    def part(self, rows: Array) -> "Frame":
+        """A subset that goes on alone, once this frame has stopped. Parts of parts form no chain."""
+        if self._source is None:
+            return self.subset(rows)
+        parent, own_rows = self._source
+        frame = parent.subset(own_rows[rows])
+        frame.update((number, take_programs(value, rows)) for number, value in self.items())
+        return frame
 
     def __missing__(self, number: int) -> Value:
-        value = self[number] = take_programs(self._parent[number], self._rows)
+        if self._source is None:
+            raise KeyError(number)
+        parent, rows = self._source
+        value = self[number] = take_programs(parent[number], rows)
         return value
 
 

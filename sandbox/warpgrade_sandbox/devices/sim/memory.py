@@ -1,12 +1,12 @@
 """Buffers, and the lanes of one access to one of them. Bounds are exact: those of the allocation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from warpgrade_sandbox.devices.sim.frame import Frame
+from warpgrade_sandbox.devices.sim.frame import Frame, Run
 from warpgrade_sandbox.devices.sim.values import Array, Pointers, spread
 from warpgrade_sandbox.devices.work import Address
 from warpgrade_sandbox.faults import Fault
@@ -16,20 +16,39 @@ _VERBS = {"tt.load": "load reads", "tt.store": "store writes"}
 _FEW_LANES = 256  # below this, looking for a pattern costs more than it saves
 
 
-@dataclass
-class History:
-    """For each granule of a buffer, the program that wrote it and the one that read it."""
+class Check:
+    """Hears of the accesses to some memory. Values are given as bits, one for each live lane."""
 
-    granule_bytes: int
-    writers: Array
-    readers: Array | None
+    def before_load(self, op: Operation, run: Run, access: "Access") -> None:
+        pass
+
+    def before_store(self, op: Operation, run: Run, access: "Access", bits: Array) -> None:
+        pass
+
+    def after_update(self, op: Operation, run: Run, access: "Access", before: Array, after: Array) -> None:
+        pass
+
+
+# Takes the name of one of an allocation's counters, programs, and bytes of which each has an equal share.
+Tally = Callable[[str, Array, int], None]
 
 
 @dataclass
 class Binding:
     name: str
     address: Address
-    history: History | None
+    tally: Tally | None = None  # where the memory stands in for other allocations
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.name if " " in self.name else f"`{self.name}`"
+
+    def count(self, counter: str, programs: Array, nbytes: int) -> None:
+        if self.tally:
+            self.tally(counter, programs, nbytes)
+        else:
+            setattr(self.address.allocation, counter, getattr(self.address.allocation, counter) + nbytes)
 
 
 @dataclass(slots=True)
@@ -69,19 +88,34 @@ class Access:
         start, (rows, lanes), (row_step, lane_step) = self.window
         return start + row_step * np.arange(rows)[:, None] + lane_step * np.arange(lanes)
 
+    def addresses(self) -> Array:
+        return self.binding.address.allocation.address + self.elements() * self.width
+
+    def only(self, chosen: Array) -> "Access":
+        """Some of its elements. The result does not know their lanes."""
+        programs = spread(self.programs, chosen.shape[1:])[chosen]
+        return Access(self.binding, self.width, None, programs, self.elements()[chosen])
+
+    def program_of(self, lane: int) -> int:
+        return int(np.broadcast_to(self.programs, self.elements().shape).flat[lane])
+
     def name_element(self, index: int) -> str:
-        return f"element {index - self.binding.address.offset // self.width:,} of `{self.binding.name}`"
+        return f"element {index - self.binding.address.offset // self.width:,} of {self.binding.label}"
 
 
 def accesses(op: Operation, frame: Frame, pointers: Pointers, mask: Array | None) -> Iterator[Access]:
     """One access for each argument that the live pointers derive from, checked against its bounds."""
-    arguments = pointers.argument
+    arguments, type_ = pointers.argument, op.signature.arguments[0]
     positions = [arguments.item()] if arguments.size == 1 else np.unique(arguments).tolist()
     for position in positions:
-        live = mask
+        binding, live, programs, lanes = frame.run.bindings[position], mask, frame.programs, type_.lanes
         if len(positions) > 1:
             live = arguments == position if mask is None else mask & (arguments == position)
-        if access := _resolve(op, frame, frame.run.bindings[position], pointers, live):
+            rows = np.nonzero(spread(arguments == position, type_.shape, len(programs)))[0]
+            programs, lanes = programs[rows], 1
+        if op.name != "tt.store":
+            binding.count("lane_bytes", programs, len(programs) * lanes * type_.element_bytes)
+        if access := _resolve(op, frame, binding, pointers, live):
             yield access
 
 
@@ -117,7 +151,7 @@ def _resolve(
         if size < width or addresses.view(np.uint64).max() > size - width:
             raise _out_of_bounds(op, frame, access, addresses)
         if np.bitwise_or.reduce(addresses, None) % width:
-            message = f"An access through `{binding.name}` is not aligned to the size of its elements."
+            message = f"An access through {binding.label} is not aligned to the size of its elements."
             raise Fault("misaligned-access", message, op.line)
         access.indices = addresses >> (width.bit_length() - 1)
     return access

@@ -1,109 +1,108 @@
-"""Finds programs of one launch whose result depends on which of them runs first.
+"""Finds programs of one launch, and lanes of one store, whose result depends on which runs first.
 
 A race is noted and the launch goes on, since a later access out of bounds is the better finding.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Run
-from warpgrade_sandbox.devices.sim.memory import Access, History
+from warpgrade_sandbox.devices.sim.marks import Granules, Marks, OrderedMarks
+from warpgrade_sandbox.devices.sim.memory import Access, Check
+from warpgrade_sandbox.devices.sim.ordering import Ordering
+from warpgrade_sandbox.devices.sim.signals import Signals
 from warpgrade_sandbox.devices.sim.values import Array
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.ir.model import Operation
 
-# A history holds 0 for nobody, a program's number plus one, or:
-_SEVERAL = -1
+_DIFFERENT = "writes {}, and another writes a different value there"
 
 
-def new_history(nbytes: int, granule_bytes: int, is_read: bool) -> History:
-    count = nbytes // granule_bytes
-    return History(granule_bytes, np.zeros(count, np.int32), np.zeros(count, np.int32) if is_read else None)
+@dataclass
+class History(Check):
+    """The loads, stores and atomics of one allocation. Each kind is kept if another may clash with it."""
+
+    granules: Granules
+    signals: Signals
+    loads: Marks | OrderedMarks | None
+    stores: Marks | OrderedMarks | None
+    updates: Marks | OrderedMarks | None
+    # Given if the allocation carries signals. A store to it may then free a lock, or raise a flag.
+    ordering: Ordering | None
+
+    def before_load(self, op: Operation, run: Run, access: Access) -> None:
+        if op in self.signals.polls:
+            self._signal(access, op in self.signals.acquiring, releases=False)
+            return
+        access = self.granules.of(access)
+        for marks in (self.stores, self.updates):
+            if marks:
+                self._report(op, run, access, marks.clashes(access), "reads {}, which another writes")
+        if self.loads:
+            self.loads.add(access)
+
+    def before_store(self, op: Operation, run: Run, access: Access, bits: Array) -> None:
+        granules = self.granules.of(access)
+        if access.width > granules.width:
+            bits = np.ascontiguousarray(bits)[..., None].view(f"i{granules.width}")
+        memory = access.binding.address.allocation.as_bits(granules.width)
+        for marks, clash in (
+            (self.stores, _DIFFERENT),
+            (None if self.ordering else self.updates, "writes {}, which another updates atomically"),
+            (self.loads, "writes {}, which another reads"),
+        ):
+            if marks and (shared := marks.clashes(granules)) is not None:
+                self._report(op, run, granules, shared & (granules.read(memory) != bits), clash)
+        if self.stores:
+            self.stores.add(granules)
+        self._signal(access, acquires=False, releases=True)
+
+    def after_update(self, op: Operation, run: Run, access: Access, before: Array, after: Array) -> None:
+        """Atomics may meet each other, but not another program's plain load or store."""
+        # An atomic that was asked for its result, and changed nothing, only looked.
+        writes = before != after if op in self.signals.atomics else True
+        granules = self.granules.of(access if writes is True else access.only(writes))
+        if self.updates and granules.programs.size:
+            self.updates.add(granules)
+        self._signal(access, op in self.signals.acquiring, op in self.signals.releasing and writes)
+        for marks, clash in (
+            (self.loads, "updates {}, which another reads"),
+            (None if self.ordering else self.stores, "updates {}, which another overwrites"),
+        ):
+            if marks and granules.programs.size:
+                self._report(op, run, granules, marks.clashes(granules), clash)
+
+    def _signal(self, access: Access, acquires: bool, releases: Array | bool) -> None:
+        if self.ordering:
+            self.ordering.signal(access.addresses(), access.programs, acquires, releases)
+
+    def _report(self, op: Operation, run: Run, access: Access, clashing: Array | None, what: str) -> None:
+        if clashing is None or run.watch.races or not clashing.any():
+            return
+        if self.signals.carriers:
+            what += ", and no lock or flag keeps them apart"
+            if self.signals.has_weak_atomics:
+                what += ' (an atomic with sem="relaxed" or scope="cta" does not)'
+        _note(op, run, access, int(np.argmax(clashing)), "Programs of one launch race", what)
 
 
-def before_load(op: Operation, run: Run, access: Access, history: History) -> None:
-    assert history.readers is not None
-    access, own = _in_granules(access, history)
-    _report(op, run, access, _by_others(access.read(history.writers), own), "reads {}, which another writes")
-    _mark(access, history.readers, own)
-
-
-def before_store(op: Operation, run: Run, access: Access, history: History, bits: Array) -> None:
-    data = access.binding.address.allocation
-    if access.width > history.granule_bytes:
-        bits = np.ascontiguousarray(bits)[..., None].view(f"i{history.granule_bytes}")
-    access, own = _in_granules(access, history)
-    memory = data.as_bits(access.width)
-    for marks, clash in (
-        (history.writers, "writes {}, and another writes a different value there"),
-        (history.readers, "writes {}, which another reads"),
-    ):
-        if marks is not None and (shared := _by_others(access.read(marks), own)) is not None:
-            _report(op, run, access, shared & (access.read(memory) != bits), clash)
-    if _mark(access, history.writers, own):
-        _report(
-            op,
-            run,
-            access,
-            _disagreeing(access, bits),
-            "writes {}, and another writes a different value there",
-        )
-
-
-def before_atomic(op: Operation, run: Run, access: Access, history: History) -> None:
-    """Atomics may meet each other, but not another program's plain load."""
-    assert history.readers is not None
-    access, own = _in_granules(access, history)
-    _report(op, run, access, _by_others(access.read(history.readers), own), "updates {}, which another reads")
-    _mark(access, history.writers, own)
-
-
-def _in_granules(access: Access, history: History) -> tuple[Access, Array]:
-    if (parts := access.width // history.granule_bytes) > 1:
-        indices = access.elements()[..., None] * parts + np.arange(parts)
-        programs = access.programs[..., None]
-        access = replace(access, width=history.granule_bytes, programs=programs, indices=indices, window=None)
-    return access, (access.programs + 1).astype(np.int32)
-
-
-def _by_others(marks: Array, own: Array) -> Array | None:
-    return (marks != 0) & (marks != own) if np.count_nonzero(marks) else None
-
-
-def _mark(access: Access, marks: Array, own: Array) -> bool:
-    """Returns whether programs meet within this very access."""
-    shared = _by_others(access.read(marks), own)
-    updated = own if shared is None else np.where(shared, _SEVERAL, own)
-    access.write(marks, updated)
-    if access.window is not None:
-        return False
-    overwritten = access.read(marks) != updated
-    if overwritten.any():
-        marks[access.elements()[overwritten]] = _SEVERAL
-        return True
-    return shared is not None
-
-
-def _disagreeing(access: Access, bits: Array) -> Array:
-    """The lanes whose element also gets a different value from another program."""
-    elements = access.elements()
-    order = np.argsort(elements, axis=None, kind="stable")
-    places, values, programs = (
-        np.broadcast_to(array, elements.shape).reshape(-1)[order]
-        for array in (elements, bits, access.programs)
-    )
-    same_place = places[1:] == places[:-1]
-    contested = places[1:][same_place & (programs[1:] != programs[:-1])]
-    disputed = places[1:][same_place & (values[1:] != values[:-1])]
-    return np.isin(elements, np.intersect1d(contested, disputed))
-
-
-def _report(op: Operation, run: Run, access: Access, clashing: Array | None, what: str) -> None:
-    if clashing is None or run.watch.races or not clashing.any():
+def after_store(op: Operation, run: Run, access: Access, bits: Array) -> None:
+    """Notes lanes of this very store that put different values at one address."""
+    if access.window is not None or bits.size == 1 or run.watch.races:
         return
-    first = int(np.argmax(clashing))
-    program = int(np.broadcast_to(access.programs, clashing.shape).flat[first])
-    element = access.name_element(int(access.elements().flat[first]))
-    message = f"Programs of one launch race: {run.describe(program)} {what.format(element)}."
+    lost = access.read(access.binding.address.allocation.as_bits(access.width)) != bits
+    if lost.any():
+        loser, elements = int(np.argmax(lost)), access.elements()
+        rivals = (elements == elements.flat[loser]) & (bits != bits.flat[loser])
+        if (np.broadcast_to(access.programs, rivals.shape)[rivals] == access.program_of(loser)).any():
+            what = "writes different values to {}, and any of them may be the one that stays"
+            _note(op, run, access, loser, "Lanes of one store race", what)
+        else:
+            _note(op, run, access, loser, "Programs of one launch race", _DIFFERENT)
+
+
+def _note(op: Operation, run: Run, access: Access, lane: int, headline: str, what: str) -> None:
+    element = access.name_element(int(access.elements().flat[lane]))
+    message = f"{headline}: {run.describe(access.program_of(lane))} {what.format(element)}."
     run.watch.races.append(Fault("race", message, op.line))

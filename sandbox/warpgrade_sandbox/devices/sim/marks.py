@@ -1,0 +1,93 @@
+"""Who has touched each granule of an allocation."""
+
+import functools
+import mmap
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from warpgrade_sandbox.devices.sim.memory import Access
+from warpgrade_sandbox.devices.sim.ordering import Ordering
+from warpgrade_sandbox.devices.sim.values import Array
+
+_SEVERAL = -1
+
+
+@dataclass(frozen=True)
+class Granules:
+    """An allocation, cut into pieces as wide as the narrowest access."""
+
+    width: int
+    count: int
+    is_sparse: bool = False  # few will be touched
+
+    def blank(self, dtype: type[np.integer] = np.int32) -> Array:
+        if self.is_sparse:  # the system clears only the pages that are touched
+            return np.frombuffer(
+                mmap.mmap(-1, self.count * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE), dtype
+            )
+        return np.zeros(self.count, dtype)
+
+    def of(self, access: Access) -> Access:
+        """A wider access gets one more axis."""
+        if (parts := access.width // self.width) == 1:
+            return access
+        indices = access.elements()[..., None] * parts + np.arange(parts)
+        return replace(
+            access, width=self.width, programs=access.programs[..., None], indices=indices, window=None
+        )
+
+
+class Marks:
+    """For programs among which there is no order. Holds 0, a program's number plus one, or _SEVERAL."""
+
+    def __init__(self, granules: Granules) -> None:
+        self._granules = granules
+        self._marks: Array | None = None
+
+    def clashes(self, access: Access) -> Array | None:
+        """The lanes whose granule another program has marked."""
+        if self._marks is None or not np.count_nonzero(marks := access.read(self._marks)):
+            return None
+        by_others: Array = (marks != 0) & (marks != (access.programs + 1).astype(np.int32))
+        return by_others
+
+    def add(self, access: Access) -> None:
+        shared, own = self.clashes(access), (access.programs + 1).astype(np.int32)
+        if self._marks is None:
+            self._marks = self._granules.blank()
+        updated = own if shared is None else np.where(shared, _SEVERAL, own)
+        access.write(self._marks, updated)
+        if access.window is None and (overwritten := access.read(self._marks) != updated).any():
+            self._marks[access.elements()[overwritten]] = _SEVERAL
+
+
+class OrderedMarks:
+    """For programs that signal to each other. Holds the latest span, and the latest of another program."""
+
+    def __init__(self, granules: Granules, ordering: Ordering) -> None:
+        self._granules, self._ordering = granules, ordering
+        self._is_blank = True
+
+    @functools.cached_property
+    def _marks(self) -> tuple[Array, Array]:
+        self._is_blank = False
+        return self._granules.blank(), self._granules.blank()
+
+    def clashes(self, access: Access) -> Array | None:
+        """The lanes whose granule another program has marked, and may not be done with."""
+        if self._is_blank or not self._ordering.is_followed:
+            return None
+        latest, earlier = (self._ordering.unordered(access.read(m), access.programs) for m in self._marks)
+        return latest if earlier is None else earlier if latest is None else latest | earlier
+
+    def add(self, access: Access) -> None:
+        if not self._ordering.is_followed:
+            return
+        (latest, earlier), own = self._marks, self._ordering.spans_of(access.programs)
+        before = access.read(latest)
+        if (foreign := self._ordering.foreign(before, access.programs)).any():
+            access.write(earlier, np.where(foreign, before, access.read(earlier)))
+        access.write(latest, own)
+        if access.window is None and (overwritten := access.read(latest) != own).any():
+            earlier[access.elements()[overwritten]] = np.broadcast_to(own, overwritten.shape)[overwritten]
