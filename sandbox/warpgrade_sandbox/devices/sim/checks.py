@@ -15,8 +15,6 @@ from warpgrade_sandbox.devices.work import Allocation
 from warpgrade_sandbox.kernels.ir.dataflow import ATOMICS, READS, WRITES, DataFlow
 
 _UPDATES = (*ATOMICS, "tt.descriptor_reduce")
-_SPARSE_RATIO = 64
-_SPARSE_GRANULES = 1 << 15  # fewer are quicker to clear than to map
 
 
 class Checks:
@@ -59,9 +57,9 @@ class Checks:
     def _for_written(
         self, run: Run, allocation: Allocation, through: set[int], ordering: Ordering | None
     ) -> list[Check]:
-        count = allocation.nbytes // self._effects.narrowest_bytes
-        is_sparse = count > max(_SPARSE_GRANULES, run.programs * self._widest * _SPARSE_RATIO)
-        granules = Granules(self._effects.narrowest_bytes, count, is_sparse)
+        granules = Granules.over(
+            allocation.nbytes, self._effects.narrowest_bytes, run.programs * self._widest
+        )
 
         def marks(is_needed: object) -> Marks | OrderedMarks | None:
             return (
@@ -69,7 +67,7 @@ class Checks:
             )
 
         checks: list[Check] = []
-        if run.programs > 1:
+        if run.grid != (1, 1, 1):
             loaded, stored = through & self._loaded, through & self._stored
             signalled = ordering if through & self._signals.carriers else None
             updates = marks(through & self._updated and (loaded or (stored and not signalled)))

@@ -1,7 +1,6 @@
 """The device that needs no GPU: tensors on the CPU, and the executor."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 
 import torch
@@ -9,7 +8,7 @@ import torch
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.patching import patched
 from warpgrade_sandbox.devices.placement import ON_EVERY_DEVICE, Note, Placement
-from warpgrade_sandbox.devices.sim.schedule import run_in_order
+from warpgrade_sandbox.devices.sim.schedule import Schedule
 from warpgrade_sandbox.devices.sim.virtual import cuda
 from warpgrade_sandbox.devices.sim.virtual.placement import VirtualPlacement
 from warpgrade_sandbox.devices.work import Watch, Work
@@ -27,7 +26,7 @@ class SimDevice(Device):
         return torch.default_generator
 
     def prepare(self, work: Work) -> Callable[[Watch], None]:
-        return functools.partial(run_in_order, work)
+        return Schedule(work).run
 
     def finish(self) -> None:
         pass

@@ -1,5 +1,6 @@
 """Plans a checked module once, then launches it on chunks of the grid."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -54,17 +55,25 @@ class Executor:
     def __init__(self, flow: DataFlow, wrap: Wrap = lambda op, step: step) -> None:
         self.flow, self._wrap = flow, wrap
         self._routines: dict[Block, Routine] = {}
-        self._entry, self._widest_tensor = flow.module.entry.regions[0], flow.module.widest_tensor()
+        self._entry, self.widest_tensor = flow.module.entry.regions[0], flow.module.widest_tensor()
         self.signals = Signals(flow)
         self._checks = Checks(flow, self.signals)
         self._stepper = Stepper(flow.module, self.signals.around_waits, self._plan_stretch)
         if not self.signals.waits:
             self.routine(self._entry)
 
+    @functools.cached_property
+    def is_self_contained(self) -> bool:
+        """Whether the kernel neither prints, nor signals, nor learns anything of its memory but the contents."""
+        effects, signals = self.flow.effects, self.signals
+        if effects.follows_integers or effects.reveals_addresses or signals.carriers or signals.waits:
+            return False
+        return not any(op.name == "tt.print" or "descriptor" in op.name for op in self.flow.module.walk())
+
     @property
     def chunk(self) -> int:
         """How many programs run in step."""
-        programs = max(1, CHUNK_LANES // self._widest_tensor)
+        programs = max(1, CHUNK_LANES // self.widest_tensor)
         return min(programs, MAX_IN_STEP) if self.signals.waits else programs
 
     def launch(self, launch: BoundLaunch, watch: Watch) -> None:
@@ -93,7 +102,7 @@ class Executor:
 
         with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
             if self.signals.waits:
-                turns = Turns(self._stepper, self.signals, self._widest_tensor)
+                turns = Turns(self._stepper, self.signals, self.widest_tensor)
                 self._checks.attach(run, turns.memory)
                 turns.finish((frame, Place(self._entry[0])) for frame in frames())
             else:

@@ -3,6 +3,7 @@
 import functools
 import mmap
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from warpgrade_sandbox.devices.sim.ordering import Ordering
 from warpgrade_sandbox.devices.sim.values import Array
 
 _SEVERAL = -1
+_SPARSE_RATIO = 64
+_FEW_GRANULES = 1 << 15  # these are quicker to clear than to map
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,12 @@ class Granules:
 
     width: int
     count: int
-    is_sparse: bool = False  # few will be touched
+    is_sparse: bool  # few will be touched
+
+    @classmethod
+    def over(cls, nbytes: int, width: int, lanes: int) -> Self:
+        """`lanes` is about how many are expected to touch them."""
+        return cls(width, nbytes // width, nbytes // width > max(_FEW_GRANULES, lanes * _SPARSE_RATIO))
 
     def blank(self, dtype: type[np.integer] = np.int32) -> Array:
         if self.is_sparse:  # the system clears only the pages that are touched
