@@ -227,10 +227,7 @@ class Code:
     def may_not_fit(self) -> bool:
         """Where this is false, `check_shared_memory` would pass, and the compiler can be spared."""
         module = self.program.module
-        return (
-            specialises_warps(module)
-            or most_shared_bytes(module, self.options.num_stages) > self.card.shared_bytes
-        )
+        return specialises_warps(module) or most_shared_bytes(module, self.options) > self.card.shared_bytes
 
     def check_shared_memory(self) -> None:
         check_shared_memory(self._shared_bytes, self.card)

@@ -187,7 +187,8 @@ def test_programs_choose_between_descriptors_of_both_makes():
         ("max", torch.uint32, lambda a, b: torch.maximum(a % 2**32, b % 2**32)),
         ("max", torch.float16, torch.maximum),
         ("min", torch.bfloat16, torch.minimum),
-        ("xor", torch.int64, torch.bitwise_xor),
+        ("xor", torch.int32, torch.bitwise_xor),
+        ("max", torch.int64, torch.maximum),
     ],
 )
 def test_programs_reduce_into_one_block(device, kind, dtype, combine):
@@ -234,12 +235,27 @@ def test_the_stride_of_a_single_row_does_not_matter(device):
     [
         (2, 0, 2, ("misaligned-access", 5)),
         (2, -1, 0, ("misaligned-access", 6)),
+        (0, 0, 0, ("misaligned-access", 5)),
         (3, 2, 0, ("out-of-bounds", 6)),
     ],
 )
 def test_a_bad_access_fails_on_its_line(rows, row, column, expected):
     source = kernel_source("x, M, stride, row, column", MADE_THEN_COPIED)
     assert refusal("sim", source, (1,), torch.zeros(16), rows, 8, row, column) == expected
+
+
+def test_a_store_fills_the_last_16_bytes_of_a_row(device):
+    source = kernel_source("out", "out.store([0, 0], tl.full([4, 16], 1, tl.float32))")
+    (out,) = placed(device, torch.zeros(3, 12))
+    launch(device, source, (1,), describe(out[:2, :5], [4, 16]))
+    assert out.tolist() == [[1] * 8 + [0] * 4] * 2 + [[0] * 12]
+    with pytest.raises(Fault, match=r"past the end.*16 bytes at a time"):
+        launch("sim", source, (1,), TensorDescriptor(torch.zeros(5), [1, 5], [8, 1], [4, 16]))
+
+
+def test_the_hardware_has_no_bitwise_reduction_of_int64():
+    source, x = kernel_source("x", "x.atomic_xor([0], x.load([4]))"), torch.zeros(8, dtype=torch.int64)
+    assert refusal("sim", source, (1,), describe(x, [4])) == ("misaligned-access", 4)
 
 
 def test_blocks_that_overlap_race():

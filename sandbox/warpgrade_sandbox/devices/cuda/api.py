@@ -15,7 +15,11 @@ _FAULTS = {
     701: ("out-of-resources", "The kernel needs more registers or memory than the card has."),
     710: ("device-assert", "A device assertion failed."),
     # An "illegal instruction", which in code from Triton can only be this.
-    715: ("misaligned-access", "The GPU cannot use a tensor descriptor of the kernel's, or its offset."),
+    715: (
+        "misaligned-access",
+        "The GPU cannot use a tensor descriptor as the kernel does. "
+        "Check its offsets: the last must be a multiple of 16 bytes.",
+    ),
     716: ("misaligned-access", "The kernel made a misaligned memory access."),
     720: ("out-of-resources", "A cooperative launch has more programs than the card can run at once."),
     912: ("out-of-resources", "The card cannot run this kernel in clusters of `num_ctas`."),

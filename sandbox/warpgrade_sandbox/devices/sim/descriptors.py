@@ -20,6 +20,10 @@ _UPDATES = {
 }
 _ADD, _MIN, _MAX = 1, 2, 3
 _FLOAT_ADD = 5
+_WHOLE_UNITS = (
+    f"A store through a tensor descriptor writes {ALIGNMENT} bytes at a time, "
+    "even where a row ends part of the way through them."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class _Figures:
                 applies = from_host & (arguments == position)
                 figures = tuple(np.where(applies, new, old) for new, old in zip(given, figures, strict=True))
         return cls(figures[0], figures[1], figures[2], figures[3 : 3 + rank], figures[3 + rank :])
+
+    def overhang(self, width: int) -> Array:
+        """The elements past a row's end that a store writes too: the hardware writes 16 bytes at a time."""
+        return -self.shape[-1] % (ALIGNMENT // width)
 
 
 @operation("tt.make_tensor_descriptor")
@@ -73,14 +81,12 @@ class _Transfer:
     """The lanes of one operation on a descriptor, in the shape of the tensor that it moves."""
 
     def __init__(self, op: Operation, moved: Type) -> None:
-        self._op, self._descriptor = op, op.signature.arguments[0]
-        self._is_by_rows = op.name in ("tt.descriptor_gather", "tt.descriptor_scatter")
-        self._block = moved.shape if self._is_by_rows else _tile_shape(self._descriptor)
+        self._op, self._is_load = op, bool(op.results)
+        is_by_rows = op.name in ("tt.descriptor_gather", "tt.descriptor_scatter")
+        self._block = moved.shape if is_by_rows else _tile_shape(op.signature.arguments[0])
         self.moved, self.rank = moved, len(self._block)
-        is_load = op.name in ("tt.descriptor_load", "tt.descriptor_gather")
-        if len(op.operands) != 1 + self.rank + (not is_load) or np.prod(self._block) != moved.lanes:
+        if len(op.operands) != 1 + self.rank + (not self._is_load) or np.prod(self._block) != moved.lanes:
             raise malformed("an access does not match its tensor descriptor")
-        self._may_start_before = is_load
 
     def as_plain(
         self, name: str, operands: Sequence[Type], results: Sequence[Type], **properties: object
@@ -96,13 +102,13 @@ class _Transfer:
     def lanes(
         self, frame: Frame, descriptor: Pointers, offsets: Sequence[Array]
     ) -> tuple[Pointers, Array, _Figures]:
-        self._check(frame, offsets)
         figures, width = _Figures.of(frame, descriptor, self.rank), self.moved.element_bytes
-        base, lanes, mask = (
-            self._leading(descriptor.base + descriptor.lanes),
-            self._leading(np.zeros(1, np.int64)),
-            self._leading(np.ones(1, bool)),
-        )
+        self._check(frame, figures, offsets)
+        sizes = list(figures.shape)
+        if not self._is_load:
+            sizes[-1] = sizes[-1] + figures.overhang(width)
+        base, lanes = self._leading(descriptor.base + descriptor.lanes), self._leading(np.zeros(1, np.int64))
+        mask = self._leading(np.ones(1, bool))
         for axis, offset in enumerate(offsets):
             along = [size if at == axis else 1 for at, size in enumerate(self._block)]
             if offset.ndim > 1:  # a row for each lane
@@ -111,7 +117,7 @@ class _Transfer:
                 start, steps = offset.astype(np.int64), np.arange(along[axis]).reshape(1, *along)
             stride, start = self._leading(figures.strides[axis] * width), self._leading(start)
             base, lanes = base + start * stride, lanes + steps * stride
-            inside = (start + steps >= 0) & (start + steps < self._leading(figures.shape[axis]))
+            inside = (start + steps >= 0) & (start + steps < self._leading(sizes[axis]))
             mask = mask if inside.all() else mask & inside
         pointers = Pointers(self._leading(descriptor.argument), base, lanes)
         return transform(self._as_moved, pointers), self._as_moved(mask), figures
@@ -122,13 +128,11 @@ class _Transfer:
     def _as_moved(self, array: Array) -> Array:
         if array.size == len(array):
             return array.reshape(-1, *(1,) * len(self.moved.shape))
-        return (
-            array
-            if self._block == self.moved.shape
-            else spread(array, self._block).reshape(-1, *self.moved.shape)
-        )
+        if self._block == self.moved.shape:
+            return array
+        return spread(array, self._block).reshape(-1, *self.moved.shape)
 
-    def _check(self, frame: Frame, offsets: Sequence[Array]) -> None:
+    def _check(self, frame: Frame, figures: _Figures, offsets: Sequence[Array]) -> None:
         def refuse(where: Array, what: str) -> Fault:
             program = frame.run.describe(int(frame.programs[np.argwhere(where)[0, 0]]))
             return refusal(f"a tensor descriptor as {program} does", what, self._op.line)
@@ -138,8 +142,10 @@ class _Transfer:
             raise refuse(
                 odd, f"the offset in the last dimension must be a multiple of {ALIGNMENT} bytes, {first}"
             )
-        for offset in offsets:
-            if not self._may_start_before and (offset < 0).any():
+        for size, offset in zip(figures.shape, offsets, strict=True):
+            if (size < 1).any():
+                raise refuse(size < 1, f"its sizes must be positive, and one is {size.min():,}")
+            if not self._is_load and (offset < 0).any():
                 raise refuse(offset < 0, "a store cannot start at a negative offset")
 
 
@@ -178,8 +184,16 @@ def _store(op: Operation, planner: Planner) -> Step:
         )
 
     def step(frame: Frame, *operands: Value) -> tuple[()]:
-        pointers, mask, _ = transfer.lanes(frame, operands[0], [*operands[1:at], *operands[at + 1 :]])
-        write(frame, pointers, operands[at], mask)
+        pointers, mask, figures = transfer.lanes(frame, operands[0], [*operands[1:at], *operands[at + 1 :]])
+        try:
+            write(frame, pointers, operands[at], mask)
+        except Fault as fault:
+            if (
+                fault.remark.code != "out-of-bounds"
+                or not figures.overhang(transfer.moved.element_bytes).any()
+            ):
+                raise
+            raise Fault("out-of-bounds", f"{fault} {_WHOLE_UNITS}", op.line) from None
         return ()
 
     return step
@@ -196,6 +210,8 @@ def _reduction(op: Operation, transfer: _Transfer, planner: Planner) -> Step:
         )
         return BUILDERS["tt.atomic_rmw"](plain, planner)
 
+    if (tile.sign, moved.element) == ("s", "i64") and kind > _MAX:
+        raise refusal("a tensor descriptor in this way", "it has no bitwise reduction of int64", op.line)
     if not moved.is_float and kind in _UPDATES["s"]:
         return atomic(_UPDATES[tile.sign or "s"][kind], moved)
     if moved.is_float and kind == _ADD:
@@ -204,10 +220,8 @@ def _reduction(op: Operation, transfer: _Transfer, planner: Planner) -> Step:
         raise malformed("a tensor descriptor has no such reduction")
     # As Triton does for pointers: the bits of positive floats are in order, and of negative ones in reverse.
     integers = Type(f"i{8 * moved.element_bytes}", moved.shape)
-    positive, negative = (
-        atomic(_UPDATES["s"][kind], integers),
-        atomic(_UPDATES["u"][_MIN + _MAX - kind], integers),
-    )
+    positive = atomic(_UPDATES["s"][kind], integers)
+    negative = atomic(_UPDATES["u"][_MIN + _MAX - kind], integers)
 
     def step(frame: Frame, pointers: Pointers, values: Array, mask: Array) -> tuple[()]:
         bits, mask = to_bits(values, moved.element), mask & ~np.isnan(values)

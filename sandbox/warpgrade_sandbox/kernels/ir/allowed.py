@@ -119,7 +119,23 @@ def _check_operation(operation: Operation) -> None:
         raise _forbidden("an undefined pointer", operation.line)
     if operation.name in ("tt.reduce", "tt.scan") and any(type_.pointer for type_ in types):
         raise _forbidden("a reduction or scan of pointers", operation.line)
+    _check_what_aborts_the_verifier(operation)
     _check_attribute([properties, operation.hints])
+
+
+def _check_what_aborts_the_verifier(operation: Operation) -> None:
+    """Triton takes these for granted, and ends the process where they do not hold."""
+    arguments, results = operation.signature.arguments, operation.signature.results
+    if operation.name in ("tt.expand_dims", "tt.reduce", "tt.scan", "tt.gather"):
+        rank = max((len(type_.shape) for type_ in (*arguments, *results)), default=0)
+        if operation.properties.get("axis") not in [
+            Numbers((str(axis),), Type("i32")) for axis in range(rank)
+        ]:
+            raise malformed("an operation names an axis that its tensor lacks")
+    if operation.name.startswith("tt.descriptor_") and any(
+        type_.pointer for type_ in (*arguments[1:], *results)
+    ):
+        raise malformed("a tensor descriptor moves pointers")
 
 
 def _is_tritons_own_assembly(operation: Operation) -> bool:

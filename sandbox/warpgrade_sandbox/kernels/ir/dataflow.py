@@ -59,13 +59,14 @@ class DataFlow:
             case "cf.br" | "cf.cond_br":
                 for block, values in zip(operation.successors, operation.branch_operands(), strict=True):
                     yield block.arguments, values
-            case "tt.map_elementwise":
-                yield from (
-                    ([taken], [given]) for taken in entries[0].arguments for given in operation.operands
-                )
-                endings = (block.operations[-1] for block in operation.regions[0])
-                returned = [value for last in endings if not last.successors for value in last.operands]
-                yield from (([result], [value]) for result in operation.results for value in returned)
+            case "tt.map_elementwise":  # each operand and result stands for `pack` scalars
+                pack, taken = max(1, operation.integer("pack")), entries[0].arguments
+                for at in range(min(pack, len(taken))):
+                    yield taken[at::pack], operation.operands
+                    endings = (block.operations[-1] for block in operation.regions[0])
+                    yield from (
+                        (operation.results, op.operands[at::pack]) for op in endings if not op.successors
+                    )
             case "tt.call":
                 callee = self.module.callee(operation)
                 yield callee.regions[0][0].arguments, operation.operands
