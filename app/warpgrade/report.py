@@ -99,6 +99,7 @@ class Performance(_Model):
     share_of_copy: FiniteFloat | None = None
     speed_vs_reference: FiniteFloat | None = None
     speed_vs_torch: FiniteFloat | None = None
+    torch_share: FiniteFloat | None = None
 
 
 class ProfilePoint(_Model):

@@ -12,7 +12,14 @@ Baseline = Literal["reference", "torch"]
 
 _NEVER_SCORED = {Verdict.INVALID_SUBMISSION, Verdict.RULE_VIOLATION, Verdict.GRADER_ERROR}
 # Looked for among the findings, since a verdict of higher rank can hide them.
-_FORFEITS = {"kernel-not-launched", "forbidden-operation", "result-not-true", "malformed-recording"}
+_FORFEITS = {
+    "kernel-not-launched",
+    "kernel-unused",
+    "torch-step",
+    "forbidden-operation",
+    "result-not-true",
+    "malformed-recording",
+}
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,8 @@ def speed_vs(report: Report, name: Baseline) -> float | None:
     """The baseline's time over the submission's, at the largest timed shape. None if there is no fair time."""
     timing = report.timing
     if not report.passed or timing.simulated or timing.disturbed or not timing.kernels:
+        return None
+    if any(finding.code == "kernel-altered" for finding in report.findings):
         return None
     largest = max((kernel.shape for kernel in timing.kernels), key=lambda shape: math.prod(shape.values()))
     times = {kernel.name: kernel.us for kernel in timing.kernels if kernel.shape == largest}

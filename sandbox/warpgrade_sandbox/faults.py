@@ -1,6 +1,7 @@
 """The exception that carries a finding."""
 
 from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS, Remark
+from warpgrade_sandbox.protocol.task import Case
 
 
 def printable(text: str, limit: int) -> str:
@@ -20,8 +21,16 @@ def remark(code: str, message: str, line: int | None = None, fix: str | None = N
     )
 
 
+def at_case(found: Remark, case: Case, config: str | None = None) -> Remark:
+    message = found.message[:1].lower() + found.message[1:]
+    with_config = f"with the config `{config}`, " if config else ""
+    return remark(found.code, f"At {case.label}, {with_config}{message}", found.line, found.fix)
+
+
 class Fault(RuntimeError):
     """Something wrong with the submission, in words that are fit for the student."""
+
+    config: str | None = None  # the autotuner's, in whose launch it arose
 
     def __init__(self, code: str, message: str, line: int | None = None, fix: str | None = None) -> None:
         super().__init__(message)
@@ -33,7 +42,7 @@ class DeviceFault(Fault):
 
 
 def malformed(reason: str) -> Fault:
-    return Fault("malformed-recording", f"The record of your file's launches is not valid: {reason}.")
+    return Fault("malformed-recording", f"The record of your file's steps is not valid: {reason}.")
 
 
 class Unfit(Fault):

@@ -123,11 +123,8 @@ def test_a_number_from_the_data_is_pointed_out_and_a_typed_one_is_not(sim):
         changes = ("width, BLOCK", "width, pad, BLOCK", "y.stride(0), N", f"y.stride(0), N, {value}")
         return sim.grade(edit(*changes, '-float("inf")', "pad"), SMALL)
 
-    assert (
-        "`pad` is passed as the number"
-        in find(with_padding("x.min().item() - 200"), "recorded-number").message
-    )
-    assert "recorded-number" not in codes(with_padding("-200.5"))
+    assert "x.min().item()" in find(with_padding("x.min().item() - 200"), "value-from-data").source_line
+    assert not {"value-from-data", "recorded-number"} & set(codes(with_padding("-200.5")))
 
 
 def test_a_mistake_whose_own_code_fails_costs_only_its_name(sim):

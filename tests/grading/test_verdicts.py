@@ -220,26 +220,30 @@ FAILING = {
     ),
     "the shape is ignored": (in_run("M, N = 64, 300"), "wrong_answer", "no-input", "(33, 512)", None),
     "a half input": (
-        edit("](x, y", "](x.half(), y", LOAD, f"{LOAD}.to(tl.float32)"), "wrong_answer", "no-input", "float16", None
+        edit("](x, y", "](x.half(), y", LOAD, f"{LOAD}.to(tl.float32)"), "wrong_answer", "half-precision", "float16", "x.half"
     ),
-    "an expanded input": (edit(INPUT, f"{INPUT}[:1].clone().expand(M, N)"), "wrong_answer", "no-input", "share", None),
+    "an input made as float16": (
+        edit(INPUT, f"{INPUT[:-1]}, dtype=torch.half)", LOAD, f"{LOAD}.to(tl.float32)"),
+        "wrong_answer", "no-input", "float16", None
+    ),
+    "an expanded input": (edit(INPUT, "torch.randn(N).cuda().expand(M, N)"), "wrong_answer", "no-input", "share", None),
     "torch subtracts the maximum": (
         edit("values - tl.max(values, axis=0)", "values", "](x, y", "](x - x.amax(1, True), y"),
-        "wrong_answer", "no-maximum", "does not subtract", "tl.exp",
+        "rule_violation", "torch-step", "`amax`", "x.amax",
     ),
     "torch's answer in a spare buffer": (
         with_argument("answer", "x.softmax(1)", RESULT, "tl.load(answer + row * width + columns, mask=in_row)"),
-        "wrong_answer", "output-is-input", "only copies", None,
+        "rule_violation", "torch-step", "`softmax`", "x.softmax",
     ),
     "a number taken from the data": (
-        with_argument("pad", "x.min().item() - 200", '-float("inf")', "pad"), "wrong_answer", "wrong-values", "-10,000", None
+        with_argument("pad", "x.min().item() - 200", '-float("inf")', "pad"), "wrong_answer", "value-from-data", "`item`", "x.min"
     ),
     "another kernel does the work": (
         at_import(
             "@triton.jit\ndef softmax_kernel(x):\n    pass",
             edit("softmax_kernel", "other", RETURN, f"softmax_kernel[(1,)](x)\n{RETURN}"),
         ),
-        "wrong_answer", "no-output", "no part in the result", None,
+        "rule_violation", "kernel-unused", "no part in the result", None,
     ),
     "torch does wide rows": (in_run("if N > 300: return True"), "wrong_answer", "no-launch", "N=512", None),
     "programs race": (
@@ -370,7 +374,10 @@ def test_device_print_shows_the_example(grader):
     ("changes", "expected"),
     [
         (("(a, b, out, alpha, length", "(a, b, a, alpha, length"), ("wrong_answer", "no-output")),
-        (("(a, b, out, alpha, length", "(a + alpha * b, b, out, 0.0, length"), ("wrong_answer", "no-input")),
+        (
+            ("(a, b, out, alpha, length", "(a + alpha * b, b, out, 0.0, length"),
+            ("rule_violation", "torch-step"),
+        ),
         (("def solve(a, b, out, alpha)", "def solve(a, b, out)"), ("invalid_submission", "bad-signature")),
         (
             (

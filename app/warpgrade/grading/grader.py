@@ -176,7 +176,9 @@ class Grader:
             mode=request.mode,
             verdict=verdict,
             summary=summary,
-            run_result=outcome.returned.text if outcome and outcome.returned else None,
+            run_result=outcome.returned.text
+            if outcome and outcome.returned and outcome.returned.is_known
+            else None,
             stdout=_PACKAGE_PATH.sub(r"\1", outcome.capture_ending.output)
             if outcome and outcome.capture_ending
             else "",

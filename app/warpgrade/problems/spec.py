@@ -1,16 +1,18 @@
 """The schema of problem.toml."""
 
+import difflib
 import math
 import random
 from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from warpgrade_sandbox.protocol.base import Scalar
 from warpgrade_sandbox.protocol.slots import Limits
 from warpgrade_sandbox.protocol.task import Case, Draw, DType, Layout, dense_strides
+from warpgrade_sandbox.protocol.torch_operations import ALLOWABLE, CLASSES
 
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=60)]
 Label = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)]
@@ -30,6 +32,16 @@ def _evaluate(extents: Iterable[int | str], sizes: dict[str, int]) -> tuple[int,
     return tuple(
         math.prod(int(sizes.get(factor, factor)) for factor in _factors(extent)) for extent in extents
     )
+
+
+def _check_allowable(name: str) -> str:
+    if name not in ALLOWABLE:
+        close = difflib.get_close_matches(name[:60], ALLOWABLE, 1)
+        guess = f"; did you mean {close[0]!r}?" if close else ""
+        raise ValueError(
+            f"{name[:60]!r} is neither a class ({', '.join(CLASSES)}) nor an operation that the grader can repeat{guess}"
+        )
+    return name
 
 
 class EntrySpec(_Table):
@@ -115,6 +127,8 @@ class ProblemSpec(_Table):
     profile: ProfileSpec | None = None
     limits: Limits = Limits()
     requires_gpu: bool = False
+    allow_torch: list[Annotated[str, AfterValidator(_check_allowable)]] = ["fill"]
+    later_calls: Literal["advice", "required"] = "advice"
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:

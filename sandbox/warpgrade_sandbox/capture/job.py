@@ -1,36 +1,39 @@
-"""One capture: import the file, run the example, then call it at every other shape for the IR."""
+"""One capture: import the file, run the example, then call it at every other shape for its trace."""
 
-import contextlib
-import ctypes
+import functools
 import os
-import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from warpgrade_sandbox.capture import stand_ins
-from warpgrade_sandbox.capture.entry import Entry, describe_result
+from warpgrade_sandbox.capture.calling import EXPECTED_AFTER_A_SKIP, Caller, recording_of
+from warpgrade_sandbox.capture.entries.base import Entry
+from warpgrade_sandbox.capture.entries.run import Run
+from warpgrade_sandbox.capture.entries.solve import Solve
 from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
+from warpgrade_sandbox.capture.importing import import_file
 from warpgrade_sandbox.capture.observer import LaunchObserver
+from warpgrade_sandbox.capture.processes import discard_further_output, in_a_fork
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
 from warpgrade_sandbox.devices.interface import Device
-from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.kernels.driver import install_driver
-from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
+from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.capture import Captured, CaptureJob, Noted
 from warpgrade_sandbox.protocol.channel import Channel
-from warpgrade_sandbox.protocol.kernels import Kernel
 from warpgrade_sandbox.protocol.task import Case
-from warpgrade_sandbox.tracing.interception import Interception
-from warpgrade_sandbox.tracing.recorder import Recorder
+from warpgrade_sandbox.tracing.tracer import Tracer
 
+_ENTRIES: dict[str, type[Entry]] = {"run": Run, "solve": Solve}
 # Each shape gets the file afresh. Past this, forking after one import is cheaper than importing again.
 _SLOW_IMPORT_SECONDS = 0.05
-# Once the kernel has been launched without running, whatever the file does next rests on garbage.
-_EXPECTED_AFTER_A_LAUNCH = ("exception", "exited-early")
+_MOST_STEPS_TO_CALL_AGAIN = 1024
+_AT_IMPORT = "while the file was imported"
 
 
 def serve(channel: Channel, device: Device) -> None:
@@ -40,127 +43,102 @@ def serve(channel: Channel, device: Device) -> None:
 
 class _Capture:
     def __init__(self, job: CaptureJob, channel: Channel, device: Device) -> None:
-        self._job, self._channel = job, channel
-        self._device = device
-        self._announced: set[str] = set()
+        self._job, self._channel, self._device = job, channel, device
         self._noted: set[str] = set()
         self._shortcuts = Shortcuts()
-        stand_ins.install(self._note)
-        device.limit_memory(job.task.limits.gpu_memory_mib)
+        self._tracer = Tracer(SUBMISSION_FILE, self._shortcuts.perform)
+        # For each case that is worth calling again, the digests of its first calls.
+        self._first_digests: dict[str, list[str]] = {}
 
     def run(self) -> Remark | None:
-        Path(SUBMISSION_FILE).write_text(self._job.source)
+        job, task, tracer = self._job, self._job.task, self._tracer
+        Path(SUBMISSION_FILE).write_text(job.source)
         sys.argv = [SUBMISSION_FILE]
         try:
-            code = compile_source(self._job.source, SUBMISSION_FILE)
+            code = compile_source(job.source, SUBMISSION_FILE)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return describe_syntax_error(error)
-        with (
-            self._device.as_cuda(self._job.task.card, self._note) as placement,
-            Interception(self._shortcuts.perform),
-        ):
-            self._observer = LaunchObserver(
-                self._job, self._device, placement, self._shortcuts, self._channel.send
-            )
-            install_driver(self._job.task.card, self._observer)
+        stand_ins.install(self._note)
+        self._device.limit_memory(task.limits.gpu_memory_mib)
+        with self._device.as_cuda(task.card, self._note) as placement, tracer.watching():
+            send = self._channel.send
+            self._observer = LaunchObserver(job, self._device, placement, tracer, self._shortcuts, send)
+            self._caller = Caller(task, tracer, self._observer, self._shortcuts, send)
+            install_driver(task.card, self._observer, tracer.tuning)
             try:
                 self._run_cases(code)
             except BaseException as error:
-                return describe_exception(error, "while the file was imported")
+                return describe_exception(error, _AT_IMPORT)
         return None
 
     def _run_cases(self, code: CodeType) -> None:
         start = time.monotonic()
-        entry = self._import(code)
+        unused: list[Entry] = [self._import(code)]
         forks = self._device.survives_a_fork and time.monotonic() - start > _SLOW_IMPORT_SECONDS
-        for index, case in enumerate(self._job.task.cases):
-            if index and not forks:
-                entry = self._import(code)
-            attempt = self._attempt(entry, case, is_example=index == 0)
-            if not (_in_a_fork(attempt) if forks else attempt()):
+
+        def afresh(function: Callable[[Entry], Any]) -> Any:
+            if forks:
+                return in_a_fork(lambda: function(unused[0]))
+            return function(unused.pop() if unused else self._import(code))
+
+        for case in self._job.task.cases:
+            digests = afresh(functools.partial(self._first_calls, case))
+            discard_further_output()
+            if digests is None:
                 return
-            if index == 0:
-                _discard_further_output()
+            if digests and self._job.calls_again and case.name not in self._job.only_timed:
+                self._first_digests[case.name] = digests
+        if self._job.task.cases[0].name in self._first_digests:
+            afresh(self._calls_after_the_example)
 
     def _import(self, code: CodeType) -> Entry:
-        self._observer.watch(None)
-        entry = Entry(execute_module(code), self._job)
+        def is_excused(error: BaseException) -> bool:
+            is_expected = describe_exception(error, _AT_IMPORT).code in EXPECTED_AFTER_A_SKIP
+            return self._shortcuts.skipped_a_launch and is_expected
+
+        self._observer.begin(None)
+        self._tracer.tuning.begin_import()
+        module = import_file(code, self._job.source, is_excused)
+        self._tracer.tuning.end_import()
+        if stray := self._observer.stopped_by:
+            self._note("faulty-demo", f"In a launch at import: {stray.message}", stray.line)
         if os.environ.get("TRITON_INTERPRET", "0") != "0":
             self._note(
                 "interpreter-ignored", "TRITON_INTERPRET was ignored: the grader uses the real compiler."
             )
-        return entry
+        return _ENTRIES[self._job.task.entry](module, self._job)
 
-    def _attempt(self, entry: Entry, case: Case, is_example: bool) -> Callable[[], bool]:
-        def attempt() -> bool:
-            """Returns whether it is worth going on."""
-            task = self._job.task
-            recorder = Recorder(task.kernel, entry.kernel, self._announce)
-            self._observer.watch(recorder, only_the_ir_of=None if is_example else case)
-            failure = None
-            try:
-                result = entry.call(case, recorder)
-                if is_example:
-                    self._channel.send(describe_result(result))
-            except BaseException as error:
-                when = "" if recorder.launches else ", before any launch"
-                failure = describe_exception(error, f"in {task.entry}() at {case.label}{when}")
-                if self._shortcuts.skipped_a_launch and failure.code in _EXPECTED_AFTER_A_LAUNCH:
-                    failure = None
-                elif not is_example and isinstance(error, Fault):
-                    failure = remark(
-                        failure.code, f"At {case.label}: {failure.message}", failure.line, failure.fix
-                    )
-            _flush_output()
-            self._channel.send(recorder.finish(case.name, failure))
-            return not (is_example and failure)
+    def _first_calls(self, case: Case, entry: Entry) -> list[str] | None:
+        """Their digests if the case is worth calling again. None if no other case is worth trying."""
+        example = self._job.task.cases[0]
+        calls = self._caller.first_calls(entry, case, after_the_first=discard_further_output)
+        if calls[0].returned:
+            self._channel.send(calls[0].returned)
+        recording = recording_of(case, calls)
+        self._channel.send(recording)
+        if case is example and calls[-1].raised:
+            return None
+        if recording.failure or len(calls[0].traces[0].steps) > _MOST_STEPS_TO_CALL_AGAIN:
+            return []
+        if example.name in self._first_digests and case.name not in self._job.only_timed:
+            self._later_calls(entry, case, [example])
+        return [called.digest for called in calls]
 
-        return attempt
+    def _calls_after_the_example(self, entry: Entry) -> None:
+        example = self._job.task.cases[0]
+        self._tracer.tuning.begin_turn(0)
+        self._caller.call(entry, example, runs=True, announces=False)
+        self._later_calls(entry, example, (c for c in self._job.task.cases if c.name in self._first_digests))
 
-    def _announce(self, kernel: Kernel) -> None:
-        if kernel.id not in self._announced:
-            self._announced.add(kernel.id)
-            self._channel.send(kernel)
+    def _later_calls(self, entry: Entry, first: Case, cases: Iterable[Case]) -> None:
+        """Replay hears only of those that differ from a first call."""
+        for case in cases:
+            called = self._caller.call(entry, case, runs=False)
+            is_new = called.raised or called.digest not in self._first_digests[case.name]
+            if is_new and not called.rests_on_a_skip:
+                self._channel.send(recording_of(case, [called], after=first))
 
-    def _note(self, code: str, message: str) -> None:
+    def _note(self, code: str, message: str, line: int | None = None) -> None:
         if code not in self._noted:
             self._noted.add(code)
-            self._channel.send(Noted(note=remark(code, message)))
-
-
-def _in_a_fork(attempt: Callable[[], bool]) -> bool:
-    _flush_output()
-    answer, answering = os.pipe()
-    if (child := os.fork()) == 0:
-        try:
-            os.write(answering, bytes([attempt()]))
-        finally:
-            os._exit(0)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    os.set_blocking(answer, False)
-    try:
-        return os.read(answer, 1) == b"\1"
-    except BlockingIOError:  # it died, so die the same way
-        if status < 0:
-            with contextlib.suppress(OSError):
-                signal.signal(-status, signal.SIG_DFL)
-            os.kill(os.getpid(), -status)
-        os._exit(status)
-    finally:
-        os.close(answer)
-        os.close(answering)
-
-
-def _flush_output() -> None:
-    with contextlib.suppress(Exception):  # the file may have closed or replaced them
-        sys.stdout.flush()
-        sys.stderr.flush()
-    ctypes.CDLL(None).fflush(None)  # tl.device_print on a GPU goes through C's buffer
-
-
-def _discard_further_output() -> None:
-    """The report shows what the file printed on import and at the example, once."""
-    _flush_output()
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
+            self._channel.send(Noted(note=remark(code, message, line)))

@@ -1,24 +1,32 @@
-"""Receives every launch that the student's file makes."""
+"""Receives every launch that the student's file makes, and decides whether it runs."""
 
+import contextlib
+import dataclasses
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 
 import torch
 
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
 from warpgrade_sandbox.devices.calls import arguments_of, bind
 from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.placement import Placement
 from warpgrade_sandbox.devices.work import Watch
-from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.faults import DeviceFault, Fault
 from warpgrade_sandbox.kernels.compiled import Call
-from warpgrade_sandbox.kernels.compiler import Code
+from warpgrade_sandbox.kernels.ir.dataflow import ATOMICS
 from warpgrade_sandbox.kernels.ir.model import Module
-from warpgrade_sandbox.kernels.program import program_of
-from warpgrade_sandbox.protocol.base import KIB
+from warpgrade_sandbox.protocol.base import KIB, Remark
 from warpgrade_sandbox.protocol.capture import CaptureJob, Compiled
 from warpgrade_sandbox.protocol.task import Case
-from warpgrade_sandbox.tracing.recorder import Recorder
+from warpgrade_sandbox.tracing.buffers import Storages
+from warpgrade_sandbox.tracing.interception import tensors_in
+from warpgrade_sandbox.tracing.recorder import effects_of
+from warpgrade_sandbox.tracing.tracer import Tracer, aside
+
+# A GPU would go on after these. Whether they count is for replay to say: the outputs may not depend on the launch.
+_LEFT_TO_REPLAY = ("forbidden-operation", "out-of-bounds", "false-promise")
 
 
 class LaunchObserver:
@@ -27,73 +35,113 @@ class LaunchObserver:
         job: CaptureJob,
         device: Device,
         placement: Placement,
+        tracer: Tracer,
         shortcuts: Shortcuts,
         send: Callable[[Compiled], None],
     ) -> None:
         self._job, self._send = job, send
         self._device, self._placement = device, placement
-        self._shortcuts = shortcuts
+        self._tracer, self._shortcuts = tracer, shortcuts
         self._printable_chars = job.task.limits.output_kib * KIB
-        self.watch(None)
+        self._compiled: set[str] = set()
+        self.unwritten = Storages()  # a launch that did not run would have written these
+        self.begin(None)
 
-    def watch(self, recorder: Recorder | None, only_the_ir_of: Case | None = None) -> None:
+    def begin(self, only_the_trace_of: Case | None) -> None:
         """Given a case, launches stop running at the first that is of its size.
 
         A self-test before that one must run, or the file would give up before it got there.
         """
-        self._recorder = recorder
-        tensors = only_the_ir_of.inputs | only_the_ir_of.outputs if only_the_ir_of else {}
+        tensors = only_the_trace_of.inputs | only_the_trace_of.outputs if only_the_trace_of else {}
         self._sizes_to_skip = {layout.elements for layout in tensors.values()}
-        self._shortcuts.skipped_a_launch, self._shortcuts.needs_only_the_trace = False, bool(only_the_ir_of)
+        self._shortcuts.skipped_a_launch, self._shortcuts.needs_only_the_trace = False, bool(tensors)
+        self.stopped_by: Remark | None = None
 
     def _will_run(self, call: Call) -> bool:
-        with torch._C.DisableTorchFunction():
-            passed = [value for value in call.arguments if isinstance(value, torch.Tensor)]
-            sizes = {tensor.numel() for tensor in (*passed, *(t._base for t in passed)) if tensor is not None}
-        return not (self._shortcuts.skipped_a_launch or sizes & self._sizes_to_skip)
+        if self._shortcuts.skipped_a_launch:
+            return False
+        passed = list(tensors_in(call.arguments))
+        sizes = {tensor.numel() for tensor in (*passed, *(t._base for t in passed)) if tensor is not None}
+        return not sizes & self._sizes_to_skip
 
     def check(self, call: Call) -> None:
         # Replay on `sim` compiles nothing, so what the card would refuse has to show here.
-        if (not self._job.replay_compiles or self._will_run(call)) and _may_not_fit(call.code):
-            call.code.check_shared_memory()
+        with aside(), self._leaving_to_replay():
+            must_know = not self._job.replay_compiles or self._tracer.tuning.phase or self._will_run(call)
+            if must_know and call.code.may_not_fit:
+                call.code.check_shared_memory()
 
-    def launch(self, calls: Sequence[Call]) -> None:
-        with torch._C.DisableTorchFunction():
-            call = calls[0]
-            names = program_of(call.code.ir).module.parameters.names
-            for name, argument in zip(names, arguments_of(call), strict=True):
-                if isinstance(argument, torch.Tensor) and self._placement.is_on_cpu(argument):
-                    raise Fault(
-                        "tensor-not-on-gpu", f"The tensor passed as `{name}` is on the CPU, not the GPU."
-                    )
-            if self._recorder:
-                self._recorder.add(calls)
-            self._shortcuts.skipped_a_launch = not self._will_run(call)
-            if not self._shortcuts.skipped_a_launch:
-                self._execute(call)
+    def launch(self, call: Call) -> None:
+        with aside():
+            if self._tracer.recorder:
+                self._tracer.recorder.add_launch(call)
+            will_run = self._will_run(call) and not self._tracer.tuning.phase
+            has_run = False
+            with self._leaving_to_replay():
+                self._refuse_cpu_tensors(call)
+                if will_run:
+                    self._execute(call)
+                    has_run = True
+            if not (has_run or self._tracer.tuning.phase):
+                self._shortcuts.skipped_a_launch = True
+                written = (call.arguments[position] for position in effects_of(call).writes)
+                self.unwritten.update(tensor.untyped_storage() for tensor in tensors_in(written))
+
+    @contextlib.contextmanager
+    def _leaving_to_replay(self) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            if isinstance(fault, DeviceFault) or fault.remark.code not in _LEFT_TO_REPLAY:
+                raise
+            if fault.remark.code != "forbidden-operation":
+                self.stopped_by = self.stopped_by or fault.remark
+
+    def _refuse_cpu_tensors(self, call: Call) -> None:
+        names = call.code.program.module.parameters.names
+        for name, argument in zip(names, arguments_of(call), strict=True):
+            if isinstance(argument, torch.Tensor) and self._placement.is_on_cpu(argument):
+                raise Fault("tensor-not-on-gpu", f"The tensor passed as `{name}` is on the CPU, not the GPU.")
 
     def _execute(self, call: Call) -> None:
-        if self._recorder and not self._sizes_to_skip and not self._job.replay_compiles:
+        recorder, flow = self._tracer.recorder, call.code.program.flow
+        if recorder and not self._sizes_to_skip and not self._job.replay_compiles:
             # The example meets the whole compiler.
-            self._send(Compiled(kernel=self._recorder.identify(call), resources=call.code.binary.resources))
-        self._device.run([bind(call)], Watch(write=self._print if self._printable_chars >= 0 else None))
+            if (kernel := recorder.kernel_of(call).id) not in self._compiled:
+                self._send(Compiled(kernel=kernel, resources=call.code.binary.resources))
+            self._compiled.add(kernel)
+        if not self._device.sees_every_fault and may_wait(flow.module) and not flow.effects.follows_integers:
+            _look_for_a_deadlock(call)
+        reachable = list(self._tracer.addressed) if flow.effects.follows_integers else []
+        self._device.run(
+            [bind(call, reachable)], Watch(write=self._print if self._printable_chars >= 0 else None)
+        )
 
     def _print(self, text: str) -> None:
         self._printable_chars -= len(text)
         sys.stdout.write(text)
 
 
-def _may_not_fit(code: Code) -> bool:
-    """A cheap and generous bound on shared memory, to spare most kernels the compiler's own."""
-    module = program_of(code.ir).module
-    results = [(op, type_) for op in module.walk() for type_ in op.signature.results]
-    loaded = sum(type_.lanes * type_.element_bytes for op, type_ in results if op.name == "tt.load")
-    needed = loaded * _most_stages(module, code) if module.has("scf.for", "tt.dot") else 0
-    if module.has("tt.gather", "tt.scan") or any(len(type_.shape) > 1 for _, type_ in results):
-        needed += 8 * module.widest_tensor()  # a change of layout goes through shared memory
-    return needed > code.card.shared_bytes
+def may_wait(module: Module) -> bool:
+    """Whether a loop goes on for as long as memory says that other programs can change."""
+    loops = (op for op in module.walk() if op.name == "scf.while")
+    return any(
+        inner.name in ATOMICS or inner.properties.get("isVolatile") for op in loops for inner in op.walk()
+    )
 
 
-def _most_stages(module: Module, code: Code) -> int:
-    asked = [int(op.hints["tt.num_stages"]) for op in module.walk() if "tt.num_stages" in op.hints]
-    return max(1, *asked, code.options.num_stages if module.has("tt.dot") else 1)
+def _look_for_a_deadlock(call: Call) -> None:
+    """On copies, on the executor: a GPU would spin until the time limit, and name no line."""
+    storages = {tensor.untyped_storage(): None for tensor in tensors_in(call.arguments)}
+    copies = {storage: storage.cpu() for storage in storages}
+
+    def copied(tensor: torch.Tensor) -> torch.Tensor:
+        place = (copies[tensor.untyped_storage()], tensor.storage_offset(), tensor.shape, tensor.stride())
+        return torch.empty(0, dtype=tensor.dtype).set_(*place)
+
+    arguments = [copied(value) if isinstance(value, torch.Tensor) else value for value in call.arguments]
+    try:
+        SIMULATOR.run([bind(dataclasses.replace(call, arguments=arguments))])
+    except Fault as fault:
+        if fault.remark.code == "deadlock":
+            raise

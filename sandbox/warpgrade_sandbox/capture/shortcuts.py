@@ -4,16 +4,13 @@ from typing import Any
 
 import torch
 
+from warpgrade_sandbox.tracing.forms import form_of
+from warpgrade_sandbox.tracing.given import fill_cheaply
 from warpgrade_sandbox.tracing.interception import Operator
 
 _aten = torch.ops.aten
-_UNINITIALISED = {
-    getattr(_aten, name)
-    for name in ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
-}
 _COMPARISONS = {_aten.allclose, _aten.equal}
 _RANDOM = {_aten.randn.default: "normal_", _aten.rand.default: "uniform_"}
-_RANDOM_STRETCH = 1 << 15
 _INTEGER_POISON = 0x7D
 
 
@@ -29,20 +26,9 @@ class Shortcuts:
         if self.needs_only_the_trace and operator in _RANDOM:
             return fill_cheaply(torch.empty(*args, **kwargs), _RANDOM[operator])
         result = operator(*args, **kwargs)
-        if operator.overloadpacket in _UNINITIALISED and result.layout == torch.strided:
+        if form_of(operator).kind == "allocation" and result.layout == torch.strided:
             if result.is_floating_point() and result.element_size() > 1:
                 result.fill_(float("nan"))
             else:
                 result.untyped_storage().fill_(1 if result.dtype == torch.bool else _INTEGER_POISON)
         return result
-
-
-def fill_cheaply(tensor: torch.Tensor, distribution: str) -> torch.Tensor:
-    """Repeats a stretch of random values: on a CPU, a large case's would take most of capture's time."""
-    flat = tensor.new_empty(0).set_(tensor.untyped_storage())
-    filled = min(len(flat), _RANDOM_STRETCH) if tensor.is_cpu else len(flat)
-    getattr(flat[:filled], distribution)()
-    while filled < len(flat):
-        flat[filled : 2 * filled] = flat[: min(filled, len(flat) - filled)]
-        filled *= 2
-    return tensor

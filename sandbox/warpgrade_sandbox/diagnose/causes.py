@@ -1,15 +1,18 @@
 """Mistakes that any problem can have. Each is named only on evidence, from the IR or from a run."""
 
 import math
+from collections.abc import Iterable
 
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput, written_prefix
 from warpgrade_sandbox.diagnose.watchers import Origin, Pattern
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.protocol.base import Remark
-from warpgrade_sandbox.protocol.task import Layout
+from warpgrade_sandbox.protocol.task import Layout, TorchType
+from warpgrade_sandbox.protocol.trace import TorchStep
 
-_EPSILONS = {"f16": ("float16", 2**-10), "bf16": ("bfloat16", 2**-7)}
+_HALVES: dict[str, TorchType] = {"f16": "float16", "bf16": "bfloat16"}
+_EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7}
 _OPERATIONS = {
     "divf": "division",
     "precise_divf": "division",
@@ -105,13 +108,17 @@ def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark |
     return remark("wrong-stride", message, pattern.op.line)
 
 
-def half_precision(typical_error: float, kernel: Evidence) -> Remark | None:
-    for node in kernel.nodes:
-        if node.element in _EPSILONS and node.kind not in ("constant", "load"):
-            name, epsilon = _EPSILONS[node.element]
-            if epsilon / 32 < typical_error < 4 * epsilon:
-                message = f"The error, about {typical_error:.1e}, is the size of {name} rounding, and this line rounds to {name}."
-                return remark("half-precision", message, node.line)
+def half_precision(typical_error: float, kernel: Evidence, torch_steps: Iterable[TorchStep]) -> Remark | None:
+    roundings = [(view.dtype, step.line) for step in torch_steps if step.sources for view in step.results]
+    roundings += (
+        (_HALVES[node.element], node.line)
+        for node in kernel.nodes
+        if node.element in _HALVES and node.kind not in ("constant", "load")
+    )
+    for name, line in roundings:
+        if name in _EPSILONS and _EPSILONS[name] / 32 < typical_error < 4 * _EPSILONS[name]:
+            message = f"The error, about {typical_error:.1e}, is the size of {name} rounding, and this line rounds to {name}."
+            return remark("half-precision", message, line)
     return None
 
 
@@ -129,20 +136,3 @@ def non_finite_origin(origin: Origin, inputs: str) -> Remark:
 def larger_input(name: str, passed: tuple[int, ...], wanted: tuple[int, ...], line: int | None) -> Remark:
     message = f"The shape {wanted} was asked for, and the kernel reads beyond it, in `{name}`, whose shape is {passed}."
     return remark("larger-input", message, line)
-
-
-def recorded_number(name: str, value: float) -> Remark | None:
-    """A number that no person would have typed, nor worked out from a shape."""
-    is_plain = not math.isfinite(value) or any(
-        math.isclose(candidate, float(f"{candidate:.4g}"), rel_tol=1e-9) or candidate == round(candidate)
-        for candidate in (
-            (value, 1 / value, value**-2, math.exp(min(1 / value, 99))) if abs(value) > 1e-30 else (0,)
-        )
-    )
-    if is_plain:
-        return None
-    message = (
-        f"`{name}` is passed as the number {value:.7g}. If torch took that from the input, it no longer fits: "
-        "the grader repeats the launch with the same numbers on inputs of its own."
-    )
-    return remark("recorded-number", message)

@@ -4,7 +4,7 @@ So a kernel is lowered only to Triton IR until somebody needs more, no cache is 
 compiler is needed for a launcher. Tests marked `internals` pin what this assumes of Triton.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
@@ -14,7 +14,7 @@ from triton import knobs
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction, KernelInterface
 
-from warpgrade_sandbox.faults import Unfit
+from warpgrade_sandbox.kernels.autotuning import Tuning
 from warpgrade_sandbox.kernels.compiled import Call, Compiler
 from warpgrade_sandbox.kernels.compiler import (
     WARP_SIZE,
@@ -38,12 +38,11 @@ class Observer(Protocol):
     def check(self, call: Call) -> None:
         """Raises Unfit if the card cannot run this."""
 
-    def launch(self, calls: Sequence[Call]) -> None:
-        """One launch: a call for each of the autotuner's configs, of which the first is to run."""
+    def launch(self, call: Call) -> None: ...
 
 
 class CallCollector:
-    """An observer that runs nothing, and keeps the first config of each launch."""
+    """An observer that runs nothing, and keeps each launch."""
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
@@ -51,18 +50,16 @@ class CallCollector:
     def check(self, call: Call) -> None:
         pass
 
-    def launch(self, calls: Sequence[Call]) -> None:
-        self.calls.append(calls[0])
+    def launch(self, call: Call) -> None:
+        self.calls.append(call)
 
 
 class _Driver:
     """What Triton, and files that ask about the card, need of a driver."""
 
-    def __init__(self, card: Card, observer: Observer) -> None:
+    def __init__(self, card: Card) -> None:
         self.card = card
-        self.observer = observer
         self.utils = self
-        self._trial_calls: list[Call] | None = None
 
     def get_current_target(self) -> Any:
         return target_of(self.card)
@@ -96,52 +93,21 @@ class _Driver:
             "mem_bus_width": self.card.memory_bus_bits,
         }
 
-    def submit(self, call: Call) -> None:
-        self.observer.check(call)
-        if self._trial_calls is None:
-            self.observer.launch([call])
-        else:
-            self._trial_calls.append(call)
 
-    def autotune(self, tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        """Stands in for `Autotuner.run`: offers every config that fits, and remembers no winner."""
-        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        configs = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
-        calls: list[Call] = []
-        fitting, refusal = [], None
-        outer_calls, self._trial_calls = self._trial_calls, calls
-        try:
-            for config in configs:
-                try:
-                    fitting.append((config, tuner.fn.run(*args, **kwargs, **config.all_kwargs())))
-                except Unfit as unfit:
-                    refusal = unfit
-        finally:
-            self._trial_calls = outer_calls
-        if not fitting:
-            raise refusal or ValueError("the autotuner has no configs")
-        tuner.best_config, kernel = fitting[0]
-        named_arguments = {**tuner.nargs, **kwargs, **tuner.best_config.all_kwargs()}
-        if len(tuner.configs) > 1:
-            tuner.pre_hook(named_arguments, reset_only=True)
-        if tuner.best_config.pre_hook:
-            tuner.best_config.pre_hook(named_arguments)
-        tuner.nargs = None
-        if outer_calls is not None:
-            outer_calls += calls
-        elif calls:
-            self.observer.launch(calls)
-        return kernel
-
-
-def install_driver(card: Card, observer: Observer) -> None:
+def install_driver(card: Card, observer: Observer, tuning: Tuning | None = None) -> None:
     """From now on, every launch in this process goes to the observer."""
-    driver = _Driver(card, observer)
-    triton.runtime.driver.set_active(driver)
+    tuning = tuning or Tuning()
+
+    def submit(call: Call) -> None:
+        observer.check(call)
+        if tuning.phase != "probe":
+            observer.launch(call)
+
+    triton.runtime.driver.set_active(_Driver(card))
     triton.compile = triton.compiler.compile = triton.compiler.compiler.compile = Compiler(
-        card, driver.submit
+        card, submit
     ).compile
-    Autotuner.run = lambda tuner, *args, **kwargs: driver.autotune(tuner, *args, **kwargs)
+    Autotuner.run = lambda tuner, *args, **kwargs: tuning.run(tuner, *args, **kwargs)
     vars(knobs.runtime)["interpret"] = False  # a value here outranks the environment
 
 

@@ -14,20 +14,17 @@ from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import Fault, printable
-from warpgrade_sandbox.kernels.compiled import Call
+from warpgrade_sandbox.problem_check.loopholes import loophole, operations_of
 from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.problem_check import Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
 from warpgrade_sandbox.protocol.task import Case, Draw
 from warpgrade_sandbox.replay import comparison
-from warpgrade_sandbox.replay.arena import Arena
-from warpgrade_sandbox.replay.attempt import Attempt, evidence
-from warpgrade_sandbox.replay.choices import Chooser
-from warpgrade_sandbox.replay.kernels import Kernels
-from warpgrade_sandbox.replay.problem import Problem, ProblemError, Tensors, call_make_inputs
-from warpgrade_sandbox.replay.runners import Runner, executor_variants
-from warpgrade_sandbox.tracing.recorder import Recorder
+from warpgrade_sandbox.replay.authors_code import ProblemError, Tensors, function_name
+from warpgrade_sandbox.replay.observing import evidence
+from warpgrade_sandbox.replay.problem import Problem, call_make_inputs
+from warpgrade_sandbox.replay.reference import Reference
 
 _CODE, _REFERENCE, _SPEC = "problem.py", "reference.py", "problem.toml"
 _MOST_CANDIDATES = 64
@@ -37,12 +34,12 @@ _WITHOUT_A_GPU = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs")
 def check_authors_code(job: ProblemCheckJob, channel: Channel, device: Device) -> None:
     if job.replay:
         device.limit_memory(job.replay.task.limits.gpu_memory_mib)
-    _ProblemCheck(job, channel, device.torch_device).run()
+    _ProblemCheck(job, channel, device).run()
     channel.send(Replayed())
 
 
 class _ProblemCheck:
-    def __init__(self, job: ProblemCheckJob, channel: Channel, device: str) -> None:
+    def __init__(self, job: ProblemCheckJob, channel: Channel, device: Device) -> None:
         self._job, self._channel, self._device = job, channel, device
         self._names: dict[str, dict[str, Any]] = {}  # of each file that could be imported
         self._failed: set[str] = set()  # functions
@@ -57,7 +54,7 @@ class _ProblemCheck:
         if not (job := self._job.replay):
             return
         example = job.task.cases[0]
-        calls = self._try_references(reference, job) if reference else None
+        traced = self._try_references(reference.reference, job) if reference and reference.reference else None
         if not code:
             return
         self._match_declarations(job)
@@ -66,11 +63,12 @@ class _ProblemCheck:
         if self._failed & {"make_inputs", "expected"}:
             return
         self._compare_draws(job)
+        self._look_for_loopholes(code, job)
         for case in job.task.cases:
             self._try_junk(code, case, job.draws, is_example=case is example)
         kernel = None
         with self._step(_REFERENCE, "solve", f"at {example.label}"):
-            kernel = _evidence_of(job, *calls, inputs[0]) if calls and inputs[0] else None
+            kernel = _evidence_of(job, traced, inputs[0]) if traced and inputs[0] else None
         if kernel:
             self._try_rules_and_mistakes(code, job, kernel, list(filter(None, inputs)))
 
@@ -110,7 +108,10 @@ class _ProblemCheck:
         """Each file apart, so that a fault in one does not hide the other's."""
         if file in self._job.files:
             with self._step(file, None):
-                problem = Problem({_CODE: "", file: self._job.files[file]}, self._job.card)
+                kernel = self._job.replay.task.kernel if self._job.replay else ""
+                problem = Problem(
+                    {_CODE: "", file: self._job.files[file]}, kernel, self._device, self._job.card
+                )
                 self._names[file] = vars(sys.modules[file.removesuffix(".py")])
                 return problem
         return None
@@ -129,7 +130,7 @@ class _ProblemCheck:
         declared = set()
         for kind, codes in (("rule", job.rules), ("mistake", job.mistakes)):
             for code in codes:
-                declared.add(function := _function(kind, code))
+                declared.add(function := function_name(kind, code))
                 self._require(_CODE, function, f"for the {kind} {code!r}", (f"{kind}s", code))
         for name, value in self._names[_CODE].items():
             kind, _, code = name.partition("_")
@@ -137,21 +138,23 @@ class _ProblemCheck:
                 message = f"{name} is never used: {_SPEC} has no [{kind}s.{code.replace('_', '-')}]."
                 self._tell(_CODE, name, message, severity="warning")
 
-    def _try_references(self, reference: Problem, job: ReplayJob) -> tuple[Tensors, list[Call]] | None:
+    def _try_references(self, reference: Reference, job: ReplayJob) -> Reference | None:
+        """Returns it if its `solve` works."""
         example = job.task.cases[0]
         for name in job.alternatives or ():
-            function = _function("solve", name)
+            function = function_name("solve", name)
             if self._require(
                 _REFERENCE, function, f"for the alternative {name!r}", ("profile", "alternatives", name)
             ):
                 with self._step(_REFERENCE, function, f"at {example.label}"):
-                    reference.reference_calls(example, "cpu", name)
+                    reference.trace(example, name)
         with self._step(_REFERENCE, "solve", f"at {example.label}"):
-            return reference.reference_calls(example, "cpu")
+            reference.trace(example)
+            return reference
         return None
 
     def _try_draw(self, code: Problem, case: Case, draw: Draw) -> Tensors | None:
-        if not (made := self._inputs_and_answer(code, case, draw, "cpu")):
+        if not (made := self._inputs_and_answer(code, case, draw, SIMULATOR)):
             return None
         with self._step(_CODE, "make_inputs", _occasion(case, draw)):
             make = code.fresh_inputs(case, draw, self._device)
@@ -169,7 +172,7 @@ class _ProblemCheck:
         return made[0]
 
     def _inputs_and_answer(
-        self, code: Problem, case: Case, draw: Draw, device: str
+        self, code: Problem, case: Case, draw: Draw, device: Device
     ) -> tuple[Tensors, Tensors] | None:
         with self._step(_CODE, "make_inputs", _occasion(case, draw)):
             inputs = code.fresh_inputs(case, draw, device)()
@@ -189,6 +192,27 @@ class _ProblemCheck:
                     message = f"make_inputs() treats the draws {twin!r} and {draw.name!r} alike."
                     self._tell(_SPEC, None, message, key=("draws", draw.name), severity="warning")
                 made[draw.name] = inputs
+
+    def _look_for_loopholes(self, code: Problem, job: ReplayJob) -> None:
+        """A problem is solved only if every case is, so the operations are gathered over all kinds of case."""
+        cases = {
+            tuple(case.scalars.items()): case
+            for case in sorted(job.task.cases[1:], key=lambda c: -c.minimum_bytes)
+            if not case.optional
+        }
+        by_baseline: dict[str, list[set[str] | None]] = {}
+        for case in (cases | {tuple(job.task.cases[0].scalars.items()): job.task.cases[0]}).values():
+            with self._step(_CODE, "expected", _occasion(case, job.draws[0])):
+                inputs = code.fresh_inputs(case, job.draws[0], SIMULATOR)()
+                for name, baseline in code.baselines(case, inputs).items():
+                    if name not in self._failed:
+                        by_baseline.setdefault(name, []).append(operations_of(baseline, inputs))
+        known = [set().union(*filter(None, found)) for found in by_baseline.values() if None not in found]
+        if found := sorted(filter(None, (loophole(operations, job.allow_torch) for operations in known))):
+            is_certain, message = found[-1]
+            self._tell(
+                _SPEC, None, message, key=("allow_torch",), severity="error" if is_certain else "warning"
+            )
 
     def _try_junk(self, code: Problem, case: Case, draws: list[Draw], is_example: bool) -> None:
         """Junk is let through only if every draw of a case passes it."""
@@ -224,10 +248,10 @@ class _ProblemCheck:
     ) -> None:
         occasion = "on the reference kernel"
         for rule in job.rules:
-            with self._step(_CODE, _function("rule", rule), occasion):
+            with self._step(_CODE, function_name("rule", rule), occasion):
                 code.breaches([rule], kernel)
         for mistake in job.mistakes:
-            with self._step(_CODE, _function("mistake", mistake), occasion):
+            with self._step(_CODE, function_name("mistake", mistake), occasion):
                 for inputs in draws:
                     candidates = code.mistaken(mistake, kernel, job.task.cases[0], inputs)
                     for _ in zip(range(_MOST_CANDIDATES), candidates, strict=False):
@@ -263,10 +287,6 @@ def _with_its_result_checked(function: Callable[..., object], name: str) -> Call
     return checked
 
 
-def _function(kind: str, code: str) -> str:
-    return f"{kind}_{code.replace('-', '_')}"
-
-
 def _occasion(case: Case, draw: Draw) -> str:
     return f"for the draw {draw.name!r} at {case.label}"
 
@@ -290,22 +310,13 @@ def _junk(case: Case, inputs: Tensors) -> Iterator[tuple[str, str, torch.Tensor]
                 yield name, f"a copy of `{source}`, or `{source}` left untouched", values
 
 
-def _evidence_of(job: ReplayJob, tensors: Tensors, calls: list[Call], inputs: Tensors) -> Evidence | None:
+def _evidence_of(job: ReplayJob, reference: Reference, inputs: Tensors) -> Evidence | None:
     """None if the reference is faulty, which grading it will explain."""
-    example, kernels = job.task.cases[0], Kernels(job.task.card, compiles=False)
-    task = job.task.model_copy(update={"entry": "solve"})
-    with contextlib.suppress(Fault):
-        recorder = Recorder(task.kernel, None, kernels.add)
-        for name, tensor in tensors.items():
-            recorder.name_argument(name, tensor)
-        for call in calls:
-            recorder.add([call])
-        (choice,) = Chooser(task, example, recorder.finish(example.name, None), kernels).choices()
-        arena = Arena(choice, "cpu", task.limits)
-        runner = Runner(SIMULATOR, executor_variants(choice, kernels)[0], kernels, arena)
-        arena.load(inputs)
+    example = job.task.cases[0]
+    with contextlib.suppress(Fault, ProblemError):
+        runner = reference.runner(example, inputs, SIMULATOR, job.task.limits)
         runner.run()
-        return evidence(Attempt(example, choice, is_small=True), runner, kernels, task.kernel)
+        return evidence(example, runner, job.task.kernel) if runner.plan.launches else None
     return None
 
 

@@ -11,6 +11,7 @@ Severity = Literal["error", "warning", "note"]
 Scalar = bool | int | float
 Name = Annotated[str, Field(max_length=200)]
 Size = Annotated[int, Field(ge=0, lt=1 << 48)]
+Line = Annotated[int, Field(ge=1, le=10_000_000)]
 
 
 class Message(BaseModel):
@@ -25,5 +26,5 @@ class Remark(Message):
 
     code: Name
     message: Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)]
-    line: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
+    line: Line | None = None
     fix: Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)] | None = None  # lines of code to write

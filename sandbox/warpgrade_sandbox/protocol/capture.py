@@ -14,6 +14,8 @@ class CaptureJob(Message):
     task: Task
     source: str
     replay_compiles: bool
+    calls_again: bool  # after a first call, to see whether the file keeps something that it should not
+    only_timed: list[str]  # the cases that are too large for that
     # For a file that lacks the entry function: the starter's, and one that calls the file's own {wrapper}.
     starter_entry: str
     adapter: str | None
@@ -25,6 +27,7 @@ class Returned(Message):
     type: Literal["returned"] = "returned"
     text: Name
     is_true: bool
+    is_known: bool = True  # false if it rests on a launch that did not run
 
 
 class Compiled(Message):

@@ -16,6 +16,7 @@ class ReplayJob(Message):
     draws: list[Draw]
     rules: list[str]
     mistakes: list[str]
+    allow_torch: list[str]
     alternatives: list[str] | None  # for a profile, the problem's other references
     files: dict[str, str]  # the problem's Python, by file name
 
@@ -47,6 +48,9 @@ class Checked(Message):
     notes: list[Remark] = []
     traffic: Traffic | None = None
     kernels: list[Name] = []  # the configs of the problem's kernel
+    # Whether the result would be wrong without that kernel. None if there is no right result to tell by.
+    needs_kernel: bool | None = None
+    after: Name | None = None  # as in the recording
 
 
 class KernelTime(Message):
@@ -83,6 +87,7 @@ class Replayed(Message):
     disturbed: bool = False
     failed: Checked | None = None
     resources: dict[str, Resources] = {}  # by case
+    torch_shares: dict[str, float] = {}  # by case: of the time, that of torch's steps
     smallest_failure: FailingCase | None = None
     causes: list[Remark] = []
     listing: list[ListedLine] = []

@@ -56,7 +56,7 @@ class Limits(Message):
     gpu_memory_mib: int = Field(4096, gt=0)
     tasks: int = Field(128, gt=0)
     scratch_mib: int = Field(512, gt=0)
-    recording_mib: int = Field(8, gt=0)
+    recording_mib: int = Field(16, gt=0)
 
 
 class SlotConfig(Message):

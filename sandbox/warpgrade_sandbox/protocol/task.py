@@ -12,16 +12,22 @@ from warpgrade_sandbox.protocol.slots import Limits
 DType = Literal[
     "float16", "bfloat16", "float32", "float64", "bool", "uint8", "int8", "int16", "int32", "int64"
 ]
-ITEM_BYTES: dict[DType, int] = {
+# A trace's tensors may have more types than a problem's.
+TorchType = Literal[
+    DType, "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "uint16", "uint32", "uint64"
+]
+ITEM_BYTES: dict[TorchType, int] = {
     "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8,
     "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8,
+    "float8_e4m3fn": 1, "float8_e5m2": 1, "float8_e4m3fnuz": 1, "float8_e5m2fnuz": 1,
+    "uint16": 2, "uint32": 4, "uint64": 8,
 }  # fmt: skip
 
 
 class Layout(Message):
     """A tensor's place in its allocation. The offset and strides count elements."""
 
-    dtype: DType
+    dtype: TorchType
     shape: Annotated[tuple[Size, ...], Field(max_length=8)]
     strides: Annotated[tuple[Size, ...], Field(max_length=8)]
     offset: Size = 0
@@ -35,6 +41,14 @@ class Layout(Message):
     @property
     def elements(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def start_bytes(self) -> int:
+        return self.offset * ITEM_BYTES[self.dtype]
+
+    @property
+    def nbytes(self) -> int:
+        return self.elements * ITEM_BYTES[self.dtype]
 
     @property
     def end_bytes(self) -> int:
@@ -65,8 +79,7 @@ class Case(Message):
 
     @property
     def minimum_bytes(self) -> int:
-        tensors = (*self.inputs.values(), *self.outputs.values())
-        return sum(tensor.elements * ITEM_BYTES[tensor.dtype] for tensor in tensors)
+        return sum(tensor.nbytes for tensor in (*self.inputs.values(), *self.outputs.values()))
 
 
 class Task(Message):

@@ -17,17 +17,19 @@ from warpgrade_sandbox.diagnose import causes
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput
 from warpgrade_sandbox.diagnose.watchers import NonFiniteOrigins, Origin, Padding, Patterns
-from warpgrade_sandbox.faults import Fault, remark
+from warpgrade_sandbox.faults import Fault, at_case, remark
 from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.replay import FailingCase
 from warpgrade_sandbox.protocol.task import Draw
 from warpgrade_sandbox.replay import comparison
-from warpgrade_sandbox.replay.arena import SCRATCH_POISON, Arena
-from warpgrade_sandbox.replay.attempt import Attempt, at_case, evidence
+from warpgrade_sandbox.replay.arena import SCRATCH_POISON
+from warpgrade_sandbox.replay.authors_code import Tensors
 from warpgrade_sandbox.replay.checker import Checker
-from warpgrade_sandbox.replay.problem import Tensors
-from warpgrade_sandbox.replay.runners import Runner
+from warpgrade_sandbox.replay.examination import Examination
+from warpgrade_sandbox.replay.examiner import Examiner
+from warpgrade_sandbox.replay.observing import evidence
+from warpgrade_sandbox.replay.runner import Runner
 
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
 _ABOUT_VALUES = ("wrong-values", "non-finite-output")
@@ -43,24 +45,24 @@ class _OutOfTime(Exception):
 def diagnose(checker: Checker) -> tuple[FailingCase | None, list[Remark]]:
     """The smallest failing case, and the mistakes that were found, the likeliest cause first."""
     failed = [
-        a for a in checker.attempts if a.fault and a.fault.remark.code in _ABOUT_ADDRESSES + _ABOUT_VALUES
+        a for a in checker.failed if a.fault and a.fault.remark.code in _ABOUT_ADDRESSES + _ABOUT_VALUES
     ]
     failed = [a for a in failed if a.fault and a.fault.remark.code == "out-of-bounds"] or failed
     if any(not case.optional for case in checker.failed_cases):  # an optional one is a degenerate one
-        failed = [attempt for attempt in failed if not attempt.case.optional]
+        failed = [one for one in failed if not one.case.optional]
     if not failed:
         return None, []
-    smallest = min(failed, key=lambda attempt: attempt.case.minimum_bytes)
+    smallest = min(failed, key=lambda one: one.case.minimum_bytes)
     assert smallest.draw
     failure = FailingCase(case=smallest.case.name, draw=smallest.draw.name)
     # A tiny case shows too little to name a mistake, so take the one most like the example.
-    usual_bytes = checker.job.task.cases[0].minimum_bytes
-    specimen = min(failed, key=lambda attempt: abs(attempt.case.minimum_bytes - usual_bytes))
+    usual_bytes = checker.examiner.job.task.cases[0].minimum_bytes
+    specimen = min(failed, key=lambda one: abs(one.case.minimum_bytes - usual_bytes))
     found = []
     try:
         if isinstance(smallest.fault, WrongOutput):
             failure = failure.model_copy(update={"mismatch": smallest.fault.mismatch()})
-        for cause in _Specimen(checker, specimen).causes():
+        for cause in _Specimen(checker.examiner, specimen).causes():
             if cause:
                 found.append(cause)
     except _OutOfTime:
@@ -98,19 +100,19 @@ class _Run:
 
 
 class _Specimen:
-    def __init__(self, checker: Checker, attempt: Attempt) -> None:
-        self._deadline = time.thread_time() + checker.job.task.limits.diagnosis_seconds
-        self._checker, self._attempt, self._case = checker, attempt, attempt.case
-        arena = Arena(attempt.choice, "cpu", checker.job.task.limits)
-        self._runner = Runner(SIMULATOR, attempt.variant, checker.kernels, arena)
-        self._kernel: Evidence = evidence(attempt, self._runner, checker.kernels, checker.job.task.kernel)
+    def __init__(self, examiner: Examiner, failed: Examination) -> None:
+        self._job, self._problem, task = examiner.job, examiner.problem, examiner.job.task
+        self._deadline = time.thread_time() + task.limits.diagnosis_seconds
+        self._failed, self._case, self._plan = failed, failed.case, failed.plan
+        self._runner = Runner(SIMULATOR, failed.plan, task.limits)
+        self._kernel: Evidence = evidence(failed.case, self._runner, task.kernel)
         self._runs: dict[str, _Run] = {}
 
     def causes(self) -> Iterator[Remark | None]:
-        fault, draw = self._attempt.fault, self._attempt.draw
+        fault, draw = self._failed.fault, self._failed.draw
         assert fault and draw
         if isinstance(fault, WrongOutput) and (uncovered := causes.uncovered(fault, self._kernel)):
-            yield at_case(uncovered, self._case)
+            yield at_case(uncovered, self._case, self._plan.config)
         elif fault.remark.code in _ABOUT_ADDRESSES:
             yield self._wrong_stride(draw) or self._missing_mask(fault)
         elif self._run(draw).wrong.any():
@@ -118,7 +120,6 @@ class _Specimen:
             yield (known := self._known_mistake(draw))
             if not (missing_other or known):
                 yield self._copied_input(draw) or self._wrong_stride(draw) or self._half_precision(draw)
-                yield self._recorded_number()
             if fault.remark.code == "non-finite-output":
                 self._launch(self._run(draw).inputs, origins := NonFiniteOrigins(SCRATCH_POISON))
                 if (origin := origins.first) and not self._is_a_gap(origin):
@@ -144,23 +145,22 @@ class _Specimen:
         return {name: output.clone() for name, output in self._runner.arena.outputs.items()}
 
     def _inputs(self, draw: Draw) -> Tensors:
-        return self._checker.problem.fresh_inputs(self._case, draw, "cpu")()
+        return self._problem.fresh_inputs(self._case, draw, SIMULATOR)()
 
     def _run(self, draw: Draw) -> _Run:
         if draw.name not in self._runs:
             inputs = self._inputs(draw)
-            expected = self._checker.problem.expected(self._case, inputs)
+            expected = self._problem.expected(self._case, inputs)
             self._runs[draw.name] = _Run(draw, inputs, expected, self._launch(inputs))
         return self._runs[draw.name]
 
     def _wrong_stride(self, draw: Draw) -> Remark | None:
         self._launch(self._inputs(draw), patterns := Patterns())
-        choice = self._attempt.choice
         for pattern in filter(None, patterns.found.values()):
-            for place in (choice.inputs if pattern.op.name == "tt.load" else choice.outputs).values():
-                is_its_buffer = self._runner.allocations[place.buffer] is pattern.allocation
-                if is_its_buffer and (found := causes.wrong_stride(pattern, place.layout, self._kernel)):
-                    return at_case(found, self._case)
+            for view in (self._plan.inputs if pattern.op.name == "tt.load" else self._plan.outputs).values():
+                is_its_buffer = self._runner.allocations[view.buffer] is pattern.allocation
+                if is_its_buffer and (found := causes.wrong_stride(pattern, view, self._kernel)):
+                    return at_case(found, self._case, self._plan.config)
         return None
 
     def _reads(self, origin: Origin, name: str) -> bool:
@@ -168,15 +168,13 @@ class _Specimen:
 
     def _is_a_gap(self, origin: Origin) -> bool:
         """What lies between the elements of a tensor that the grader made was never the file's to set."""
-        is_given = self._checker.job.task.entry == "solve"
+        is_given = self._job.task.entry == "solve"
         return is_given and not origin.made and any(self._reads(origin, name) for name in self._case.inputs)
 
     def _larger_input(self, origin: Origin) -> Remark | None:
-        for name, place in self._attempt.choice.inputs.items():
-            if place.corner_of and self._reads(origin, name):
-                return causes.larger_input(
-                    origin.argument, place.corner_of, place.layout.shape, origin.op.line
-                )
+        for name, view in self._plan.inputs.items():
+            if (larger := self._plan.trace.corner_of.get(name)) and self._reads(origin, name):
+                return causes.larger_input(origin.argument, larger, view.shape, origin.op.line)
         return None
 
     def _missing_mask(self, fault: Fault) -> Remark | None:
@@ -205,9 +203,7 @@ class _Specimen:
         loads = [op for node in nodes if (op := node.flow.producer[node.value]).type.is_float]
         for changed in [*([load] for load in loads), *[loads] * (len(loads) > 1)]:
             for value, written in _PADDINGS.items():
-                if all(
-                    self._is_right(each, Padding(changed, value)) for each in (draw, *self._checker.job.draws)
-                ):
+                if all(self._is_right(each, Padding(changed, value)) for each in (draw, *self._job.draws)):
                     message = (
                         "This masked load has no `other`, so its padding lanes are 0 and enter the result; "
                         f"with other={written} the kernel is right."
@@ -221,7 +217,7 @@ class _Specimen:
 
     def _known_mistake(self, failing: Draw) -> Remark | None:
         """One of the author's, if the kernel computes the same on every kind of input."""
-        problem, job = self._checker.problem, self._checker.job
+        problem, job = self._problem, self._job
         for code in job.mistakes:
             matching: set[int] | None = None
             for draw in (failing, *(draw for draw in job.draws if draw != failing)):
@@ -248,13 +244,6 @@ class _Specimen:
 
     def _half_precision(self, draw: Draw) -> Remark | None:
         run = self._run(draw)
-        return causes.half_precision(run.errors()[run.wrong].median().item(), self._kernel)
-
-    def _recorded_number(self) -> Remark | None:
-        for config in self._attempt.variant:
-            names = self._checker.kernels[config].program.module.parameters.names
-            for name, value in zip(names, config.arguments, strict=True):
-                is_its_own = isinstance(value, float) and value not in self._case.scalars.values()
-                if isinstance(value, float) and is_its_own and (found := causes.recorded_number(name, value)):
-                    return found
-        return None
+        return causes.half_precision(
+            run.errors()[run.wrong].median().item(), self._kernel, self._plan.torch_steps
+        )

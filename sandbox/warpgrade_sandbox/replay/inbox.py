@@ -35,7 +35,8 @@ class Inbox:
         """The first recording whose kernels have compiled. Finish comes only when all are answered."""
         while True:
             for position, recording in enumerate(self._waiting):
-                if self.kernels.have_compiled(recording):
+                # A later call is compared with the first ones, and needs no binary.
+                if position == 0 if recording.after else self.kernels.have_compiled(recording):
                     return self._waiting.pop(position)
             match self._arrivals.get():
                 case Recording() as recording:

@@ -4,10 +4,13 @@ from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.replay import Finish, ProblemBroken, Replayed, ReplayJob
-from warpgrade_sandbox.replay.checker import Checker, out_of_gpu_memory_as_fault
+from warpgrade_sandbox.replay.authors_code import ProblemError
+from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.diagnosis import diagnose
+from warpgrade_sandbox.replay.examination import summary
+from warpgrade_sandbox.replay.examiner import Examiner, out_of_gpu_memory_as_fault
 from warpgrade_sandbox.replay.inbox import Inbox
-from warpgrade_sandbox.replay.problem import Problem, ProblemError
+from warpgrade_sandbox.replay.problem import Problem
 from warpgrade_sandbox.replay.profiling import Profiler, listing
 from warpgrade_sandbox.replay.rehearsal import rehearse
 from warpgrade_sandbox.replay.timing import Timer
@@ -26,7 +29,7 @@ class Replayer:
         device.limit_memory(job.task.limits.gpu_memory_mib)
         try:
             if self._problem is None or self._problem.files != job.files:
-                self._problem = Problem(job.files, device.card(job.task.card))
+                self._problem = Problem(job.files, job.task.kernel, device, device.card(job.task.card))
             self._problem.begin(job.seed)
             if job.seed is None:
                 rehearse(job, self._problem, device)
@@ -41,28 +44,31 @@ class Replayer:
 def _replay(job: ReplayJob, problem: Problem, channel: Channel, device: Device) -> Replayed:
     cases = {case.name: case for case in job.task.cases}
     inbox = Inbox(channel, job.task.card, compiles=device.runs_binaries)
-    checker = Checker(job, problem, inbox.kernels, device)
-    timer = Timer(checker) if job.alternatives is None else Profiler(checker)
+    examiner = Examiner(job, problem, device)
+    checker = Checker(examiner, inbox.kernels)
+    timer = Timer(examiner) if job.alternatives is None else Profiler(examiner)
     while not isinstance(message := inbox.take(), Finish):
         checked = checker.check(cases[message.case], message)
-        if isinstance(timer, Profiler) and device.runs_binaries and not checked.failure:
-            timer.prepare(checker.attempts[-1])
+        if isinstance(timer, Profiler) and device.runs_binaries and not (checked.failure or checked.after):
+            timer.prepare(checker.passed[message.case][0])
         channel.send(checked)
     times = []
-    for attempt in checker.attempts if message.timed else ():
+    for name, configs in checker.passed.items() if message.timed and examiner.device.runs_binaries else ():
         try:
             with out_of_gpu_memory_as_fault():
-                times += timer.time(attempt) if attempt.case.timed and attempt.gpu_variants else []
+                times += timer.time(configs) if cases[name].timed else []
         except Fault as fault:
-            attempt.fault = fault
-            return Replayed(failed=attempt.result())
+            failed = timer.in_hand or configs[0]
+            failed.fault = fault
+            return Replayed(failed=summary([failed]))
     smallest_failure, causes = diagnose(checker)
-    examples = [a for a in checker.attempts if a.case is job.task.cases[0] and not a.fault]
+    examples = checker.passed.get(job.task.cases[0].name)
     return Replayed(
         times=times,
         disturbed=timer.was_disturbed,
         resources=timer.resources,
+        torch_shares=timer.torch_shares,
         smallest_failure=smallest_failure,
         causes=causes,
-        listing=listing(checker, examples[0]) if examples and isinstance(timer, Profiler) else [],
+        listing=listing(examples[0].plan, job.task) if examples and isinstance(timer, Profiler) else [],
     )

@@ -1,17 +1,18 @@
 """The kernels of one submission: checked, and on a GPU compiled side by side as they arrive."""
 
+import functools
 import os
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from warpgrade_sandbox.faults import Fault, Unfit, malformed
+from warpgrade_sandbox.faults import Fault, malformed
 from warpgrade_sandbox.kernels.compiler import Binary, compile_ir, verify_ir
 from warpgrade_sandbox.kernels.program import Program, program_of
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import MAX_KERNELS, Kernel, KernelOptions
-from warpgrade_sandbox.protocol.trace import Config, Launch, Pointer, Recording
+from warpgrade_sandbox.protocol.trace import Launch, Pointer, Recording
 
 _MAX_COMPILERS = 8
 
@@ -29,12 +30,20 @@ class CheckedKernel:
         assert self.compiling is not None
         return self.compiling.result()
 
+    @functools.cached_property
+    def identity_on_the_executor(self) -> tuple[str, str]:
+        """Warps and stages mean nothing there."""
+        return self.program.clean_text, self.options.model_dump_json(
+            exclude={"num_warps", "num_stages", "maxnreg"}
+        )
+
 
 class Kernels:
     def __init__(self, card: Card, compiles: bool, on_compiled: Callable[[], object] = lambda: None) -> None:
         self.card, self._on_compiled = card, on_compiled
         self._compilers = ThreadPoolExecutor(min(_MAX_COMPILERS, os.cpu_count() or 1)) if compiles else None
         self._kernels: dict[str, CheckedKernel | Fault] = {}
+        self._unguessable = uuid.uuid4().hex  # for ids that capture could not have sent
         self._verified: set[str] = set()
         self._binaries: dict[tuple[str, KernelOptions], Future[Binary]] = {}
 
@@ -58,24 +67,22 @@ class Kernels:
             self._binaries[key].add_done_callback(lambda _: self._on_compiled())
         self._kernels[identity] = CheckedKernel(name, program, options, self.card, self._binaries.get(key))
 
-    def with_warps(self, config: Config, warps: int) -> Config:
-        kernel = self[config]
-        identity = uuid.uuid4().hex  # no id that capture could have sent
-        self._register(
-            identity, kernel.name, kernel.program, kernel.options.model_copy(update={"num_warps": warps})
-        )
-        return config.model_copy(update={"kernel": identity})
-
-    def binary(self, config: Config) -> Binary:
-        """Waits for the compiler."""
-        return self[config].binary
+    def with_warps(self, launch: Launch, warps: int) -> Launch:
+        kernel = self[launch]
+        identity = f"{self._unguessable}/{warps}/{launch.kernel}"
+        if identity not in self._kernels:
+            self._register(
+                identity, kernel.name, kernel.program, kernel.options.model_copy(update={"num_warps": warps})
+            )
+        return launch.model_copy(update={"kernel": identity})
 
     def have_compiled(self, recording: Recording) -> bool:
-        used = map(self._kernels.get, {config.kernel for launch in recording.launches for config in launch})
+        traces = (trace for readings in recording.calls for trace in readings)
+        used = map(self._kernels.get, {launch.kernel for trace in traces for launch in trace.launches})
         return all(k.compiling.done() for k in used if isinstance(k, CheckedKernel) and k.compiling)
 
-    def __getitem__(self, config: Config) -> CheckedKernel:
-        found = self._kernels.get(config.kernel)
+    def __getitem__(self, launch: Launch) -> CheckedKernel:
+        found = self._kernels.get(launch.kernel)
         if found is None and len(self._kernels) >= MAX_KERNELS:
             raise Fault(
                 "recording-too-large", f"The file compiles more than {MAX_KERNELS} different kernels."
@@ -83,25 +90,27 @@ class Kernels:
         if found is None:
             raise malformed("a launch names no kernel")
         if isinstance(found, Fault):
-            raise found
+            raise Fault(found.remark.code, found.remark.message, found.remark.line or launch.line)
         return found
 
-    def check_types(self, config: Config) -> None:
-        types = self[config].program.types
-        if len(types) != len(config.arguments):
+    def check_types(self, launch: Launch) -> None:
+        types = self[launch].program.types
+        if len(types) != len(launch.arguments):
             raise malformed("a launch does not match its kernel")
-        for type_, argument in zip(types, config.arguments, strict=True):
-            if type_.pointer != isinstance(argument, Pointer) or (
-                isinstance(argument, float) and not type_.is_float
-            ):
+        for type_, argument in zip(types, launch.arguments, strict=True):
+            if isinstance(argument, Pointer):
+                fits = type_.pointer or type_.element == "i64"
+            else:
+                fits = not type_.pointer and (type_.is_float or not isinstance(argument, float))
+            if not fits:
                 raise malformed("a launch does not match its kernel")
 
-    def check_specialisation(self, config: Config) -> None:
+    def check_specialisation(self, launch: Launch) -> None:
         """The compiler uses wide, aligned accesses on the promise that an argument is a multiple of 16."""
-        module = self[config].program.module
+        module = self[launch].program.module
         promises = module.entry.properties.get("arg_attrs", [])
         for name, promised, argument in zip(
-            module.parameters.names, promises, config.arguments, strict=False
+            module.parameters.names, promises, launch.arguments, strict=False
         ):
             divisor = int(promised.get("tt.divisibility", 1))
             value = argument.offset if isinstance(argument, Pointer) else argument
@@ -110,17 +119,5 @@ class Kernels:
                     "misaligned-access",
                     f"The kernel was compiled for a `{name}` that is a multiple of {divisor}, "
                     "and then launched with one that is not.",
+                    launch.line,
                 )
-
-    def fitting(self, launch: Launch) -> Launch:
-        """The launch without the configs that the card cannot run. Waits for the compiler."""
-        configs, refusal = [], None
-        for config in launch:
-            try:
-                self.binary(config)
-                configs.append(config)
-            except Unfit as unfit:
-                refusal = unfit
-        if refusal and not configs:
-            raise refusal
-        return tuple(configs)

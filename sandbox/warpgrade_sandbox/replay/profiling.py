@@ -10,9 +10,13 @@ from warpgrade_sandbox.faults import DeviceFault, Fault
 from warpgrade_sandbox.kernels.compiler import WARP_SIZE, compile_ir
 from warpgrade_sandbox.kernels.ir.printer import print_module
 from warpgrade_sandbox.protocol.replay import ListedLine
-from warpgrade_sandbox.replay.attempt import Attempt, named_configs
-from warpgrade_sandbox.replay.checker import Checker
-from warpgrade_sandbox.replay.runners import Runner, Variant
+from warpgrade_sandbox.protocol.task import Task
+from warpgrade_sandbox.protocol.trace import Launch
+from warpgrade_sandbox.replay.authors_code import authors_code
+from warpgrade_sandbox.replay.examination import Examination
+from warpgrade_sandbox.replay.observing import principal_launches
+from warpgrade_sandbox.replay.plan import Plan
+from warpgrade_sandbox.replay.runner import Runner
 from warpgrade_sandbox.replay.timing import Timer
 
 _WARPS = (2, 4, 8, 16, 32)
@@ -23,56 +27,63 @@ _IR_PLACE = re.compile(r'^(#loc\d*) = loc\("[^"]*":(\d+):', re.MULTILINE)
 
 
 class Profiler(Timer):
-    def prepare(self, attempt: Attempt) -> None:
+    def prepare(self, examination: Examination) -> None:
         """Compiles what will be timed, so that the timed section is short."""
-        for variant in attempt.gpu_variants[:1]:
-            self._with_other_warps(attempt, variant)
-        for name in self._references():
-            for call in self._problem.reference_calls(attempt.case, "cuda", name)[1]:
-                _ = call.code.binary
+        self._with_other_warps(examination.plan)
+        if reference := self._problem.reference:
+            for name in self._references():
+                for launch in reference.trace(examination.case, name).launches:
+                    with authors_code():
+                        _ = reference.kernels[launch].binary
 
-    def _with_other_warps(self, attempt: Attempt, variant: Variant) -> dict[int, Variant]:
-        named = set(named_configs(attempt.choice, variant, self._kernels, self._task.kernel))
-        lanes = max(self._kernels[config].program.widest_tensor for config in named)
+    def _with_other_warps(self, plan: Plan) -> dict[int, Plan]:
+        principal = set(principal_launches(plan, self._task.kernel))
+        lanes = max((plan.kernels[launch].program.widest_tensor for launch in principal), default=0)
+
+        def changed(warps: int) -> Plan:
+            return plan.changed(
+                lambda step: (
+                    plan.kernels.with_warps(step, warps)
+                    if isinstance(step, Launch) and step in principal
+                    else step
+                )
+            )
+
         return {
-            warps: [
-                self._kernels.with_warps(config, warps) if config in named else config for config in variant
-            ]
-            for warps in _WARPS
-            if lanes // (WARP_SIZE * warps) in _LANES_PER_THREAD
+            warps: changed(warps) for warps in _WARPS if lanes // (WARP_SIZE * warps) in _LANES_PER_THREAD
         }
 
-    def _measure(self, attempt: Attempt) -> dict[str, float]:
+    def _measure(self, examination: Examination) -> dict[str, float]:
         # One after the other: at the widest shapes they would not fit in memory together.
-        seconds, case = self._measure_submission(attempt), attempt.case
-        inputs = self._problem.fresh_inputs(case, self._draw, "cuda")()
+        seconds, case = self._measure_submission(examination), examination.case
+        inputs = self._problem.fresh_inputs(case, self._draw, self._device)()
         for name in self._references():
-            launch = self._problem.reference(case, inputs, self._device, name)[0]
-            seconds |= self._interleave(attempt, {}, {name: launch}, 2 * _ROUNDS)
-            del launch
-        return seconds | self._interleave(attempt, {}, self._problem.baselines(case, inputs), 2 * _ROUNDS)
+            seconds |= self._interleave(
+                examination, {}, {name: self._reference(case, inputs, name)}, 2 * _ROUNDS
+            )
+        return seconds | self._interleave(examination, {}, self._problem.baselines(case, inputs), 2 * _ROUNDS)
 
-    def _measure_submission(self, attempt: Attempt) -> dict[str, float]:
-        own = self._fastest(attempt)
+    def _measure_submission(self, examination: Examination) -> dict[str, float]:
+        own = self._runner(examination)
         runners = {"submission": [own]}
-        for warps, variant in self._with_other_warps(attempt, own.variant).items():
+        for warps, plan in self._with_other_warps(own.plan).items():
             try:
-                runner = Runner(self._device, variant, self._kernels, own.arena)
-                self._checker.trial(
-                    Attempt(attempt.case, attempt.choice, False), runner, self._draw, runner.run
-                )
+                runner = Runner(self._device, plan, self._task.limits, own.arena)
+                other = Examination(examination.case, plan, is_small=False, reference_error=0.0)
+                self._examiner.run_and_compare(other, runner, self._draw, runner.run)
             except DeviceFault:
                 raise
             except Fault:  # it does not fit or is wrong so, which the student never asked for
                 continue
             runners[f"warps-{warps}"] = [runner]
-        return self._interleave(attempt, runners, {}, _ROUNDS)
+        return self._interleave(examination, runners, {}, _ROUNDS)
 
 
-def listing(checker: Checker, attempt: Attempt) -> list[ListedLine]:
+def listing(plan: Plan, task: Task) -> list[ListedLine]:
     """The IR and PTX that each line of the source became."""
-    task = checker.job.task
-    kernel = checker.kernels[named_configs(attempt.choice, attempt.variant, checker.kernels, task.kernel)[-1]]
+    if not plan.launches:
+        return []
+    kernel = plan.kernels[principal_launches(plan, task.kernel)[-1]]
     ir: dict[int, list[str]] = defaultdict(list)
     ptx: dict[int, list[str]] = defaultdict(list)
     with contextlib.suppress(Fault):

@@ -1,7 +1,5 @@
 """Runs a small kernel through the whole tool chain, so that no student pays for first uses."""
 
-from collections.abc import Sequence
-
 import torch
 
 from warpgrade_sandbox.devices.calls import bind
@@ -11,6 +9,7 @@ from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
 from warpgrade_sandbox.protocol.base import MIB
 from warpgrade_sandbox.protocol.cards import CARDS
+from warpgrade_sandbox.tracing.tracer import Tracer, aside
 
 _WIDTHS = (300, 16, 1000, 2000, 4096, 16_384)
 _RESERVED_BYTES = 320 * MIB
@@ -28,22 +27,31 @@ def kernel(values, n, BLOCK: tl.constexpr):
 
 
 class _Observer:
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, tracer: Tracer) -> None:
+        self._device, self._tracer = device, tracer
 
     def check(self, call: Call) -> None:
         _ = call.code.binary
 
-    def launch(self, calls: Sequence[Call]) -> None:
-        self._device.run([bind(calls[0])])
+    def launch(self, call: Call) -> None:
+        with aside():
+            if self._tracer.recorder:
+                self._tracer.recorder.add_launch(call)
+            self._device.run([bind(call)])
 
 
 def warm_up(device: Device) -> None:
-    install_driver(device.card(CARDS["h100"]), _Observer(device))
+    tracer = Tracer("_warm_up.py")
+    install_driver(device.card(CARDS["h100"]), _Observer(device, tracer))
+    with tracer.watching(), tracer.recording("", None):
+        _use_everything(device)
+    device.reserve_memory(_RESERVED_BYTES)
+
+
+def _use_everything(device: Device) -> None:
     values = torch.randn(8, 100, device=device.torch_device)
     execute_module(compile_source(_SOURCE, "_warm_up.py")).kernel[(8,)](values, 100, BLOCK=128)
     # On a GPU, torch loads each of its kernels at the first call. These are what files check themselves with.
     for width in _WIDTHS:
         rows = torch.randn(8, width, device=values.device)
         torch.allclose(torch.nn.functional.softmin(rows, dim=1), torch.empty_like(rows).fill_(1))
-    device.reserve_memory(_RESERVED_BYTES)

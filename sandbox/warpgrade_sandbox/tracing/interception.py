@@ -25,8 +25,11 @@ def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
 def _is_made_of_others(operator: Operator) -> bool:
     """torch takes its composite operations apart before we see them, except in inference mode."""
     has = operator.has_kernel_for_dispatch_key
-    return operator.namespace != "aten" or (
-        has(torch.DispatchKey.CompositeImplicitAutograd) and not has(torch.DispatchKey.CPU)
+    is_a_fill_and_a_copy = operator is torch.ops.aten.constant_pad_nd.default
+    return (
+        operator.namespace != "aten"
+        or is_a_fill_and_a_copy
+        or (has(torch.DispatchKey.CompositeImplicitAutograd) and not has(torch.DispatchKey.CPU))
     )
 
 

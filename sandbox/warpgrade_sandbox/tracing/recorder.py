@@ -1,107 +1,218 @@
-"""Turns the launches of one call into a recording."""
+"""Writes down one call's launches and torch steps, in order."""
 
+import contextlib
+import functools
 import hashlib
-import math
-import weakref
-from collections.abc import Callable, Sequence
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any, NamedTuple
 
 import torch
 
-from warpgrade_sandbox.devices.calls import arguments_of, byte_offset, grid_of
+from warpgrade_sandbox.devices.calls import arguments_of, grid_of
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.autotuning import Tuning
 from warpgrade_sandbox.kernels.compiled import Call
-from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.kernels.compiler import Code
+from warpgrade_sandbox.kernels.ir.dataflow import DataFlow, Effects
+from warpgrade_sandbox.kernels.ir.parser import parse
 from warpgrade_sandbox.protocol.kernels import Kernel
-from warpgrade_sandbox.protocol.task import ITEM_BYTES, Layout
 from warpgrade_sandbox.protocol.trace import (
-    MAX_CONFIGS,
-    MAX_KEPT_INTEGER_BYTES,
-    MAX_LAUNCHES,
-    MAX_VIEWS,
-    Buffer,
-    Config,
+    MAX_KEPT_BYTES,
+    MAX_LISTED,
     Launch,
     Pointer,
-    Recording,
+    Step,
+    TorchStep,
+    TypeName,
+    View,
 )
+from warpgrade_sandbox.tracing import forms
+from warpgrade_sandbox.tracing.buffers import TYPE_NAMES, Buffers, Storages, is_describable
+from warpgrade_sandbox.tracing.interception import Operator, Perform, tensors_in
 
-INTEGERS_BY_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_DTYPE_NAMES = {getattr(torch, name): name for name in ITEM_BYTES}
+_MAX_VIEWS = 16
+_IS_WORD = re.compile(r"\w{0,80}", re.ASCII).fullmatch
+
+
+class Escape(NamedTuple):
+    """Python took values out of these views, just before the step with the index `at`."""
+
+    name: str
+    views: list[View]
+    at: int
+    line: int | None
+
+
+class _Indescribable(Exception):
+    pass
 
 
 class Recorder:
-    def __init__(self, kernel_name: str, kernel_function: object, announce: Callable[[Kernel], None]) -> None:
-        self._kernel_name, self._kernel_function = kernel_name, kernel_function
-        self._announce = announce
-        self._buffers: list[Buffer] = []
-        # Weak, so that a loop's outputs are freed; an address alone may be used again.
-        self._numbers = weakref.WeakKeyDictionary[torch.UntypedStorage, int]()
-        self._argument_names = weakref.WeakKeyDictionary[torch.UntypedStorage, str]()
-        self.launches: dict[Launch, None] = {}  # a set with an order: exact repeats are dropped
+    def __init__(
+        self, file: str, kernel_name: str, kernel_function: object, tuning: Tuning, addressed: Storages
+    ) -> None:
+        self._file, self._kernel_name, self._kernel_function = file, kernel_name, kernel_function
+        self._tuning, self._addressed = tuning, addressed
+        self.buffers = Buffers(addressed)
+        self.steps: list[Step] = []
+        self.escapes: list[Escape] = []
+        self.kernels: dict[str, Kernel] = {}
+        self.effects: dict[str, Effects] = {}
+        self.called = ""  # the torch function that the file is in
+        # For a step that replay cannot run: copies of its results, should no input flow into it.
+        self.outcomes: dict[int, list[torch.Tensor]] = {}
+        # By buffer, the tensors there with at least this many elements, and their bases.
+        self.least_elements: float = float("inf")
+        self.large_views: dict[int, dict[View, None]] = defaultdict(dict)
+        self.passed: dict[int, tuple[int, ...]] = {}  # by buffer, the shape that a kernel was first given
 
-    def name_argument(self, name: str, tensor: torch.Tensor) -> None:
-        self._argument_names[tensor.untyped_storage()] = name
+    def add_launch(self, call: Call) -> Launch:
+        kernel, effects = self.kernel_of(call), effects_of(call)
+        self.kernels[kernel.id], self.effects[kernel.id] = kernel, effects
+        try:
+            given = arguments_of(call)
+        except Fault as fault:
+            if fault.remark.code != "forbidden-operation":
+                raise
+            given = [value if isinstance(value, torch.Tensor) else 0 for value in call.arguments]
+        tensors = list(tensors_in(given))
+        arguments = [
+            self.buffers.pointer(v) if isinstance(v, torch.Tensor) else self._number(v) for v in given
+        ]
+        for value, argument in zip(given, arguments, strict=True):
+            if isinstance(value, torch.Tensor) and isinstance(argument, Pointer):
+                self.passed.setdefault(argument.buffer, tuple(value.shape))
+        self._note_views([*tensors, *(tensor._base for tensor in tensors if tensor._base is not None)])
+        if effects.reveals_addresses:
+            self._addressed.update(tensor.untyped_storage() for tensor in tensors)
+        reachable = map(self.buffers.number, list(self._addressed)) if effects.follows_integers else ()
+        launch = Launch(
+            kernel=kernel.id,
+            grid=grid_of(call),
+            arguments=tuple(arguments),
+            reachable=tuple(sorted(reachable)),
+            config=self._tuning.config,
+            line=self.line(),
+            is_trial=self._tuning.phase == "trial",
+        )
+        self.steps.append(launch)
+        return launch
 
-    def add(self, calls: Sequence[Call]) -> None:
-        launch = tuple(dict.fromkeys(map(self._config, calls)))
-        if len(launch) > MAX_CONFIGS or len(self.launches) >= MAX_LAUNCHES:
-            raise Fault(
-                "recording-too-large",
-                f"One call may make {MAX_LAUNCHES:,} different launches, of {MAX_CONFIGS} configs each.",
-            )
-        self.launches[launch] = None
+    def kernel_of(self, call: Call) -> Kernel:
+        return _kernel(
+            self._kernel_name if call.function is self._kernel_function else call.name[:200], call.code
+        )
 
-    def finish(self, case: str, failure: Remark | None) -> Recording:
-        return Recording(case=case, buffers=self._buffers, launches=list(self.launches), failure=failure)
+    def add_escape(self, name: str, tensors: Iterable[torch.Tensor]) -> None:
+        views = [self.buffers.view(tensor) for tensor in tensors if _is_in_memory(tensor)]
+        self.escapes.append(Escape(name, views, len(self.steps), self.line()))
 
-    def identify(self, call: Call) -> str:
-        """The id of the call's kernel, which is announced."""
-        name = self._kernel_name if call.function is self._kernel_function else call.name[:200]
-        identity = hashlib.sha256(f"{name}{call.code.options!r}{call.code.ir}".encode()).hexdigest()[:12]
-        self._announce(Kernel(id=identity, name=name, ir=call.code.ir, options=call.code.options))
-        return identity
+    def add_operation(
+        self, perform: Perform, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Has `perform` run it, and returns its result."""
+        form = forms.form_of(operator)
+        if form.kind == "view" or self._tuning.phase == "probe":
+            return perform(operator, args, kwargs)
+        if form.kind == "escape":
+            self.add_escape(self.called or form.operation, tensors_in(args))
+            return perform(operator, args, kwargs)
+        # Before it runs, for what a buffer holds at its first use.
+        named = forms.arguments_of(operator, args, kwargs) if form.kind == "step" else {}
+        sources = list(filter(_is_in_memory, tensors_in(named.values())))
+        changed = list(filter(_is_in_memory, tensors_in(forms.changed_by(operator, args, kwargs))))
+        views = tuple(map(self.buffers.view, sources))
+        for tensor in changed:
+            self.buffers.pointer(tensor)
+        arguments = None
+        with contextlib.suppress(_Indescribable):
+            arguments = tuple((name, self._value(value)) for name, value in named.items())
 
-    def _config(self, call: Call) -> Config:
-        arguments = [self._pointer(a) if isinstance(a, torch.Tensor) else a for a in arguments_of(call)]
-        return Config(kernel=self.identify(call), grid=grid_of(call), arguments=tuple(arguments))
+        result = perform(operator, args, kwargs)
 
-    def _pointer(self, tensor: torch.Tensor) -> Pointer:
-        storage = tensor.untyped_storage()
-        if storage not in self._numbers:
-            self._numbers[storage] = len(self._buffers)
-            self._buffers.append(_describe_buffer(tensor, self._argument_names.get(storage)))
-        buffer = self._buffers[self._numbers[storage]]
-        views = []
-        for layout in filter(None, (_layout(tensor), _layout(tensor._base))):
-            if (
-                layout not in buffer.views
-                and len(buffer.views) < MAX_VIEWS
-                and layout.end_bytes <= buffer.nbytes
-            ):
-                buffer.views.append(layout)
-            if layout in buffer.views:
-                views.append(buffer.views.index(layout))
-        offset = min(byte_offset(tensor), buffer.nbytes)  # an empty slice may start past the end
-        return Pointer(buffer=self._numbers[storage], offset=offset, views=tuple(views))
+        written = changed or list(filter(_is_in_memory, tensors_in([result])))
+        for tensor in written:
+            self.buffers.add_unset(tensor)
+        self._note_views([*sources, *written])
+        if form.kind == "allocation" or not written:
+            return result
+        overload = form.overload
+        if overload is None or arguments is None or not all(map(is_describable, written)):
+            overload, arguments = "unknown", (("reads", views[:MAX_LISTED]),)
+            if all(is_describable(tensor) and tensor.nbytes <= MAX_KEPT_BYTES for tensor in written):
+                self.outcomes[len(self.steps)] = [tensor.clone() for tensor in written]
+        step = TorchStep(
+            operation=form.operation[:80],
+            overload=overload,
+            arguments=arguments,
+            results=tuple(map(self.buffers.view, written)),
+            called=self.called,
+            line=self.line(),
+            is_trial=self._tuning.phase == "trial",
+        )
+        self.steps.append(step)
+        return result
+
+    def line(self) -> int | None:
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_code.co_filename != self._file:
+            frame = frame.f_back
+        return frame.f_lineno or None if frame else None
+
+    def _number(self, value: float) -> Pointer | float:
+        return (type(value) is int and self._addressed and self.buffers.pointer_at(value)) or value
+
+    def _value(self, value: Any, is_listed: bool = False) -> Any:
+        match value:
+            case torch.Tensor() if _is_in_memory(value) and is_describable(value):
+                return self.buffers.view(value)
+            case list() | tuple() if not is_listed and len(value) <= MAX_LISTED:
+                return tuple(self._value(item, is_listed=True) for item in value)
+            case torch.dtype() if value in TYPE_NAMES:
+                return TypeName(dtype=TYPE_NAMES[value])
+            case int() | float():
+                return self._number(value)
+            case None:
+                return None
+            case str() if _IS_WORD(value):
+                return value
+        raise _Indescribable
+
+    def _note_views(self, tensors: Iterable[torch.Tensor]) -> None:
+        for tensor in tensors:
+            if tensor.numel() >= self.least_elements and is_describable(tensor):
+                view = self.buffers.view(tensor)
+                if len(views := self.large_views[view.buffer]) < _MAX_VIEWS:
+                    views[view] = None
 
 
-def _layout(tensor: torch.Tensor | None) -> Layout | None:
-    if tensor is None or tensor.dtype not in _DTYPE_NAMES or tensor.dim() > 8:
-        return None
-    dtype, offset = _DTYPE_NAMES[tensor.dtype], int(tensor.storage_offset())
-    return Layout(dtype=dtype, shape=tuple(tensor.shape), strides=tensor.stride(), offset=offset)
+def _is_in_memory(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not (tensor.is_meta or tensor.is_nested)
 
 
-def _describe_buffer(tensor: torch.Tensor, argument: str | None) -> Buffer:
-    storage = tensor.untyped_storage()
-    fill = integers = None
-    width = tensor.element_size()
-    if storage.nbytes() and width in INTEGERS_BY_WIDTH and not storage.nbytes() % width:
-        bits = torch.empty(0, dtype=INTEGERS_BY_WIDTH[width], device=storage.device).set_(storage)
-        is_unset = tensor.is_floating_point() and math.isnan(bits[:1].view(tensor.dtype).item())
-        first = bits[0].item()
-        if not is_unset and bits[-1].item() == first and bool((bits == first).all()):
-            fill = bits[:1].cpu().numpy().tobytes().hex()
-        elif not tensor.is_floating_point() and storage.nbytes() <= MAX_KEPT_INTEGER_BYTES:
-            integers = bits.cpu().numpy().tobytes().hex()
-    return Buffer(nbytes=storage.nbytes(), views=[], argument=argument, fill=fill, integers=integers)
+@functools.cache
+def _kernel(name: str, code: Code) -> Kernel:
+    identity = hashlib.sha256(f"{name}{code.options!r}{code.ir}".encode()).hexdigest()[:12]
+    return Kernel(id=identity, name=name, ir=code.ir, options=code.options)
+
+
+def effects_of(call: Call) -> Effects:
+    """Of a kernel that replay would refuse too: it matters only if the outputs depend on it."""
+    with contextlib.suppress(Fault):
+        return call.code.program.flow.effects
+    return _effects_of_refused(call.code.ir, len(call.arguments))
+
+
+@functools.cache
+def _effects_of_refused(ir: str, arguments: int) -> Effects:
+    everything = set(range(arguments))
+    with contextlib.suppress(Fault):
+        flow = DataFlow(parse(ir))
+        assembly = (op for op in flow.module.walk() if op.name == "tt.elementwise_inline_asm")
+        if not any(type_.pointer for op in assembly for type_ in op.signature.arguments):
+            return flow.effects
+    return Effects(reads=everything, writes=everything, read_first=everything)

@@ -3,20 +3,23 @@
 import pytest
 import torch
 
+from support.kernels import kernel_source, record
 from support.submissions import problem
 from warpgrade.problems.folder import CODE_FILES
 from warpgrade_sandbox.devices.opening import open_device
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol.cards import CARDS
+from warpgrade_sandbox.protocol.kernels import Kernel
 from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.protocol.slots import Limits
 from warpgrade_sandbox.protocol.task import Task
-from warpgrade_sandbox.protocol.trace import Buffer
-from warpgrade_sandbox.replay.arena import Arena
-from warpgrade_sandbox.replay.attempt import Attempt
-from warpgrade_sandbox.replay.checker import Checker
-from warpgrade_sandbox.replay.choices import Choice, Place
+from warpgrade_sandbox.protocol.trace import Buffer, Launch, Pointer, TorchStep, Trace, View
+from warpgrade_sandbox.replay.examination import Examination
+from warpgrade_sandbox.replay.examiner import Examiner
+from warpgrade_sandbox.replay.kernels import Kernels
+from warpgrade_sandbox.replay.plan import Plan
 from warpgrade_sandbox.replay.problem import Problem
+from warpgrade_sandbox.replay.runner import Runner
 
 
 class Replay:
@@ -33,26 +36,25 @@ class Replay:
             draws=softmax.spec.replay_draws(),
             rules=[],
             mistakes=[],
+            allow_torch=[],
             alternatives=None,
             files=files,
         )
         layout = cases[1].inputs["x"]
-        buffers = dict.fromkeys((0, 1), Buffer(nbytes=layout.end_bytes, views=[layout]))
-        choice = Choice([], buffers, {"x": Place(0, layout)}, {"y": Place(1, layout)}, frozenset({0}))
+        self.views = x, y, _ = [View(buffer=number, **layout.model_dump()) for number in range(3)]
+        buffers = dict.fromkeys(range(3), Buffer(nbytes=layout.end_bytes))
+        self.trace = Trace(buffers=buffers, steps=(), inputs={"x": x}, outputs={"y": y})
         self.device = open_device(gpu=device == "cuda")
-        self.arena = Arena(choice, self.device.torch_device, Limits())
-        self.attempt = Attempt(cases[1], choice, is_small=True)
-        self.variant = ()
-        self.problem = Problem(files, task.card)
-        self.x, self.y = (
-            self.arena.bytes_of(0).view(torch.float32).view(layout.shape),
-            self.arena.outputs["y"],
-        )
+        plan = Plan(self.trace, Kernels(task.card, compiles=False))
+        self.runner = Runner(self.device, plan, Limits())
+        self.arena = self.runner.arena
+        self.examination = Examination(cases[1], plan, is_small=True)
+        self.problem = Problem(files, "softmax_kernel", self.device, self.device.card(task.card))
+        self.x, self.y = self.arena.tensor(x), self.arena.outputs["y"]
 
-    def trial(self, kernel, draw=0):
-        Checker(self.job, self.problem, None, self.device).trial(
-            self.attempt, self, self.job.draws[draw], kernel
-        )
+    def check(self, kernel, draw=0):
+        examiner = Examiner(self.job, self.problem, self.device)
+        examiner.run_and_compare(self.examination, self.runner, self.job.draws[draw], kernel)
 
 
 def test_no_answer_exists_before_the_kernel_has_run_and_none_fits_a_later_input(device):
@@ -67,7 +69,7 @@ def test_no_answer_exists_before_the_kernel_has_run_and_none_fits_a_later_input(
         replay.y.copy_(right)
 
     for draw in (0, 0, 1, 2, 3, 4):
-        replay.trial(kernel, draw)
+        replay.check(kernel, draw)
     assert len(answers) == 6
 
 
@@ -79,7 +81,7 @@ def test_a_kernel_that_rewrites_its_input_is_checked_against_the_original(device
         replay.y.fill_(1 / 512)
 
     with pytest.raises(Fault, match="values are wrong"):
-        replay.trial(kernel)
+        replay.check(kernel)
 
 
 @pytest.mark.gpu
@@ -98,7 +100,7 @@ def test_the_copy_that_is_checked_against_is_not_on_the_gpu_while_the_kernel_run
 
     replay.problem.fresh_inputs = spy
     with pytest.raises(Fault, match="values are wrong"):
-        replay.trial(kernel)
+        replay.check(kernel)
 
 
 @pytest.mark.gpu
@@ -109,3 +111,25 @@ def test_a_write_beside_a_buffer_shows_in_its_guard_band(offset):
     replay.y.as_strided((1,), (1,), replay.y.storage_offset() + offset).fill_(0.5)
     with pytest.raises(Fault, match="outside its buffers"):
         replay.arena.check_guards()
+
+
+@pytest.mark.gpu
+def test_a_write_that_the_trace_does_not_show_cannot_slip_the_input_into_a_fill():
+    replay = Replay("cuda")
+    _, y, spare = replay.views
+    card = replay.device.real_card
+    code = record(kernel_source("spare", "tl.store(spare, 0.0)"), (1,), torch.zeros(1), card=card).code
+    kernels = Kernels(card, compiles=True)
+    kernels.add(Kernel(id="k", name="k", ir=code.ir, options=code.options))
+    steps = (
+        Launch(kernel="k", grid=(1, 1, 1), arguments=(Pointer(buffer=2, offset=0),)),
+        TorchStep(operation="neg", arguments=(("self", spare),), results=(y,)),
+    )
+    runner = Runner(
+        replay.device, Plan(replay.trace.model_copy(update={"steps": steps}), kernels, []), Limits()
+    )
+    runner.arena.load({})
+    runner.arena.tensor(spare).fill_(1)  # as a stray write would
+    runner.run()
+    assert runner.arena.outputs["y"][0, 0] == 0
+    assert runner.arena.outputs["y"][1:].isnan().all()

@@ -68,19 +68,28 @@ CODES: dict[str, Meaning] = {
     "gpu-memory-limit": Meaning(Verdict.MEMORY_LIMIT),
     "scratch-limit": Meaning(Verdict.MEMORY_LIMIT),
     "kernel-not-launched": Meaning(Verdict.RULE_VIOLATION, "The kernel must compute the result."),
+    "kernel-unused": Meaning(
+        Verdict.RULE_VIOLATION, "Other kernels may help it, or serve some of the shapes."
+    ),
+    "torch-step": Meaning(Verdict.RULE_VIOLATION),
     "forbidden-operation": Meaning(Verdict.RULE_VIOLATION),
     "out-of-bounds": Meaning(
         Verdict.OUT_OF_BOUNDS, "Give each load and store a mask, and check the strides and grid."
     ),
-    "no-launch": Meaning(Verdict.WRONG_ANSWER, "The kernel must compute the result at every shape."),
+    "no-launch": Meaning(Verdict.WRONG_ANSWER, "A kernel must compute the result at every shape."),
     "no-input": Meaning(
         Verdict.WRONG_ANSWER, "The grader puts its own values in the tensor that the kernel reads."
     ),
-    "no-output": Meaning(
-        Verdict.WRONG_ANSWER, "Only what the kernel stores counts, not what torch computes."
-    ),
+    "no-output": Meaning(Verdict.WRONG_ANSWER, "The result must come from what a kernel stores."),
     "race": Meaning(
         Verdict.WRONG_ANSWER, "Programs run in no fixed order. Give each its own memory, or use atomics."
+    ),
+    "autotune-trials": Meaning(
+        Verdict.WRONG_ANSWER,
+        "In @triton.autotune, name that argument in reset_to_zero=[...] if it starts at zero, or else in restore_value=[...].",
+    ),
+    "value-from-data": Meaning(
+        Verdict.WRONG_ANSWER, "Compute in a kernel whatever depends on the input's values."
     ),
     "unwritten-output": Meaning(
         Verdict.WRONG_ANSWER, "Check that the grid and the block cover the whole output."
@@ -106,7 +115,7 @@ CODES: dict[str, Meaning] = {
     ),
     "larger-input": Meaning(
         Verdict.WRONG_ANSWER,
-        "Use the sizes that you are given, and pad with a mask in the kernel, not with torch.",
+        "Make the input in the shape that you are given.",
     ),
     "unset-memory": Meaning(
         Verdict.WRONG_ANSWER, "Start a buffer that the kernel adds to with torch.zeros, not torch.empty."
@@ -120,6 +129,20 @@ CODES: dict[str, Meaning] = {
         "Whatever reads it afterwards, such as run()'s own comparison, sees other values.",
         is_warning=True,
     ),
+    "tensor-not-kept": Meaning(
+        None, "Make it with torch, inside the function that the grader calls.", is_warning=True
+    ),
+    "faulty-demo": Meaning(
+        None, "The result does not depend on this launch, but mend it all the same.", is_warning=True
+    ),
+    # An error where the problem requires later calls to be right.
+    "wrong-after-earlier-call": Meaning(
+        Verdict.WRONG_ANSWER,
+        "Look for something that the file keeps between calls: a block size, a compiled kernel, a buffer, or the "
+        "autotuner's choice. Key it by all that it depends on.",
+    ),
+    "torch-copy": Meaning(None, "A kernel that takes strides and masks needs no copy."),
+    "torch-time": Meaning(None),
     "missing-barrier": Meaning(
         None, "Put tl.debug_barrier() between the store and the load.", is_warning=True
     ),
@@ -145,7 +168,12 @@ CODES: dict[str, Meaning] = {
 CAPTURE_FAILURES = frozenset(
     code for code, meaning in CODES.items() if meaning.verdict not in (None, Verdict.GRADER_ERROR)
 )
-CAPTURE_NOTES = frozenset({"benchmark-skipped", "plot-skipped", "interpreter-ignored", "device-mapped"})
+CAPTURE_CAVEATS = frozenset(
+    {"value-from-data", "recorded-number", "tensor-not-kept", "out-of-bounds", "false-promise"}
+)
+CAPTURE_NOTES = frozenset(
+    {"faulty-demo", "benchmark-skipped", "plot-skipped", "interpreter-ignored", "device-mapped"}
+)
 
 
 def finding(code: str, message: str, line: int | None = None, fix: str | None = None) -> Finding:

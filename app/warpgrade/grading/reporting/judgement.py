@@ -15,7 +15,12 @@ from warpgrade_sandbox.protocol.task import Case, Task
 _EXCUSED = {"kernel-compile-error", "no-launch", "exception"}
 _MOSTLY = 0.75  # the next power of two never wastes half
 # When the entry function raised, its launches may be half done. These still stand.
-_ABOUT_A_LAUNCH_ITSELF = {"out-of-bounds", "race", "wrong-values", "non-finite-output", "unwritten-output"}
+_ABOUT_A_LAUNCH_ITSELF = {
+    *("out-of-bounds", "race", "deadlock", "false-promise", "forbidden-operation"),
+    *("wrong-values", "non-finite-output", "unwritten-output"),
+}
+# Capture saw these in a launch on which the result may not depend.
+_STRAY = {"out-of-bounds", "false-promise"}
 
 
 def verdict_of(error: Finding, spec: ProblemSpec) -> Verdict:
@@ -42,7 +47,9 @@ def ranked(findings: Iterable[Finding], spec: ProblemSpec) -> list[Finding]:
 
 
 class Judgement:
-    def __init__(self, spec: ProblemSpec, task: Task, source: str, outcome: Outcome) -> None:
+    def __init__(
+        self, spec: ProblemSpec, task: Task, source: str, outcome: Outcome, has_every_case: bool
+    ) -> None:
         self.spec, self.task, self.source, self.outcome = spec, task, source, outcome
         by_name = {case.name: case for case in task.cases}
         self.in_problems_order = [by_name[case.name] for case in spec.cases if case.name in by_name]
@@ -51,13 +58,19 @@ class Judgement:
             c.name: list(self._case_findings(c)) for c in self.in_problems_order if c.name in outcome.claims
         }
         self.cases = [self._case_result(by_name[name], found) for name, found in by_case.items()]
+        self.findings += self._caveats()
         self.findings += self._causes()
         # Of findings with one code the first is kept: the smallest failing case's, or else the earliest's.
         smallest = outcome.replayed and outcome.replayed.smallest_failure
         for name in sorted(by_case, key=lambda name: not (smallest and smallest.case == name)):
             self.findings += by_case[name]
-        if any(item.code == "kernel-not-launched" for item in self.findings):  # the other cases only echo it
-            self.findings = [item for item in self.findings if item.code not in ("no-launch", "case-skipped")]
+        if unused := self._unused_kernel(has_every_case):
+            self.findings.append(unused)
+            if unused.code == "kernel-not-launched":  # the cases only echo it
+                self.findings = [
+                    item for item in self.findings if item.code not in ("no-launch", "case-skipped")
+                ]
+        self.findings += self._time_in_torch()
         self.findings += self._result_findings()
         self.findings += self._rule_findings()
         # Acceptance rests on replay's word for every case, whatever else was or was not said.
@@ -116,10 +129,72 @@ class Judgement:
             )
         else:
             yield from map(from_remark, [*failures, *(checked.notes if checked else ())])
+            for stray in (one for one in self.outcome.caveats[case.name] if one.code in _STRAY):
+                yield from_remark(stray) if failures else finding("faulty-demo", stray.message, stray.line)
+            if checked and not failures and (later := self._after_an_earlier_call(case)):
+                yield later
         if checked and checked.traffic and (share := checked.traffic.padding_share) >= _MOSTLY:
             yield finding(
                 "mostly-padding",
                 f"At {case.label}, most of the lanes that load the input, {share:.0%}, are padding.",
+            )
+
+    def _after_an_earlier_call(self, case: Case) -> Finding | None:
+        outcome = self.outcome
+        for recording, checked in zip(outcome.later_calls, outcome.checked_later, strict=False):
+            if recording.case == case.name and (failure := checked.failure or recording.failure):
+                if case.optional and failure.code in _EXCUSED:
+                    continue
+                first = next(one for one in self.task.cases if one.name == recording.after)
+                message = (
+                    f"The file is right at a first call, and wrong after an earlier call, at {first.label}. "
+                    + failure.message
+                )
+                found = finding("wrong-after-earlier-call", message, failure.line)
+                is_required = self.spec.later_calls == "required"
+                return found if is_required else found.model_copy(update={"severity": "warning"})
+        return None
+
+    def _caveats(self) -> list[Finding]:
+        """What replay could not repeat, and so may be why it got a wrong result."""
+        failures = (one.failure for one in self.outcome.checked.values() if one.failure)
+        if not any(failure.code in _ABOUT_A_LAUNCH_ITSELF for failure in failures):
+            return []
+        found = [one for ones in self.outcome.caveats.values() for one in ones if one.code not in _STRAY]
+        return [
+            from_remark(one) for one in ([one for one in found if one.code == "value-from-data"] or found)
+        ]
+
+    def _unused_kernel(self, has_every_case: bool) -> Finding | None:
+        """The problem's kernel must have a part in the result of some case."""
+        outcome, task = self.outcome, self.task
+        is_finished = outcome.captured is not None and len(outcome.checked) == len(task.cases)
+        has_raised = any(
+            claim and claim.code not in ("no-launch", "no-output") for claim in outcome.claims.values()
+        )
+        if not is_finished or (has_raised and self._a_case_failed):
+            return None
+        answers = {checked.needs_kernel for checked in outcome.checked.values()}
+        if outcome.launched == {"nothing"}:
+            return finding("kernel-not-launched", f"{task.entry}() never launched `{task.kernel}`.")
+        if "the kernel" not in outcome.launched:
+            found = finding(
+                "kernel-not-launched", f"{task.entry}() launched other kernels, and never `{task.kernel}`."
+            )
+        elif False in answers and True not in answers:
+            found = finding("kernel-unused", f"`{task.kernel}` has no part in the result of any case.")
+        else:
+            return None
+        # It may serve the cases that were not tried, or those that failed.
+        is_sure = has_every_case and (found.code == "kernel-not-launched" or not self._a_case_failed)
+        return found if is_sure else found.model_copy(update={"severity": "warning"})
+
+    def _time_in_torch(self) -> Iterator[Finding]:
+        shares = self.outcome.replayed.torch_shares if self.outcome.replayed else {}
+        timed = [case for case in self.task.cases if case.name in shares]
+        if case := max(timed, key=lambda case: case.minimum_bytes, default=None):
+            yield finding(
+                "torch-time", f"At {case.label}, torch's steps take {shares[case.name]:.0%} of the time."
             )
 
     def _causes(self) -> Iterator[Finding]:
@@ -153,7 +228,9 @@ class Judgement:
 
     def _result_findings(self) -> list[Finding]:
         returned = self.outcome.returned
-        if self.task.entry != "run" or (returned and returned.is_true and returned.text == "True"):
+        if self.task.entry != "run" or (returned and not returned.is_known):
+            return []
+        if returned and returned.is_true and returned.text == "True":
             return []
         if returned is None:
             return [_malformed()] if self.is_passing else []

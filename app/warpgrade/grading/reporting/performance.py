@@ -48,6 +48,8 @@ def describe_performance(judgement: Judgement) -> list[Performance]:
         if traffic := checked.traffic:
             figures |= {"bytes_moved": traffic.bytes_moved, "bytes_naive": traffic.naive_bytes}
             figures["padding_share"] = round(traffic.padding_share, 3)
+        if case.name in outcome.replayed.torch_shares:
+            figures["torch_share"] = round(outcome.replayed.torch_shares[case.name], 3)
         for key, name in (
             ("share_of_copy", "copy"),
             ("speed_vs_reference", "reference"),

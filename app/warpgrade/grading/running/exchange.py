@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pydantic import ValidationError
 
 from warpgrade.errors import SandboxError
-from warpgrade.grading.findings.codes import CAPTURE_FAILURES, CAPTURE_NOTES
+from warpgrade.grading.findings.codes import CAPTURE_CAVEATS, CAPTURE_FAILURES, CAPTURE_NOTES
 from warpgrade.grading.reporting.outcome import Outcome
 from warpgrade.isolation.slot import Event, Job
 from warpgrade_sandbox.protocol.base import Remark
@@ -52,7 +52,11 @@ class Exchange:
     def check(self) -> Iterator[str | None]:
         """Until capture has ended and all is checked: each case's name as it is, and None now and then."""
         outcome, reported = self.outcome, 0
-        while not (outcome.capture_ending and (reported == len(outcome.claims) or outcome.replay_ending)):
+
+        def is_all_checked() -> bool:
+            return reported == len(outcome.claims) and len(outcome.checked_later) == len(outcome.later_calls)
+
+        while not (outcome.capture_ending and (is_all_checked() or outcome.replay_ending)):
             self._handle_next()
             yield from [*list(outcome.checked)[reported:], None]
             reported = len(outcome.checked)
@@ -100,10 +104,20 @@ class Exchange:
                 code not in CAPTURE_FAILURES
             ):
                 return False
+            case Recording(caveats=caveats) if any(one.code not in CAPTURE_CAVEATS for one in caveats):
+                return False
             case Kernel():
+                self._forward(message)
+            case Recording(after=str(first)):
+                is_known = {first, message.case} <= outcome.claims.keys()
+                if not is_known or len(outcome.later_calls) >= 2 * len(self._task.cases):
+                    return False
+                outcome.later_calls.append(message.model_copy(update={"calls": ()}))
                 self._forward(message)
             case Recording() if waiting and message.case == waiting[0].name:
                 outcome.claims[message.case] = message.failure
+                outcome.caveats[message.case] = list(message.caveats)
+                outcome.launched.add(message.launched)
                 self._forward(message)
             case Returned() if outcome.returned is None:
                 outcome.returned = message
@@ -134,6 +148,8 @@ class Exchange:
         match FROM_REPLAY.validate_json(event):
             case ProblemBroken(detail=detail):
                 raise SandboxError(f"The problem's own code failed:\n{detail}")
+            case Checked(after=str()) as checked:
+                outcome.checked_later.append(checked)
             case Checked() as checked:
                 outcome.checked[checked.case] = checked
             case Replayed() as replayed:

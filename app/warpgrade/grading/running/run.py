@@ -77,6 +77,7 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         draws=spec.replay_draws(),
         rules=list(spec.rules),
         mistakes=list(spec.mistakes),
+        allow_torch=spec.allow_torch,
         alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
         files=files,
     )
@@ -117,14 +118,18 @@ def run_on_station(
                 task=job.task,
                 source=source,
                 replay_compiles=has_gpu,
+                calls_again=request.mode == "full",
+                only_timed=[case.name for case in spec.cases if case.timed == "only"],
                 starter_entry=problem.starter_entry,
                 adapter=problem.spec.entry.adapter,
             ),
             job,
         )
 
+        has_every_case = spec.cases == problem.spec.cases
+
         def judge() -> Judgement:
-            return Judgement(spec, job.task, source, exchange.outcome)
+            return Judgement(spec, job.task, source, exchange.outcome, has_every_case)
 
         slow_at = time.monotonic() + SLOW_SECONDS
         for checked in exchange.check():

@@ -1,9 +1,10 @@
 """Finds the names that the problem asks for in the student's file, and calls its entry function."""
 
 import inspect
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,19 +13,30 @@ from warpgrade_sandbox.capture.fixes import wrapper_of
 from warpgrade_sandbox.faults import Fault, printable
 from warpgrade_sandbox.kernels.driver import jit_function, parameter_names
 from warpgrade_sandbox.protocol.capture import CaptureJob, Returned
-from warpgrade_sandbox.protocol.task import Case, Layout
+from warpgrade_sandbox.protocol.task import Case
+from warpgrade_sandbox.tracing.cutting import Cutter, Moments
 from warpgrade_sandbox.tracing.recorder import Recorder
 
 
-class Entry:
+class Reading(NamedTuple):
+    """Which views are the problem's tensors, and when."""
+
+    inputs: Moments
+    outputs: Moments
+    corner_of: Mapping[str, tuple[int, ...]] = {}
+
+
+class Invocation(NamedTuple):
+    arguments: Mapping[str, object]
+    readings: Callable[[Cutter], list[Reading]]  # once the call has ended; the likeliest first
+
+
+class Entry(ABC):
     def __init__(self, module: ModuleType, job: CaptureJob) -> None:
-        self._task = task = job.task
-        self.kernel = _find_kernel(vars(module), task.kernel)
+        task = job.task
+        self.kernel_name, self.kernel = task.kernel, _find_kernel(vars(module), task.kernel)
         example = task.cases[0]
-        if task.entry == "run":
-            self._names = [*example.shape, *example.scalars]
-        else:
-            self._names = [*example.inputs, *example.outputs, *example.scalars]
+        self._names = self.parameters(example)
         wanted = f"{task.entry}({', '.join(self._names)})"
         function = vars(module).get(task.entry)
         if not callable(function):
@@ -43,12 +55,15 @@ class Entry:
                 "bad-signature", f"The grader calls `{wanted}`, and yours takes other arguments.", line
             )
 
-    def call(self, case: Case, recorder: Recorder) -> object:
-        values: dict[str, Any] = {**case.shape, **case.scalars}
-        if self._task.entry == "solve":
-            for name, layout in (case.inputs | case.outputs).items():
-                values[name] = _new_tensor(layout, is_input=name in case.inputs)
-                recorder.name_argument(name, values[name])
+    @staticmethod
+    @abstractmethod
+    def parameters(case: Case) -> list[str]: ...
+
+    @abstractmethod
+    def prepare(self, case: Case, recorder: Recorder) -> Invocation: ...
+
+    def call(self, invocation: Invocation) -> object:
+        values = invocation.arguments
         if self._by_name:
             return self._function(**{name: values[name] for name in self._names})
         return self._function(*(values[name] for name in self._names))
@@ -72,15 +87,6 @@ def _accepts(function: Callable[..., object], *args: object, **kwargs: object) -
     except (TypeError, ValueError):
         return False
     return True
-
-
-def _new_tensor(layout: Layout, is_input: bool) -> torch.Tensor:
-    """The values are stand-ins: the problem's own inputs exist only in replay."""
-    dtype = getattr(torch, layout.dtype)
-    tensor = torch.empty_strided(layout.shape, layout.strides, dtype=dtype, device="cuda")
-    if is_input:
-        tensor.normal_() if tensor.is_floating_point() else tensor.zero_()
-    return tensor
 
 
 def describe_result(result: object) -> Returned:

@@ -1,20 +1,24 @@
-"""Whether a view that the student passed can stand for one of the problem's tensors."""
+"""Whether a view can stand for one of the problem's tensors."""
 
 import math
+from typing import get_args
 
-from warpgrade_sandbox.protocol.task import ITEM_BYTES, DType, Layout, dense_strides
+from warpgrade_sandbox.protocol.task import ITEM_BYTES, DType, Layout, TorchType, dense_strides
+from warpgrade_sandbox.protocol.trace import View
 
 
-def is_float(dtype: DType) -> bool:
+def is_float(dtype: TorchType) -> bool:
     return "float" in dtype
 
 
-def can_hold(view: DType, wanted: DType) -> bool:
-    """Whether an input loses nothing in a buffer of this type."""
-    return view == wanted or (is_float(view) == is_float(wanted) and ITEM_BYTES[view] > ITEM_BYTES[wanted])
+def can_stand_for(view: TorchType, wanted: TorchType, is_input: bool) -> bool:
+    """An input must lose nothing in it. An output that does meets the tolerance."""
+    if view not in get_args(DType) or is_float(view) != is_float(wanted):
+        return False
+    return not is_input or view == wanted or ITEM_BYTES[view] > ITEM_BYTES[wanted]
 
 
-def fit(view: Layout, shape: tuple[int, ...]) -> Layout | None:
+def fit(view: View, shape: tuple[int, ...]) -> View | None:
     """The view seen at `shape`: as it is, unflattened, with its rows regrouped, or its first corner."""
     sizes = [(size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size != 1]
     if [size for size, _ in sizes] == [size for size in shape if size != 1]:
@@ -32,12 +36,16 @@ def fit(view: Layout, shape: tuple[int, ...]) -> Layout | None:
         return None
     if max(strides, default=0) >= 1 << 48:
         return None
-    return Layout(dtype=view.dtype, shape=shape, strides=strides, offset=view.offset)
+    return View(buffer=view.buffer, dtype=view.dtype, shape=shape, strides=strides, offset=view.offset)
 
 
 def _is_dense(view: Layout) -> bool:
     axes = zip(view.shape, view.strides, dense_strides(view.shape), strict=True)
     return all(size == 1 or stride == dense for size, stride, dense in axes)
+
+
+def is_gapless(layout: Layout) -> bool:
+    return layout.end_bytes - layout.start_bytes == layout.nbytes and not overlaps_itself(layout)
 
 
 def overlaps_itself(layout: Layout) -> bool:

@@ -1,0 +1,90 @@
+"""The author's reference.py, which is traced and replayed like a submission."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+
+from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.kernels.compiled import Call
+from warpgrade_sandbox.kernels.driver import install_driver, jit_function
+from warpgrade_sandbox.modules import compile_source, execute_module
+from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.slots import Limits
+from warpgrade_sandbox.protocol.task import Case
+from warpgrade_sandbox.protocol.trace import Trace
+from warpgrade_sandbox.replay.authors_code import Tensors, authors_code, function_name
+from warpgrade_sandbox.replay.kernels import Kernels
+from warpgrade_sandbox.replay.plan import Plan
+from warpgrade_sandbox.replay.runner import Runner
+from warpgrade_sandbox.tracing.cutting import Cutter
+from warpgrade_sandbox.tracing.given import Given
+from warpgrade_sandbox.tracing.tracer import Tracer, aside
+
+_FILE = "reference.py"
+
+
+class Reference:
+    def __init__(self, source: str, kernel_name: str, device: Device, card: Card) -> None:
+        self._kernel_name, self._device, self._card = kernel_name, device, card
+        self._tracer = Tracer(_FILE)
+        self._traces: dict[tuple[str, str], Trace] = {}
+        self.kernels = Kernels(card, compiles=device.runs_binaries)
+        install_driver(card, self, self._tracer.tuning)
+        with self._running_its_python():
+            self._module = execute_module(compile_source(source, _FILE))
+
+    def check(self, call: Call) -> None:
+        with aside():
+            if self._tracer.tuning.phase:  # the first config that fits is the one that runs
+                call.code.check_shared_memory()
+
+    def launch(self, call: Call) -> None:
+        if self._tracer.recorder and not self._tracer.tuning.phase:
+            with aside():
+                self._tracer.recorder.add_launch(call)
+
+    @contextlib.contextmanager
+    def _running_its_python(self) -> Iterator[None]:
+        with (
+            authors_code(),
+            self._device.as_cuda(self._card, lambda code, message: None),
+            self._tracer.watching(),
+        ):
+            yield
+
+    def trace(self, case: Case, which: str = "reference") -> Trace:
+        """`which` may name one of a profile's alternatives."""
+        if (key := (case.model_dump_json(), which)) not in self._traces:
+            kernel = jit_function(vars(self._module).get(self._kernel_name))
+            self._tracer.tuning.begin_turn(0)
+            with self._running_its_python(), self._tracer.recording(self._kernel_name, kernel) as recorder:
+                given = Given(case, recorder)
+                solve = getattr(
+                    self._module, "solve" if which == "reference" else function_name("solve", which)
+                )
+                solve(**given.tensors, **case.scalars)
+            with authors_code():
+                self._traces[key] = trace = Cutter(recorder).trace(*given.moments())
+            for launch in trace.launches:
+                self.kernels.add(recorder.kernels[launch.kernel])
+        return self._traces[key]
+
+    def runner(
+        self, case: Case, inputs: Tensors, device: Device, limits: Limits, which: str = "reference"
+    ) -> Runner:
+        """Loaded with these inputs."""
+        trace = self.trace(case, which)
+        with authors_code():
+            plan = Plan(trace, self.kernels)
+            if refusal := plan.refusal():
+                raise refusal
+            runner = Runner(device, plan, limits)
+        runner.arena.load(inputs)
+        return runner
+
+    def outputs(self, case: Case, inputs: Tensors, device: Device, limits: Limits) -> dict[str, torch.Tensor]:
+        runner = self.runner(case, inputs, device, limits)
+        with authors_code():
+            runner.enqueue()
+        return runner.arena.outputs
