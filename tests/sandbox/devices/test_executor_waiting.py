@@ -92,6 +92,13 @@ tl.store(out + lanes, mine)
     "turnstile, backwards": "while tl.load(flags, volatile=True) != n - 1 - pid:\n    pass\n"
     + ADD
     + "tl.atomic_xchg(flags, n - pid)",
+    "turnstile read past the cache": """
+turn = tl.load(flags, cache_modifier='.cg')
+while turn != n - 1 - pid:
+    turn = tl.load(flags, cache_modifier='.cg')
+"""
+    + ADD
+    + "tl.atomic_xchg(flags, turn + 1)",
     "turn read under a lock": "turn = -1\nwhile turn != n - 1 - pid:\n"
     + indented(SPIN + "turn = tl.load(data)\n" + UNLOCK)
     + SPIN

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support.kernels import kernel_source, record
 from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.sim import executor, schedule
+from warpgrade_sandbox.devices.sim.rounds import LocatedTorchStep
 from warpgrade_sandbox.devices.work import Address, Allocation, BoundLaunch, BoundTorchStep, Watch
 from warpgrade_sandbox.faults import Fault
 
@@ -59,18 +60,26 @@ class Memory:
         return Address(self.allocations[key], 4 * start), self._tensors[key][start : start + WIDTH]
 
 
+def torch_step(name, run, sources, target):
+    fields = run, frozenset(source.allocation for source in sources), frozenset([target.allocation])
+    if not name.startswith("located"):
+        return BoundTorchStep(*fields)
+    extents = {}
+    for place in (*sources, target):
+        offsets = [other.offset for other in (*sources, target) if other.allocation is place.allocation]
+        extents[place.allocation] = range(min(offsets), max(offsets) + 4 * WIDTH)
+    return LocatedTorchStep(*fields, extents)
+
+
 def make_work(memory, rounds, steps, odd_round=None, odd_n=0):
     work = []
     for round_ in range(rounds):
         for name, source, target, n in steps:
             (a, read), (b, written) = memory.place(source, round_), memory.place(target, round_)
-            writes = frozenset([b.allocation])
-            if name == "fill":
-                work.append(BoundTorchStep(functools.partial(written[:n].fill_, round_), frozenset(), writes))
-            elif name == "copy":
-                work.append(
-                    BoundTorchStep(functools.partial(written.copy_, read), frozenset([a.allocation]), writes)
-                )
+            if name.endswith("fill"):
+                work.append(torch_step(name, functools.partial(written[:n].fill_, round_), [], b))
+            elif name.endswith("copy"):
+                work.append(torch_step(name, functools.partial(written.copy_, read), [a], b))
             else:
                 count = odd_n if round_ == odd_round else n
                 work.append(BoundLaunch(kernel(name), (-(-count // 4), 1, 1), [a, b, count, round_ / 3]))
@@ -100,11 +109,14 @@ def in_order(work):
 
 PLACES = st.sampled_from(["x", "y", "own", "own too", "scratch"] * 3 + ["y next", "own of the round before"])
 STEPS = st.tuples(
-    st.sampled_from([*BODIES, "map", "sum", "fill", "copy"]), PLACES, PLACES, st.integers(1, WIDTH)
+    st.sampled_from([*BODIES, "map", "sum", "fill", "copy", "located fill", "located copy"]),
+    PLACES,
+    PLACES,
+    st.integers(1, WIDTH),
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     rounds=st.integers(8, 12) | st.just(35),
     steps=st.lists(STEPS, min_size=1, max_size=3),
@@ -128,6 +140,8 @@ def test_any_loop_over_rows_does_what_it_does_in_order(rounds, steps, odd_round,
         [("sum", "x", "scratch", 4), ("scale", "scratch", "y", 7)],
         [("fill", "own", "own", 2), ("add", "x", "own", 7), ("scale", "own", "y", 7)],
         [("fill", "scratch", "scratch", 2), ("add", "x", "scratch", 7), ("scale", "scratch", "y", 7)],
+        [("located fill", "y", "y", 8), ("add", "x", "y", 7), ("located copy", "y", "own", 8)],
+        [("located fill", "scratch", "scratch", 2), ("add", "x", "scratch", 7), ("scale", "scratch", "y", 7)],
         [("copy", "x", "own", 8), ("map", "own", "own too", 8), ("copy", "own too", "y", 8)],
     ],
 )

@@ -5,7 +5,7 @@ import numpy as np
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Run, Step, operation
 from warpgrade_sandbox.devices.sim.marks import Granules
 from warpgrade_sandbox.devices.sim.memory import Access, Check
-from warpgrade_sandbox.devices.sim.signals import Signals
+from warpgrade_sandbox.devices.sim.signals import Signals, reached_by
 from warpgrade_sandbox.devices.sim.values import Array
 from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.faults import remark
@@ -32,7 +32,7 @@ def read_backs(flow: DataFlow) -> set[tuple[int, int]]:
 
     def stored_in(outer: Operation) -> set[int]:
         stores = (op for op in outer.walk() if op.name == "tt.store")
-        return {position for op in stores for position in flow.arguments_behind(op.operands[0])}
+        return {position for op in stores for position in reached_by(flow, op)}
 
     pairs: set[tuple[int, int]] = set()
     stored = set(flow.effects.writes) if flow.module.has("tt.call") else set()
@@ -40,7 +40,7 @@ def read_backs(flow: DataFlow) -> set[tuple[int, int]]:
         if op.name in ("tt.store", "scf.for", "scf.while"):
             stored |= stored_in(op)
         elif op.name == "tt.load" and stored:
-            pairs.update((first, then) for then in flow.arguments_behind(op.operands[0]) for first in stored)
+            pairs.update((first, then) for then in reached_by(flow, op) for first in stored)
     return pairs
 
 

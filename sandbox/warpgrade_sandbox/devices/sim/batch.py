@@ -42,6 +42,14 @@ class RoundHistory:
         clashes = self._writes.clashes(access), self._reads.clashes(access) if is_write else None
         return any(lanes is not None and lanes.any() for lanes in clashes)
 
+    def keep_apart(self, memory: Allocation, extent: range, round_: int, is_write: bool) -> None:
+        width = self._granules.width
+        first, end = extent.start // width, min(-(-extent.stop // width), self._granules.count)
+        if first < end:
+            binding, window = Binding("", Address(memory, 0)), (first, (1, end - first), (0, 1))
+            if self.meets_another(Access(binding, width, None, np.array([[round_]]), None, window), is_write):
+                raise Interference(memory)
+
 
 @dataclass
 class _Guard(Check):

@@ -10,7 +10,7 @@ from warpgrade_sandbox.devices.sim.marks import Granules, Marks, OrderedMarks
 from warpgrade_sandbox.devices.sim.memory import Check
 from warpgrade_sandbox.devices.sim.ordering import Ordering
 from warpgrade_sandbox.devices.sim.races import History
-from warpgrade_sandbox.devices.sim.signals import Signals
+from warpgrade_sandbox.devices.sim.signals import NO_ARGUMENT, Signals, reached_by
 from warpgrade_sandbox.devices.work import Allocation
 from warpgrade_sandbox.kernels.ir.dataflow import ATOMICS, READS, WRITES, DataFlow
 
@@ -34,7 +34,7 @@ class Checks:
                     if op.name in READS
                     else self._stored
                 )
-                kind.update(flow.arguments_behind(op.operands[0]))
+                kind.update(reached_by(flow, op))
         self._read_backs = barriers.read_backs(flow)
 
     def attach(self, run: Run, awaited: Check | None = None) -> None:
@@ -42,12 +42,12 @@ class Checks:
         positions: dict[Allocation, set[int]] = defaultdict(set)
         for position, binding in run.bindings.items():
             # What is no argument is reached from an integer, which is taken to lead into every argument.
-            alike = [position] if position < self._parameters else range(self._parameters)
+            alike = [position] if position < self._parameters else range(NO_ARGUMENT, self._parameters)
             positions[binding.address.allocation].update(alike)
         ordering = Ordering(run.programs) if self._signals.carriers and run.programs > 1 else None
         checks: dict[Allocation, list[Check]] = {}
         for allocation, through in positions.items():
-            if through & self._effects.writes:
+            if through & self._signals.written:
                 checks[allocation] = self._for_written(run, allocation, through, ordering)
                 if awaited and through & self._signals.awaited:
                     checks[allocation].append(awaited)

@@ -79,7 +79,8 @@ class Executor:
     def launch(self, launch: BoundLaunch, watch: Watch) -> None:
         """Raises a Fault where the kernel cannot go on."""
         parameters = self.flow.module.parameters
-        bindings, values = {}, []
+        bindings = {}
+        values: list[Value] = []
         for position, argument in enumerate(launch.arguments):
             if isinstance(argument, Address):
                 bindings[position] = Binding(parameters.names[position], argument)

@@ -89,7 +89,8 @@ class Access:
         return start + row_step * np.arange(rows)[:, None] + lane_step * np.arange(lanes)
 
     def addresses(self) -> Array:
-        return self.binding.address.allocation.address + self.elements() * self.width
+        addresses: Array = self.binding.address.allocation.address + self.elements() * self.width
+        return addresses
 
     def only(self, chosen: Array) -> "Access":
         """Some of its elements. The result does not know their lanes."""

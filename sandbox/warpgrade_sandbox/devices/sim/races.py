@@ -61,8 +61,9 @@ class History(Check):
     def after_update(self, op: Operation, run: Run, access: Access, before: Array, after: Array) -> None:
         """Atomics may meet each other, but not another program's plain load or store."""
         # An atomic that was asked for its result, and changed nothing, only looked.
-        writes = before != after if op in self.signals.atomics else True
-        granules = self.granules.of(access if writes is True else access.only(writes))
+        changed: Array = before != after
+        writes = changed if op in self.signals.atomics else True
+        granules = self.granules.of(access if writes is True else access.only(changed))
         if self.updates and granules.programs.size:
             self.updates.add(granules)
         self._signal(access, op in self.signals.acquiring, op in self.signals.releasing and writes)

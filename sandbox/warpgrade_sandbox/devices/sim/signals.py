@@ -8,10 +8,17 @@ from warpgrade_sandbox.kernels.ir.model import Operation
 # As Triton numbers them.
 _RELAXED, _ACQUIRE, _RELEASE, _ACQUIRE_RELEASE = 1, 2, 3, 4
 _SCOPE_OF_ONE_PROGRAM = 2
-_NEVER_CACHED = 7
+_PAST_THE_NEAREST_CACHE = 3  # ".cg"
+_NEVER_CACHED = 7  # ".cv"
 
 # How many of their first operands decide where control goes.
 _DECIDING = {"scf.if": 1, "scf.condition": 1, "cf.cond_br": 1, "scf.for": 3}
+
+NO_ARGUMENT = -1  # the position of memory that only integers lead to
+
+
+def reached_by(flow: DataFlow, access: Operation) -> set[int]:
+    return flow.arguments_behind(access.operands[0]) or {NO_ARGUMENT}
 
 
 class Signals:
@@ -24,7 +31,8 @@ class Signals:
         # The loops that may wait for another program, and those of their variables that have any effect.
         self.waits: dict[Operation, list[int]] = {}
         self.polls: set[Operation] = set()
-        # Positions of arguments: those that such loops read, and those that carry signals.
+        # Positions of arguments: those written, those that such loops read, and those that carry signals.
+        self.written = self._positions(op for op in operations if op.name in WRITES)
         self.awaited: set[int] = set()
         self.carriers = self._positions(self.atomics)
         for op in operations:
@@ -38,7 +46,7 @@ class Signals:
         reaching = [op for op in atomics if op.integer("scope") != _SCOPE_OF_ONE_PROGRAM]
         self.releasing = {op for op in reaching if op.integer("sem") in (_RELEASE, _ACQUIRE_RELEASE)}
         # What a program never looks at cannot tell it that another has finished, unless it asks for a fence.
-        self.acquiring = set(filter(_is_volatile, self.polls)) | {
+        self.acquiring = set(filter(_is_fresh, self.polls)) | {
             op
             for op in reaching
             if op.integer("sem") == _ACQUIRE or (op.integer("sem") == _ACQUIRE_RELEASE and op in self.atomics)
@@ -53,14 +61,12 @@ class Signals:
         tested = {op for op in flow.module.walk() if op.name == "tt.load" and op.results[0] in behind}
         reads = [op for op in inside if op.name in ("tt.load", *ATOMICS) and op.results[0] in flow.used]
         if not any(
-            op in self.atomics
-            or _is_volatile(op)
-            or (op in tested and self._positions([op]) & flow.effects.writes)
+            op in self.atomics or _is_volatile(op) or (op in tested and reached_by(flow, op) & self.written)
             for op in reads
         ):
             return
         # A plain load may take a first look at what an atomic then decides.
-        self.polls |= {op for op in tested if _is_volatile(op) or self._positions([op]) & self.carriers}
+        self.polls |= {op for op in tested if _is_fresh(op) or reached_by(flow, op) & self.carriers}
         self.polls.update(filter(_is_volatile, reads))
         self.awaited |= self._positions(
             op for op in inside if op.name in READS and op.results[0] in flow.used
@@ -73,7 +79,7 @@ class Signals:
         self.waits[loop] = [value for value in test.arguments if value in effective]
 
     def _positions(self, accesses: Iterable[Operation]) -> set[int]:
-        return {position for op in accesses for position in self._flow.arguments_behind(op.operands[0])}
+        return {position for op in accesses for position in reached_by(self._flow, op)}
 
     def _within(self, outer: Operation) -> Iterator[Operation]:
         """It, and all that it holds or calls."""
@@ -106,3 +112,8 @@ def _is_volatile(op: Operation) -> bool:
     if op.name != "tt.load":
         return False
     return bool(op.properties.get("isVolatile")) or int(op.properties.get("cache", 0)) == _NEVER_CACHED
+
+
+def _is_fresh(load: Operation) -> bool:
+    """Whether it can see what another multiprocessor has written since the last time."""
+    return _is_volatile(load) or int(load.properties.get("cache", 0)) == _PAST_THE_NEAREST_CACHE

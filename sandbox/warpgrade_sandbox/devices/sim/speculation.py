@@ -9,12 +9,13 @@ import ctypes
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from warpgrade_sandbox.devices.sim.barriers import warn
 from warpgrade_sandbox.devices.sim.batch import Batch, Interference, RoundHistory, Traffic
 from warpgrade_sandbox.devices.sim.executor import Executor
 from warpgrade_sandbox.devices.sim.marks import Granules
+from warpgrade_sandbox.devices.sim.rounds import LocatedTorchStep
 from warpgrade_sandbox.devices.sim.staging import Copies, Staging
 from warpgrade_sandbox.devices.work import Allocation, BoundLaunch, BoundTorchStep, Watch, Work
 from warpgrade_sandbox.kernels.program import Program
@@ -34,7 +35,9 @@ class Speculation:
         self._phases = list(_phases(rounds, executor_of))
         self._batches = [phase for phase in self._phases if isinstance(phase, Batch)]
         self._written: set[Allocation] = set()
+        self._by_launches: set[Allocation] = set()
         self._by_torch: set[Allocation] = set()
+        self._unlocated: set[Allocation] = set()  # torch touches it, and does not say where
         self._varying: set[Allocation] = set()  # not the same for each launch of some batch
         rounds_of: dict[Allocation, set[int]] = defaultdict(set)
         phases_of: dict[Allocation, set[int]] = defaultdict(set)
@@ -43,8 +46,9 @@ class Speculation:
                 rounds_of[allocation].add(round_)
                 phases_of[allocation].add(number)
         self._shared = {allocation for allocation in self._written if len(rounds_of[allocation]) > 1}
-        # Which elements torch touches is not known, so its turn among other phases must not matter.
-        self._private = {a for a in self._shared & self._by_torch if len(phases_of[a]) > 1}
+        # Torch's steps keep their order within a phase. Across phases, it must be known what they touch.
+        self._shared -= {a for a in self._by_torch - self._by_launches if len(phases_of[a]) == 1}
+        self._private = self._shared & (self._unlocated | (self._by_torch & self._varying))
         saved_bytes = sum(allocation.nbytes for allocation in self._written - self._varying)
         self._is_hopeless = not self._batches or saved_bytes > _SAVED_BYTES_A_STEP * sum(map(len, rounds))
 
@@ -53,14 +57,16 @@ class Speculation:
             for position, allocations in phase.allocations.items():
                 if position in phase.executor.flow.effects.writes:
                     self._written.update(allocations)
+                self._by_launches.update(allocations)
                 if len(set(allocations)) > 1:
                     self._varying.update(allocations)
                 yield from zip(phase.rounds, allocations, strict=True)
         else:
             for round_, step in phase:
                 self._written |= step.writes
-                self._by_torch |= step.reads | step.writes
-                yield from ((round_, allocation) for allocation in step.reads | step.writes)
+                self._by_torch |= (touched := step.reads | step.writes)
+                self._unlocated |= touched.difference(_extents(step))
+                yield from ((round_, allocation) for allocation in touched)
 
     def succeeds(self, watch: Watch) -> bool:
         """If not, nothing has changed. Whatever is wrong with the work is left for a run in order to find."""
@@ -121,6 +127,9 @@ class Speculation:
                 traffic += phase.run(staging, copies, history_of, watch)
                 continue
             for round_, step in phase:
+                for memory, extent in _extents(step).items():
+                    if memory in watched and (history := history_of(memory)):
+                        history.keep_apart(memory, extent, round_, memory in step.writes)
                 copies.put_back(
                     (a for a in (step.reads | step.writes) & self._written if a in staging), round_
                 )
@@ -146,6 +155,10 @@ def _phases(
             for round_, launch in enumerate(column):
                 alike[launch.kernel.program, launch.grid][round_] = launch
             yield from (Batch(executor_of(program), launches) for (program, _), launches in alike.items())
+
+
+def _extents(step: BoundTorchStep) -> Mapping[Allocation, range]:
+    return step.extents if isinstance(step, LocatedTorchStep) else {}
 
 
 def _restore(saved: Sequence[tuple[Allocation, bytes]]) -> None:
