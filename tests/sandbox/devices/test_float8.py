@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
-from support.kernels import execute, kernel_source, launch, placed, record
+from support.kernels import execute, gpu, kernel_source, launch, placed, record
 from warpgrade_sandbox.protocol.cards import CARDS
 
 pytestmark = pytest.mark.internals
@@ -133,6 +133,8 @@ def encode(values, format_, axis):
     ],
 )
 def test_a_scaled_product(device, left, right, scaled, along_k):
+    if device == "cuda" and not along_k and gpu().real_card.capability < 100:
+        pytest.skip("Triton 3.6 cannot compile this for Hopper")
     a, b = small_integers(2, 128, 64), small_integers(2, 64, 32, seed=1)
     powers = {"a": small_integers(2, 128, 2, seed=2) // 2, "b": small_integers(2, 32, 2, seed=3) // 2}
     packed = encode(a, left, 2 if along_k else 1), encode(b, right, 1 if along_k else 2)
