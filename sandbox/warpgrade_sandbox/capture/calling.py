@@ -13,13 +13,14 @@ from warpgrade_sandbox.faults import Fault, at_case, remark
 from warpgrade_sandbox.protocol.base import Message, Remark
 from warpgrade_sandbox.protocol.capture import Returned
 from warpgrade_sandbox.protocol.task import Case, Task
-from warpgrade_sandbox.protocol.trace import MAX_STEPS, Recording, Trace
+from warpgrade_sandbox.protocol.trace import Recording, Trace
 from warpgrade_sandbox.tracing.cutting import Cutter
 from warpgrade_sandbox.tracing.recorder import Escape, Recorder
 from warpgrade_sandbox.tracing.tracer import Tracer, aside
 
 # Once a launch has been recorded and not run, whatever the file does next rests on garbage.
 EXPECTED_AFTER_A_SKIP = ("exception", "exited-early")
+_MOST_STEPS_FOR_ANOTHER_READING = 8192
 
 
 @dataclass
@@ -115,9 +116,9 @@ class Caller:
         readings = invocation.readings(cutter)
         traces: dict[str, Trace] = {}
         for reading in readings:
-            trace = cutter.trace(reading.inputs, reading.outputs)
-            if traces and sum(len(one.steps) for one in (trace, *traces.values())) > MAX_STEPS // 2:
+            if sum(len(one.steps) for one in traces.values()) > _MOST_STEPS_FOR_ANOTHER_READING:
                 break
+            trace = cutter.trace(reading.inputs, reading.outputs)
             trace = trace.model_copy(update={"corner_of": dict(reading.corner_of)})
             traces.setdefault(trace.model_dump_json() if readings[1:] else "", trace)
         called.traces, likeliest = tuple(traces.values()), readings[0]

@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterator
 import torch
 
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
-from warpgrade_sandbox.devices.calls import arguments_of, bind
+from warpgrade_sandbox.devices.calls import bind
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.placement import Placement
 from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.faults import DeviceFault, Fault
 from warpgrade_sandbox.kernels.compiled import Call
+from warpgrade_sandbox.kernels.compiler import Code
 from warpgrade_sandbox.kernels.ir.dataflow import ATOMICS
 from warpgrade_sandbox.kernels.ir.model import Module
+from warpgrade_sandbox.kernels.ir.parser import parse
 from warpgrade_sandbox.protocol.base import KIB, Remark
 from warpgrade_sandbox.protocol.capture import CaptureJob, Compiled
 from warpgrade_sandbox.protocol.task import Case
@@ -43,6 +45,7 @@ class LaunchObserver:
         self._device, self._placement = device, placement
         self._tracer, self._shortcuts = tracer, shortcuts
         self._printable_chars = job.task.limits.output_kib * KIB
+        self._fitting: set[Code] = set()
         self._compiled: set[str] = set()
         self.unwritten = Storages()  # a launch that did not run would have written these
         self.begin(None)
@@ -66,26 +69,30 @@ class LaunchObserver:
 
     def check(self, call: Call) -> None:
         # Replay on `sim` compiles nothing, so what the card would refuse has to show here.
+        if call.code in self._fitting:
+            return
         with aside(), self._leaving_to_replay():
             must_know = not self._job.replay_compiles or self._tracer.tuning.phase or self._will_run(call)
-            if must_know and call.code.may_not_fit:
-                call.code.check_shared_memory()
+            if must_know:
+                if call.code.may_not_fit:
+                    call.code.check_shared_memory()
+                self._fitting.add(call.code)
 
     def launch(self, call: Call) -> None:
         with aside():
             if self._tracer.recorder:
                 self._tracer.recorder.add_launch(call)
-            will_run = self._will_run(call) and not self._tracer.tuning.phase
-            has_run = False
-            with self._leaving_to_replay():
-                self._refuse_cpu_tensors(call)
-                if will_run:
+            self._refuse_cpu_tensors(call)
+            if self._tracer.tuning.phase:
+                return
+            if self._will_run(call):
+                with self._leaving_to_replay():
                     self._execute(call)
-                    has_run = True
-            if not (has_run or self._tracer.tuning.phase):
-                self._shortcuts.skipped_a_launch = True
-                written = (call.arguments[position] for position in effects_of(call).writes)
-                self.unwritten.update(tensor.untyped_storage() for tensor in tensors_in(written))
+                    return
+            self._shortcuts.skipped_a_launch = True
+            for position in effects_of(call).writes:
+                if isinstance(written := call.arguments[position], torch.Tensor):
+                    self.unwritten.add(written.untyped_storage())
 
     @contextlib.contextmanager
     def _leaving_to_replay(self) -> Iterator[None]:
@@ -98,9 +105,9 @@ class LaunchObserver:
                 self.stopped_by = self.stopped_by or fault.remark
 
     def _refuse_cpu_tensors(self, call: Call) -> None:
-        names = call.code.program.module.parameters.names
-        for name, argument in zip(names, arguments_of(call), strict=True):
+        for position, argument in enumerate(call.arguments):
             if isinstance(argument, torch.Tensor) and self._placement.is_on_cpu(argument):
+                name = parse(call.code.ir).parameters.names[position]
                 raise Fault("tensor-not-on-gpu", f"The tensor passed as `{name}` is on the CPU, not the GPU.")
 
     def _execute(self, call: Call) -> None:

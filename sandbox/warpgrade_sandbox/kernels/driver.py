@@ -12,7 +12,7 @@ import triton
 import triton.testing
 from triton import knobs
 from triton.runtime.autotuner import Autotuner
-from triton.runtime.jit import JITFunction, KernelInterface
+from triton.runtime.jit import JITFunction, KernelInterface, create_function_from_signature
 
 from warpgrade_sandbox.kernels.autotuning import Tuning
 from warpgrade_sandbox.kernels.compiled import Call, Compiler
@@ -94,6 +94,17 @@ class _Driver:
         }
 
 
+def _binder(*args: Any) -> Callable[..., Any]:
+    """Triton looks at each tensor's type and address, which no stand-in or tracer needs to see."""
+    bind = create_function_from_signature(*args)
+
+    def unobserved(*arguments: Any, **options: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            return bind(*arguments, **options)
+
+    return unobserved
+
+
 def install_driver(card: Card, observer: Observer, tuning: Tuning | None = None) -> None:
     """From now on, every launch in this process goes to the observer."""
     tuning = tuning or Tuning()
@@ -108,6 +119,7 @@ def install_driver(card: Card, observer: Observer, tuning: Tuning | None = None)
         card, submit
     ).compile
     Autotuner.run = lambda tuner, *args, **kwargs: tuning.run(tuner, *args, **kwargs)
+    triton.runtime.jit.create_function_from_signature = _binder
     vars(knobs.runtime)["interpret"] = False  # a value here outranks the environment
 
 

@@ -1,5 +1,6 @@
 """Numbers the allocations that one call touches, and describes the tensors in them."""
 
+import functools
 import weakref
 from collections.abc import Iterable
 
@@ -19,6 +20,18 @@ Storages = weakref.WeakSet[torch.UntypedStorage]
 
 def is_describable(tensor: torch.Tensor) -> bool:
     return tensor.dtype in TYPE_NAMES and tensor.dim() <= _MAX_DIMENSIONS
+
+
+@functools.lru_cache(maxsize=256)
+def _view(
+    buffer: int, dtype: TorchType, shape: tuple[int, ...], strides: tuple[int, ...], offset: int
+) -> View:
+    return View(buffer=buffer, dtype=dtype, shape=shape, strides=strides, offset=offset)
+
+
+@functools.lru_cache(maxsize=256)
+def _unset(nbytes: int) -> Buffer:
+    return Buffer(nbytes=nbytes)
 
 
 class Buffers:
@@ -45,7 +58,7 @@ class Buffers:
             number = self._add(storage)
             self._keep_contents(number, storage, dtype)
         elif storage.nbytes() > self.all[number].nbytes:  # by resize_, or as an `out=`
-            self.all[number] = Buffer(nbytes=storage.nbytes())
+            self.all[number] = _unset(storage.nbytes())
         return number
 
     def pointer(self, tensor: torch.Tensor) -> Pointer:
@@ -58,13 +71,8 @@ class Buffers:
         number = self.number(tensor.untyped_storage(), tensor.dtype)
         if not is_describable(tensor):
             return View(buffer=number, dtype="uint8", shape=(self.all[number].nbytes,), strides=(1,))
-        return View(
-            buffer=number,
-            dtype=TYPE_NAMES[tensor.dtype],
-            shape=tuple(tensor.shape),
-            strides=tensor.stride(),
-            offset=int(tensor.storage_offset()) if tensor.numel() else 0,
-        )
+        offset = int(tensor.storage_offset()) if tensor.numel() else 0
+        return _view(number, TYPE_NAMES[tensor.dtype], tuple(tensor.shape), tensor.stride(), offset)
 
     def pointer_at(self, address: int) -> Pointer | None:
         for storage in self._addressed:
@@ -74,7 +82,7 @@ class Buffers:
 
     def _add(self, storage: torch.UntypedStorage) -> int:
         number = self._numbers[storage] = len(self.all)
-        self.all[number] = Buffer(nbytes=storage.nbytes())
+        self.all[number] = _unset(storage.nbytes())
         return number
 
     def _keep_contents(self, number: int, storage: torch.UntypedStorage, dtype: torch.dtype) -> None:

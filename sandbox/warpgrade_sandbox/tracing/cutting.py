@@ -55,7 +55,7 @@ class Cutter:
 
     def escape(self, inputs: Moments, outputs: Moments) -> Escape | None:
         """The last time that Python took a value from the inputs, before a step that it may have steered."""
-        if not self.recorder.escapes or not (needed := self.flow.needed(outputs.values(), inputs.values())):
+        if not (needed := self.flow.needed(outputs.values(), inputs.values())):
             return None
         start = min(moment.at for moment in inputs.values())
         early = [escape for escape in self.recorder.escapes if start <= escape.at <= needed[-1]]

@@ -1,6 +1,7 @@
 """How data flows through a list of steps: what a result depends on, and what depends on an input."""
 
 import bisect
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -75,6 +76,7 @@ class Flow:
         self, steps: Sequence[Step], buffers: Mapping[int, Buffer], effects_of: Callable[[Launch], Effects]
     ) -> None:
         self.steps = steps
+        self._needed = functools.cache(self._find_needed)
         wholes = {number: Span(number, 0, buffer.nbytes) for number, buffer in buffers.items()}
         self.footprints = [_footprint(step, wholes, effects_of) for step in steps]
 
@@ -82,8 +84,22 @@ class Flow:
         self, outputs: Iterable[Moment], inputs: Iterable[Moment] = (), with_trials: bool = True
     ) -> list[int]:
         """The steps on which the outputs depend. Whatever wrote an input before its moment is left out."""
+        return self._needed(tuple(map(self.settled, outputs)), tuple(inputs), with_trials)
+
+    def settled(self, moment: Moment) -> Moment:
+        """The earliest moment at which the view holds the same."""
+        span = Span.of(moment.view)
+        writers = (
+            at for at in range(moment.at, 0, -1) if any(map(span.meets, self.footprints[at - 1].writes))
+        )
+        return Moment(moment.view, next(writers, 0))
+
+    def _find_needed(
+        self, outputs: Sequence[Moment], inputs: Sequence[Moment], with_trials: bool
+    ) -> list[int]:
         wanted = sorted(outputs, key=lambda moment: moment.at)
-        given = [(Span.of(view), index) for view, index in inputs if index]
+        given = [(Span.of(view), at) for view, at in inputs]
+        last_given = max((at for _, at in given), default=0)
         live, kept, repeats = _Bytes(), [], _Repeats()
         for index in reversed(range(wanted[-1].at if wanted else 0)):
             while wanted and wanted[-1].at > index:
@@ -91,14 +107,13 @@ class Flow:
                 repeats.note_read(span.buffer, index + 1)
             step, footprint = self.steps[index], self.footprints[index]
             writes = footprint.writes
-            if given:
+            if index < last_given:
                 writes = [w for w in writes if not any(index < at and w.meets(span) for span, at in given)]
             is_wanted = (with_trials or not step.is_trial) and live.meets(writes)
-            if is_wanted and not repeats.is_repeated(step, footprint):
+            if is_wanted and repeats.note(index, step, footprint):
                 kept.append(index)
                 live.set(footprint.covers, False)
                 live.set(footprint.reads, True)
-                repeats.note(index, step, footprint)
         return kept[::-1]
 
     def reached(self, indices: Iterable[int], inputs: Iterable[View]) -> set[int]:
@@ -140,21 +155,28 @@ class _Repeats:
     def note_read(self, buffer: int, index: int) -> None:
         self._next_read[buffer] = index
 
-    def note(self, index: int, step: Step, footprint: Footprint) -> None:
+    def note(self, index: int, step: Step, footprint: Footprint) -> bool:
+        """Returns whether the step is needed."""
         if isinstance(step, Launch):
-            self._next_launch[step.kernel, step.grid, step.arguments] = index
-        self._next_read.update((span.buffer, index) for span in footprint.reads)
-        self._next_write.update((span.buffer, index) for span in footprint.writes)
+            again = self._next_launch.setdefault(identity := _identity(step), index)
+            if again != index and self._is_idle_until(again, footprint):
+                return False
+            self._next_launch[identity] = index
+        for span in footprint.reads:
+            self._next_read[span.buffer] = index
+        for span in footprint.writes:
+            self._next_write[span.buffer] = index
+        return True
 
-    def is_repeated(self, step: Step, footprint: Footprint) -> bool:
-        if (
-            not isinstance(step, Launch)
-            or (again := self._next_launch.get((step.kernel, step.grid, step.arguments))) is None
-        ):
-            return False
+    def _is_idle_until(self, again: int, footprint: Footprint) -> bool:
         return all(self._next_write.get(span.buffer, again) >= again for span in footprint.reads) and all(
             self._next_read.get(span.buffer, again + 1) > again for span in footprint.writes
         )
+
+
+def _identity(launch: Launch) -> object:
+    arguments = [(one.buffer, one.offset) if isinstance(one, Pointer) else one for one in launch.arguments]
+    return launch.kernel, launch.grid, *arguments
 
 
 def _footprint(step: Step, wholes: Mapping[int, Span], effects_of: Callable[[Launch], Effects]) -> Footprint:

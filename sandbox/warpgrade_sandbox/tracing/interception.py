@@ -10,8 +10,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 Operator = Any  # an overload, such as torch.ops.aten.add.Tensor
 Perform = Callable[[Operator, tuple[Any, ...], dict[str, Any]], Any]
 
-unseen = torch._C._DisableTorchDispatch  # for the grader's own steps
-
 
 def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
     for value in values:

@@ -35,6 +35,7 @@ from warpgrade_sandbox.tracing.buffers import TYPE_NAMES, Buffers, Storages, is_
 from warpgrade_sandbox.tracing.interception import Operator, Perform, tensors_in
 
 _MAX_VIEWS = 16
+_LEAST_ADDRESS = 1 << 31  # Triton passes a smaller number in 32 bits
 _IS_WORD = re.compile(r"\w{0,80}", re.ASCII).fullmatch
 
 
@@ -70,37 +71,38 @@ class Recorder:
         self.large_views: dict[int, dict[View, None]] = defaultdict(dict)
         self.passed: dict[int, tuple[int, ...]] = {}  # by buffer, the shape that a kernel was first given
 
-    def add_launch(self, call: Call) -> Launch:
-        kernel, effects = self.kernel_of(call), effects_of(call)
-        self.kernels[kernel.id], self.effects[kernel.id] = kernel, effects
+    def add_launch(self, call: Call) -> None:
+        kernel = self.kernel_of(call)
+        if (effects := self.effects.get(kernel.id)) is None:
+            self.kernels[kernel.id], effects = kernel, self.effects.setdefault(kernel.id, effects_of(call))
         try:
             given = arguments_of(call)
         except Fault as fault:
             if fault.remark.code != "forbidden-operation":
                 raise
             given = [value if isinstance(value, torch.Tensor) else 0 for value in call.arguments]
-        tensors = list(tensors_in(given))
-        arguments = [
-            self.buffers.pointer(v) if isinstance(v, torch.Tensor) else self._number(v) for v in given
-        ]
-        for value, argument in zip(given, arguments, strict=True):
-            if isinstance(value, torch.Tensor) and isinstance(argument, Pointer):
-                self.passed.setdefault(argument.buffer, tuple(value.shape))
-        self._note_views([*tensors, *(tensor._base for tensor in tensors if tensor._base is not None)])
+        arguments = tuple(self._passed(v) if isinstance(v, torch.Tensor) else self._number(v) for v in given)
         if effects.reveals_addresses:
-            self._addressed.update(tensor.untyped_storage() for tensor in tensors)
+            self._addressed.update(tensor.untyped_storage() for tensor in tensors_in(given))
         reachable = map(self.buffers.number, list(self._addressed)) if effects.follows_integers else ()
         launch = Launch(
             kernel=kernel.id,
             grid=grid_of(call),
-            arguments=tuple(arguments),
+            arguments=arguments,
             reachable=tuple(sorted(reachable)),
             config=self._tuning.config,
             line=self.line(),
             is_trial=self._tuning.phase == "trial",
         )
         self.steps.append(launch)
-        return launch
+
+    def _passed(self, tensor: torch.Tensor) -> Pointer:
+        pointer = self.buffers.pointer(tensor)
+        if pointer.buffer not in self.passed:
+            self.passed[pointer.buffer] = tuple(tensor.shape)
+            self._note_views([] if tensor._base is None else [tensor._base])
+        self._note_views([tensor])
+        return pointer
 
     def kernel_of(self, call: Call) -> Kernel:
         return _kernel(
@@ -118,11 +120,17 @@ class Recorder:
         form = forms.form_of(operator)
         if form.kind == "view" or self._tuning.phase == "probe":
             return perform(operator, args, kwargs)
+        if form.kind == "allocation":
+            result = perform(operator, args, kwargs)
+            if _is_in_memory(result):
+                self.buffers.add_unset(result)
+                self._note_views([result])
+            return result
         if form.kind == "escape":
             self.add_escape(self.called or form.operation, tensors_in(args))
             return perform(operator, args, kwargs)
         # Before it runs, for what a buffer holds at its first use.
-        named = forms.arguments_of(operator, args, kwargs) if form.kind == "step" else {}
+        named = forms.arguments_of(operator, args, kwargs)
         sources = list(filter(_is_in_memory, tensors_in(named.values())))
         changed = list(filter(_is_in_memory, tensors_in(forms.changed_by(operator, args, kwargs))))
         views = tuple(map(self.buffers.view, sources))
@@ -138,7 +146,7 @@ class Recorder:
         for tensor in written:
             self.buffers.add_unset(tensor)
         self._note_views([*sources, *written])
-        if form.kind == "allocation" or not written:
+        if not written:
             return result
         overload = form.overload
         if overload is None or arguments is None or not all(map(is_describable, written)):
@@ -164,7 +172,7 @@ class Recorder:
         return frame.f_lineno or None if frame else None
 
     def _number(self, value: float) -> Pointer | float:
-        return (type(value) is int and self._addressed and self.buffers.pointer_at(value)) or value
+        return (type(value) is int and value >= _LEAST_ADDRESS and self.buffers.pointer_at(value)) or value
 
     def _value(self, value: Any, is_listed: bool = False) -> Any:
         match value:

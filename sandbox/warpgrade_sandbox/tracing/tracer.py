@@ -1,24 +1,28 @@
 """Watches torch in this process, and hands what it sees to the recorder of the call in hand."""
 
 import contextlib
-import os
-import sys
 from collections.abc import Iterator
-from types import BuiltinFunctionType, FrameType, MethodDescriptorType
+from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from warpgrade_sandbox.kernels.autotuning import Tuning
-from warpgrade_sandbox.protocol.slots import PACKAGE_FOLDER
 from warpgrade_sandbox.tracing.buffers import Storages
-from warpgrade_sandbox.tracing.interception import Interception, Operator, Perform, unseen
+from warpgrade_sandbox.tracing.interception import Interception, Operator, Perform
 from warpgrade_sandbox.tracing.recorder import Recorder
 
 # These take values out of a tensor with no ATen operation.
 _ESCAPES = {"tolist", "numpy", "__array__"}
-_NOT_THE_CALLER = (str(PACKAGE_FOLDER), os.path.dirname(torch.__file__))
+# The same on any device, and no step. Host code asks these all the time, so they pass every other mode by.
+_PLAIN_FACTS = {
+    *(
+        getattr(torch.Tensor, name)
+        for name in ("numel", "size", "stride", "dim", "is_contiguous", "data_ptr")
+    ),
+    *(getattr(torch.Tensor, name).__get__ for name in ("shape", "dtype", "ndim")),
+}
 
 
 def _as_it_is(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -28,7 +32,7 @@ def _as_it_is(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any])
 @contextlib.contextmanager
 def aside() -> Iterator[None]:
     """For the grader's own use of torch: no tracer or stand-in sees it."""
-    with torch._C.DisableTorchFunction(), unseen():
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
         yield
 
 
@@ -67,9 +71,14 @@ class _PythonSide(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, recorder = getattr(func, "__name__", ""), self._tracer.recorder
-        if name == "data_ptr" and not _is_asked_by_triton():
+        if func in _PLAIN_FACTS:
+            with torch._C.DisableTorchFunction():
+                if name == "data_ptr":
+                    self._tracer.addressed.add(args[0].untyped_storage())
+                return func(*args, **(kwargs or {}))
+        if name == "__getitem__" and _picks_a_view(args[1]):
             with aside():
-                self._tracer.addressed.add(args[0].untyped_storage())
+                return func(*args)
         if recorder is None or name == "__get__":
             return func(*args, **(kwargs or {}))
         if name in _ESCAPES:
@@ -86,19 +95,15 @@ class _PythonSide(TorchFunctionMode):
         return result
 
 
+def _picks_a_view(index: object) -> bool:
+    if isinstance(index, slice):
+        return all(type(part) in (int, type(None)) for part in (index.start, index.stop, index.step))
+    return type(index) is int
+
+
 def _is_telling(func: Any, name: str) -> bool:
     """Not `backward`, an operator's symbol or a custom operator, which say less than ATen's name."""
     is_torchs = isinstance(func, BuiltinFunctionType | MethodDescriptorType)
     return (is_torchs or getattr(func, "__module__", "") == "torch.nn.functional") and not name.startswith(
         "_"
-    )
-
-
-def _is_asked_by_triton() -> bool:
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_NOT_THE_CALLER):
-        frame = frame.f_back
-    # Triton makes the function that looks at a launch's arguments from text.
-    return frame is not None and (
-        frame.f_code.co_name == "dynamic_func" or frame.f_globals.get("__name__", "").startswith("triton.")
     )

@@ -137,8 +137,8 @@ class Guesser:
 
     def _before_copies(self, moment: Moment, wanted: Layout) -> Moment:
         """A copy that only brings the result to the comparison, as `.cpu()` does, is no part of the work."""
-        while needed := self._flow.needed([moment]):
-            copied = self._whole_copy(needed[-1], wanted, is_input=False)
+        while (moment := self._flow.settled(moment)).at:
+            copied = self._whole_copy(moment.at - 1, wanted, is_input=False)
             if not copied or copied[1].view != moment.view:
                 break
             moment = copied[0]
