@@ -86,16 +86,29 @@ class OrderedMarks:
         """The lanes whose granule another program has marked, and may not be done with."""
         if self._is_blank or not self._ordering.is_followed:
             return None
-        latest, earlier = (self._ordering.unordered(access.read(m), access.programs) for m in self._marks)
-        return latest if earlier is None else earlier if latest is None else latest | earlier
+        found = None
+        for marks in self._marks:
+            spans = access.read(marks)
+            if (lanes := self._ordering.unordered(_by_row(spans), access.programs)) is not None:
+                found = np.broadcast_to(lanes, spans.shape) if found is None else found | lanes
+        return found
 
     def add(self, access: Access) -> None:
         if not self._ordering.is_followed:
             return
         (latest, earlier), own = self._marks, self._ordering.spans_of(access.programs)
-        before = access.read(latest)
-        if (foreign := self._ordering.foreign(before, access.programs)).any():
-            access.write(earlier, np.where(foreign, before, access.read(earlier)))
+        before = _by_row(access.read(latest))
+        foreign = self._ordering.foreign(before, access.programs)
+        if count := np.count_nonzero(foreign):
+            access.write(
+                earlier, before if count == foreign.size else np.where(foreign, before, access.read(earlier))
+            )
         access.write(latest, own)
         if access.window is None and (overwritten := access.read(latest) != own).any():
             earlier[access.elements()[overwritten]] = np.broadcast_to(own, overwritten.shape)[overwritten]
+
+
+def _by_row(spans: Array) -> Array:
+    """One for each program, if all its lanes have the same. They mostly do."""
+    is_alike = spans.ndim == 2 and (spans.size == len(spans) or not np.count_nonzero(spans != spans[:, :1]))
+    return spans[:, :1] if is_alike else spans

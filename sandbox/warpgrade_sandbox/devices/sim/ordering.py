@@ -57,9 +57,9 @@ class Ordering:
         self.is_followed &= self._pending_lanes <= _MAX_PENDING_LANES
 
     def unordered(self, spans: Array, programs: Array) -> Array | None:
-        """The lanes whose program cannot know that the span is over."""
-        if programs.size == 1 and not np.count_nonzero(spans != spans.flat[0]):  # as it is under a lock
-            span, program = int(spans.flat[0]), programs.item()
+        """The lanes whose program cannot know that the span is over, if there are any."""
+        if spans.size == 1:  # as it is under a lock
+            span, program = spans.item(), programs.item()
             if span == 0 or self._owners[span] == program:
                 return None
             self._catch_up()
@@ -79,7 +79,7 @@ class Ordering:
             asked = spans[start:end]
             unknown[start:end] = (np.frombuffer(bits, np.uint8)[asked >> 3] >> (asked & 7)) & 1 == 0
         lanes[lanes.copy()] = unknown
-        return lanes
+        return lanes if unknown.any() else None
 
     def _catch_up(self) -> None:
         known, published = self._known, self._published
