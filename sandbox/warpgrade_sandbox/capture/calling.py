@@ -52,7 +52,7 @@ class Caller:
     ) -> None:
         self._task, self._send = task, send
         self._tracer, self._observer, self._shortcuts = tracer, observer, shortcuts
-        self._announced: set[str] = set()
+        self.announced: dict[str, None] = {}  # kernels
 
     def first_calls(self, entry: Entry, case: Case, after_the_first: Callable[[], None]) -> list[Called]:
         """One for each turn of the autotuner. Only the example's first runs its launches."""
@@ -94,8 +94,8 @@ class Caller:
         except Fault as fault:
             called.unreadable = at_case(fault.remark, case)
         for launch in (launch for trace in called.traces if announces for launch in trace.launches):
-            if launch.kernel not in self._announced:
-                self._announced.add(launch.kernel)
+            if launch.kernel not in self.announced:
+                self.announced[launch.kernel] = None
                 self._send(recorder.kernels[launch.kernel])
         return called
 

@@ -44,7 +44,8 @@ def serve(channel: Channel, device: Device) -> None:
 class _Capture:
     def __init__(self, job: CaptureJob, channel: Channel, device: Device) -> None:
         self._job, self._channel, self._device = job, channel, device
-        self._noted: set[str] = set()
+        self._noted: dict[str, None] = {}
+        self._lowered: dict[str, str] = {}
         self._shortcuts = Shortcuts()
         self._tracer = Tracer(SUBMISSION_FILE, self._shortcuts.perform)
         # For each case that is worth calling again, the digests of its first calls.
@@ -64,7 +65,7 @@ class _Capture:
             send = self._channel.send
             self._observer = LaunchObserver(job, self._device, placement, tracer, self._shortcuts, send)
             self._caller = Caller(task, tracer, self._observer, self._shortcuts, send)
-            install_driver(task.card, self._observer, tracer.tuning)
+            install_driver(task.card, self._observer, tracer.tuning, self._lowered)
             try:
                 self._run_cases(code)
             except BaseException as error:
@@ -76,18 +77,16 @@ class _Capture:
         unused: list[Entry] = [self._import(code)]
         forks = self._device.survives_a_fork and time.monotonic() - start > _SLOW_IMPORT_SECONDS
 
-        def afresh(function: Callable[[Entry], Any]) -> Any:
-            if forks:
-                return in_a_fork(lambda: function(unused[0]))
-            return function(unused.pop() if unused else self._import(code))
+        def afresh(function: Callable[[Entry], bool]) -> bool:
+            if not forks:
+                return function(unused.pop() if unused else self._import(code))
+            kept: list[dict[str, Any]] = [self._first_digests, self._noted, self._caller.announced]
+            return in_a_fork(lambda: function(unused[0]), [*kept, self._lowered, self._observer.refusals])
 
         for case in self._job.task.cases:
-            digests = afresh(functools.partial(self._first_calls, case))
-            discard_further_output()
-            if digests is None:
+            if not afresh(functools.partial(self._first_calls, case)):
                 return
-            if digests and self._job.calls_again and case.name not in self._job.only_timed:
-                self._first_digests[case.name] = digests
+            discard_further_output()
         if self._job.task.cases[0].name in self._first_digests:
             afresh(self._calls_after_the_example)
 
@@ -108,27 +107,27 @@ class _Capture:
             )
         return _ENTRIES[self._job.task.entry](module, self._job)
 
-    def _first_calls(self, case: Case, entry: Entry) -> list[str] | None:
-        """Their digests if the case is worth calling again. None if no other case is worth trying."""
+    def _first_calls(self, case: Case, entry: Entry) -> bool:
+        """Returns whether other cases are worth trying."""
         example = self._job.task.cases[0]
         calls = self._caller.first_calls(entry, case, after_the_first=discard_further_output)
         if calls[0].returned:
             self._channel.send(calls[0].returned)
         recording = recording_of(case, calls)
         self._channel.send(recording)
-        if case is example and calls[-1].raised:
-            return None
-        if recording.failure or len(calls[0].traces[0].steps) > _MOST_STEPS_TO_CALL_AGAIN:
-            return []
-        if example.name in self._first_digests and case.name not in self._job.only_timed:
-            self._later_calls(entry, case, [example])
-        return [called.digest for called in calls]
+        is_quick = not recording.failure and len(calls[0].traces[0].steps) <= _MOST_STEPS_TO_CALL_AGAIN
+        if is_quick and self._job.calls_again and case.name not in self._job.only_timed:
+            if example.name in self._first_digests:
+                self._later_calls(entry, case, [example])
+            self._first_digests[case.name] = [called.digest for called in calls]
+        return not (case is example and calls[-1].raised)
 
-    def _calls_after_the_example(self, entry: Entry) -> None:
+    def _calls_after_the_example(self, entry: Entry) -> bool:
         example = self._job.task.cases[0]
         self._tracer.tuning.begin_turn(0)
         self._caller.call(entry, example, runs=True, announces=False)
         self._later_calls(entry, example, (c for c in self._job.task.cases if c.name in self._first_digests))
+        return True
 
     def _later_calls(self, entry: Entry, first: Case, cases: Iterable[Case]) -> None:
         """Replay hears only of those that differ from a first call."""
@@ -140,5 +139,5 @@ class _Capture:
 
     def _note(self, code: str, message: str, line: int | None = None) -> None:
         if code not in self._noted:
-            self._noted.add(code)
+            self._noted[code] = None
             self._channel.send(Noted(note=remark(code, message, line)))

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import hashlib
 import sys
 from collections.abc import Callable, Iterator
 
@@ -13,7 +15,7 @@ from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.placement import Placement
 from warpgrade_sandbox.devices.work import Watch
-from warpgrade_sandbox.faults import DeviceFault, Fault
+from warpgrade_sandbox.faults import DeviceFault, Fault, Unfit
 from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.kernels.compiler import Code
 from warpgrade_sandbox.kernels.ir.dataflow import ATOMICS
@@ -45,7 +47,7 @@ class LaunchObserver:
         self._device, self._placement = device, placement
         self._tracer, self._shortcuts = tracer, shortcuts
         self._printable_chars = job.task.limits.output_kib * KIB
-        self._fitting: set[Code] = set()
+        self.refusals: dict[str, str] = {}  # by code that has been checked: why the card cannot run it, or ""
         self._compiled: set[str] = set()
         self.unwritten = Storages()  # a launch that did not run would have written these
         self.begin(None)
@@ -69,14 +71,12 @@ class LaunchObserver:
 
     def check(self, call: Call) -> None:
         # Replay on `sim` compiles nothing, so what the card would refuse has to show here.
-        if call.code in self._fitting:
-            return
-        with aside(), self._leaving_to_replay():
-            must_know = not self._job.replay_compiles or self._tracer.tuning.phase or self._will_run(call)
-            if must_know:
-                if call.code.may_not_fit:
-                    call.code.check_shared_memory()
-                self._fitting.add(call.code)
+        if (refusal := self.refusals.get(key := _key_of(call.code))) is None:
+            with aside(), self._leaving_to_replay():
+                if not self._job.replay_compiles or self._tracer.tuning.phase or self._will_run(call):
+                    refusal = self.refusals[key] = _refusal_of(call.code)
+        if refusal:
+            raise Unfit("out-of-resources", refusal)
 
     def launch(self, call: Call) -> None:
         with aside():
@@ -117,7 +117,7 @@ class LaunchObserver:
             if (kernel := recorder.kernel_of(call).id) not in self._compiled:
                 self._send(Compiled(kernel=kernel, resources=call.code.binary.resources))
             self._compiled.add(kernel)
-        if not self._device.sees_every_fault and may_wait(flow.module) and not flow.effects.follows_integers:
+        if not self._device.sees_every_fault and _may_wait(flow.module) and not flow.effects.follows_integers:
             _look_for_a_deadlock(call)
         reachable = list(self._tracer.addressed) if flow.effects.follows_integers else []
         self._device.run(
@@ -129,7 +129,23 @@ class LaunchObserver:
         sys.stdout.write(text)
 
 
-def may_wait(module: Module) -> bool:
+@functools.cache
+def _key_of(code: Code) -> str:
+    return hashlib.sha256(repr(code).encode()).hexdigest()
+
+
+def _refusal_of(code: Code) -> str:
+    try:
+        if code.may_not_fit:
+            code.check_shared_memory()
+    except Unfit as unfit:
+        if unfit.remark.code != "out-of-resources":
+            raise
+        return unfit.remark.message
+    return ""
+
+
+def _may_wait(module: Module) -> bool:
     """Whether a loop goes on for as long as memory says that other programs can change."""
     loops = (op for op in module.walk() if op.name == "scf.while")
     return any(

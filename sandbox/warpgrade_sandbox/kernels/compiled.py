@@ -45,9 +45,9 @@ class Call:
 class Compiler:
     """Stands in for `triton.compile`. Each launch of what it returns goes to `submit`."""
 
-    def __init__(self, card: Card, submit: Callable[[Call], None]) -> None:
+    def __init__(self, card: Card, submit: Callable[[Call], None], lowered: dict[str, str]) -> None:
         self.card, self.submit = card, submit
-        self._lowered: dict[tuple[str, str], str] = {}
+        self._lowered = lowered  # the IR of each specialisation
         self._codes: dict[Code, Code] = {}
         self._defaults = make_backend(target_of(card)).parse_options({})
 
@@ -61,7 +61,7 @@ class Compiler:
         except (RuntimeError, AssertionError) as error:  # it walks the source, and gives no line
             lower(src, parsed, self.card)
             raise compile_fault(error) from None
-        key = (identity, repr(vars(parsed) | {"num_stages": None}))
+        key = identity + repr(vars(parsed) | {"num_stages": None})
         if key not in self._lowered:
             self._lowered[key] = lower(src, parsed, self.card)
         text = self._lowered[key]

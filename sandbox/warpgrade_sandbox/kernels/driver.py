@@ -105,7 +105,9 @@ def _binder(*args: Any) -> Callable[..., Any]:
     return unobserved
 
 
-def install_driver(card: Card, observer: Observer, tuning: Tuning | None = None) -> None:
+def install_driver(
+    card: Card, observer: Observer, tuning: Tuning | None = None, lowered: dict[str, str] | None = None
+) -> None:
     """From now on, every launch in this process goes to the observer."""
     tuning = tuning or Tuning()
 
@@ -116,7 +118,7 @@ def install_driver(card: Card, observer: Observer, tuning: Tuning | None = None)
 
     triton.runtime.driver.set_active(_Driver(card))
     triton.compile = triton.compiler.compile = triton.compiler.compiler.compile = Compiler(
-        card, submit
+        card, submit, {} if lowered is None else lowered
     ).compile
     Autotuner.run = lambda tuner, *args, **kwargs: tuning.run(tuner, *args, **kwargs)
     triton.runtime.jit.create_function_from_signature = _binder

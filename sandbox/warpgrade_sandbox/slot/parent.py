@@ -35,6 +35,8 @@ def serve(config: SlotConfig, control: socket.socket) -> None:
     tempfile.tempdir = config.scratch
     if not config.once:
         warm_up(SIMULATOR)
+    if config.role == "capture" and not config.once:
+        torch.testing.assert_close(0, 0)  # at its first use it imports a second's worth of modules
     gc.collect()
     gc.freeze()
     linux.adopt_orphans()
