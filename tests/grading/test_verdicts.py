@@ -246,6 +246,16 @@ FAILING = {
         "rule_violation", "kernel-unused", "no part in the result", None,
     ),
     "torch does wide rows": (in_run("if N > 300: return True"), "wrong_answer", "no-launch", "N=512", None),
+    "a hint that is untrue": (
+        edit("values = ", "start = row * x_row_stride\nstart = tl.multiple_of(start, 16)\nvalues = ",
+             "x_ptr + row * x_row_stride", "x_ptr + start"),
+        "runtime_error", "false-promise", "multiple of 16", "tl.multiple_of",
+    ),
+    "a lock that nobody releases": (
+        with_argument("lock", "torch.zeros(1, dtype=torch.int32).cuda()",
+                      "powers =", "while tl.atomic_cas(lock, 0, 1) == 1:\n    pass\npowers ="),
+        "time_limit", "deadlock", "", "while",
+    ),
     "programs race": (
         edit(RESULT, f"{RESULT} + tl.program_id(1) * 1e-9", "[(M,)]", "[(M, 2)]"),
         "wrong_answer", "race", "different value", "tl.store",

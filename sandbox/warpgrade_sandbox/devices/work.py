@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
@@ -82,6 +82,8 @@ class BoundTorchStep:
     run: Callable[[], object]
     reads: frozenset[Allocation]
     writes: frozenset[Allocation]
+    # The bytes that it may touch, where known, so that steps on other rows of a tensor can pass it.
+    extents: Mapping[Allocation, range] = field(default_factory=dict)
 
 
 Work = Sequence[BoundLaunch | BoundTorchStep]

@@ -7,7 +7,7 @@ import torch
 
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.sim.frame import Wrap
-from warpgrade_sandbox.devices.work import BoundLaunch, BoundTorchStep, Watch, Work
+from warpgrade_sandbox.devices.work import Allocation, BoundLaunch, BoundTorchStep, Watch, Work
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.slots import Limits
@@ -16,6 +16,7 @@ from warpgrade_sandbox.protocol.trace import Launch, Pointer, TorchStep
 from warpgrade_sandbox.replay.arena import Arena, poison_of_width
 from warpgrade_sandbox.replay.plan import Plan
 from warpgrade_sandbox.replay.torch_steps import TorchCall
+from warpgrade_sandbox.tracing.flow import Span
 
 
 class Runner:
@@ -57,7 +58,11 @@ class Runner:
         reads, writes = (
             frozenset(self.allocations[v.buffer] for v in vs) for vs in (step.sources, step.results)
         )
-        return BoundTorchStep(run, reads, writes)
+        extents: dict[Allocation, range] = {}
+        for buffer, start, end in map(Span.of, (*step.sources, *step.results)):
+            known = extents.get(self.allocations[buffer], range(start, end))
+            extents[self.allocations[buffer]] = range(min(start, known.start), max(end, known.stop))
+        return BoundTorchStep(run, reads, writes, extents)
 
     def _poison(self, step: TorchStep) -> None:
         for view in step.results:

@@ -35,7 +35,8 @@ TILE = "at = 0; x = tl.multiple_of(x + lanes[:, None] * n + lanes[None, :], [16,
         ("at = tl.max_constancy(lanes // n, 4)", 8),
         ("at = 0; x = tl.multiple_of(x + pid * n, 16)", 4),
         (WRAPPED, 48),
-        (WRAPPED, 37),
+        (WRAPPED, 36),
+        (f"{WRAPPED} * n", 37),
         (
             "at = pid * 16 + lanes; at = tl.max_contiguous(tl.multiple_of(tl.where(at < n, at, 0), 16), 16)",
             21,
@@ -63,7 +64,8 @@ def test_a_promise_that_is_kept_passes(hint, n):
         ("at = tl.max_contiguous(lanes // 4 * n + lanes % 4, 8)", 9, "lane 4 is 9"),
         ("at = tl.max_constancy(lanes < n, 4).to(tl.int32)", 6, "max_constancy.*lane 6 is 0"),
         ("at = 0; x = tl.multiple_of(x + pid * n, 16)", 6, "24 bytes into"),
-        (WRAPPED, 13, "program 1"),
+        (WRAPPED, 13, "max_contiguous"),
+        (WRAPPED, 37, "program 2"),
         (TILE, 18, "lane 1, 0 is 72 bytes"),
         ("at = 0; tl.assume(n > 100)", 5, "promises 5 > 100"),
         ("at = 0; tl.assume(pid < n)", 2, "program 2"),
@@ -77,4 +79,4 @@ def test_a_false_promise_fails_on_its_line_with_the_value(hint, n, says):
 
 def test_lanes_that_wrap_around_are_no_padding_if_they_are_stored():
     with pytest.raises(Fault, match="max_contiguous"):
-        run(WRAPPED, 37, "tl.store(out + at, 1)")
+        run(WRAPPED, 36, "tl.store(out + at, 1)")

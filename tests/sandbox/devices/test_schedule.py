@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from support.kernels import kernel_source, record
 from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.sim import executor, schedule
-from warpgrade_sandbox.devices.sim.rounds import LocatedTorchStep
 from warpgrade_sandbox.devices.work import Address, Allocation, BoundLaunch, BoundTorchStep, Watch
 from warpgrade_sandbox.faults import Fault
 
@@ -68,7 +67,7 @@ def torch_step(name, run, sources, target):
     for place in (*sources, target):
         offsets = [other.offset for other in (*sources, target) if other.allocation is place.allocation]
         extents[place.allocation] = range(min(offsets), max(offsets) + 4 * WIDTH)
-    return LocatedTorchStep(*fields, extents)
+    return BoundTorchStep(*fields, extents)
 
 
 def make_work(memory, rounds, steps, odd_round=None, odd_n=0):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from warpgrade.grading.findings.codes import CODES, finding, from_remark
 from warpgrade.grading.findings.endings import death_finding, limit_finding
+from warpgrade.grading.reading.hints import on_the_hints_line
 from warpgrade.grading.reading.pasting import explain_syntax_error
 from warpgrade.grading.reporting.outcome import Outcome
 from warpgrade.problems.spec import ProblemSpec
@@ -73,6 +74,7 @@ class Judgement:
         self.findings += self._time_in_torch()
         self.findings += self._result_findings()
         self.findings += self._rule_findings()
+        self.findings = [on_the_hints_line(item, source) for item in self.findings]
         # Acceptance rests on replay's word for every case, whatever else was or was not said.
         if self.is_passing and (len(self.cases) < len(task.cases) or not all(c.passed for c in self.cases)):
             self.findings.append(_malformed())

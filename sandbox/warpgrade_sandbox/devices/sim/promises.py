@@ -13,6 +13,7 @@ import numpy as np
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
 from warpgrade_sandbox.devices.sim.values import Array, Pointers, Value, spread, to_bits
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.ir.alignment import widest_load
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.model import Numbers, Operation, Type
 
@@ -85,10 +86,13 @@ def _padding(op: Operation, flow: DataFlow) -> _Padding:
                 else None
             )
 
+        # A wide load would straddle the fold, or start misaligned after it.
+        width = widest_load(op, flow) if op.name.startswith("arith.rem") else 1
+
         def overhang(operands: Sequence[Value], result: Array) -> Array:
             moved = result != max(operands, key=lambda array: array.size // len(array))
             hanging: Array = moved & ~moved[(slice(None), *(slice(1),) * len(op.type.shape))]
-            return hanging
+            return hanging & (operands[1] % width == 0) if width > 1 else hanging
 
         return overhang
     return lambda operands, result: None
@@ -121,7 +125,7 @@ class _Promise:
                 shown = f"{value:,} bytes into its buffer" if type_.pointer else f"{value:,}"
                 where = f"lane {', '.join(map(str, lane))}" if lane else "it"
                 message = (
-                    f"`tl.{hint}` promises that the value made on this line {what}, and in "
+                    f"`tl.{hint}` promises that a value {what}, and in "
                     f"{frame.run.describe(int(frame.programs[row]))} {where} is {shown}"
                     f"{'' if hint == 'multiple_of' else ', which does not follow from the lane before'}."
                 )

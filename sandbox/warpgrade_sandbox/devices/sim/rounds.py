@@ -1,20 +1,12 @@
 """Finds where work repeats itself, as it does when Python loops over rows and launches for each."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from warpgrade_sandbox.devices.work import Address, Allocation, BoundLaunch, BoundTorchStep, Work
 
 MIN_ROUNDS = 8
 _MAX_PERIOD = 32  # steps in a round
-
-
-@dataclass(frozen=True)
-class LocatedTorchStep(BoundTorchStep):
-    """One that says which bytes it may touch, so that steps on other rows of a tensor can pass it."""
-
-    extents: Mapping[Allocation, range]
 
 
 def touched_by(step: BoundLaunch | BoundTorchStep) -> list[Allocation]:

@@ -9,13 +9,12 @@ import ctypes
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from warpgrade_sandbox.devices.sim.barriers import warn
 from warpgrade_sandbox.devices.sim.batch import Batch, Interference, RoundHistory, Traffic
 from warpgrade_sandbox.devices.sim.executor import Executor
 from warpgrade_sandbox.devices.sim.marks import Granules
-from warpgrade_sandbox.devices.sim.rounds import LocatedTorchStep
 from warpgrade_sandbox.devices.sim.staging import Copies, Staging
 from warpgrade_sandbox.devices.work import Allocation, BoundLaunch, BoundTorchStep, Watch, Work
 from warpgrade_sandbox.kernels.program import Program
@@ -65,7 +64,7 @@ class Speculation:
             for round_, step in phase:
                 self._written |= step.writes
                 self._by_torch |= (touched := step.reads | step.writes)
-                self._unlocated |= touched.difference(_extents(step))
+                self._unlocated |= touched.difference(step.extents)
                 yield from ((round_, allocation) for allocation in touched)
 
     def succeeds(self, watch: Watch) -> bool:
@@ -127,7 +126,7 @@ class Speculation:
                 traffic += phase.run(staging, copies, history_of, watch)
                 continue
             for round_, step in phase:
-                for memory, extent in _extents(step).items():
+                for memory, extent in step.extents.items():
                     if memory in watched and (history := history_of(memory)):
                         history.keep_apart(memory, extent, round_, memory in step.writes)
                 copies.put_back(
@@ -155,10 +154,6 @@ def _phases(
             for round_, launch in enumerate(column):
                 alike[launch.kernel.program, launch.grid][round_] = launch
             yield from (Batch(executor_of(program), launches) for (program, _), launches in alike.items())
-
-
-def _extents(step: BoundTorchStep) -> Mapping[Allocation, range]:
-    return step.extents if isinstance(step, LocatedTorchStep) else {}
 
 
 def _restore(saved: Sequence[tuple[Allocation, bytes]]) -> None:

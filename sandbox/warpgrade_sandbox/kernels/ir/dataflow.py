@@ -121,7 +121,3 @@ class DataFlow:
                     effects.writes |= positions
                     written_by_name |= self._origins(operation.operands[0])[0]
         return effects
-
-    def synchronises(self) -> bool:
-        """Whether programs can wait for each other, which takes the result of an atomic."""
-        return any(op.name in ATOMICS and op.results[0] in self.used for op in self.module.walk())
