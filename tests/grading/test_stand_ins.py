@@ -6,7 +6,7 @@ from support.submissions import codes, line_of, outcome, problem
 
 pytestmark = pytest.mark.internals
 
-ADD = problem("vector-add", cases=["short"])
+ADD = problem("vector-add", cases=["short"], capture_seconds=120)  # importing Inductor alone takes seconds
 KERNEL = """
 import torch
 import triton
@@ -26,7 +26,8 @@ def solve(a, b, out, alpha):
 """
 SCHEMA = "(Tensor a, Tensor b, Tensor(a!) out, float alpha) -> ()"
 OPERATORS = {
-    "custom_op": 'torch.library.custom_op("course::add", add, mutates_args={"out"}, device_types="cuda")',
+    "custom_op": 'op = torch.library.custom_op("course::add", add, mutates_args={"out"}, device_types="cuda")\n'
+    'torch.library.opcheck(op, (*torch.ones(3, 8, device="cuda"), 2.0))',
     "triton_op": 'torch.library.triton_op("course::add", mutates_args={"out"})(add)',
     "Library": f'made = torch.library.Library("course", "DEF")\nmade.define("add{SCHEMA}")\n'
     'made.impl("add", add, "CUDA")',
@@ -73,6 +74,7 @@ def add_kernel(in_ptr0, in_ptr1, out_ptr0, alpha, xnumel, XBLOCK : tl.constexpr)
 
 async_compile.wait(globals())
 del async_compile
+torch._dynamo.reset()
 
 def solve(a, b, out, alpha):
     assert_size_stride(a, (len(a), ), (1, ))
@@ -109,3 +111,24 @@ triton.testing.nvsmi(["fan.speed"])
 def test_a_program_that_the_sandbox_lacks_is_said_to_be_lacking(grader):
     source = KERNEL + "import subprocess\nsubprocess.run(['nvcc', '--version'], env={'PATH': '/nowhere'})"
     assert outcome(grader.grade(source, ADD)) == ("runtime_error", "unsupported-call")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("import triton\n", "import triton.ops\n", "no longer has triton.ops"),
+        (
+            "alpha * tl",
+            "tl.extra.cuda.libdevice.pow(alpha, i.to(tl.int16)) * tl",
+            "does not take these types",
+        ),
+        (
+            "    assert a.is_cuda",
+            "    torch.ops.course.add(a.cpu(), b.cpu(), out.cpu(), alpha)",
+            "on the CPU",
+        ),
+    ],
+)
+def test_what_fails_on_a_gpu_too_is_explained(grader, old, new, words):
+    report = grader.grade(KERNEL.replace(old, new) + OPERATORS["Library"], ADD, mode="sample")
+    assert words in report.findings[0].hint, report.summary

@@ -26,7 +26,7 @@ _NO_CUDA = re.compile(
     r"|instantiate dummy base class|(attribute|import name) '_(cuda|nccl|graph_pool)\w*'( from 'torch._C'|$)"
     r"|NVTX functions not installed|pynvml|NVML Shared Library|nvidia-ml-py"
     r"|(directory:|Permission denied:|Command) \W*(nvidia-smi|nvcc)"
-    r"|CUDA_HOME|Ninja is required",
+    r"|Could not find `libcu|execute cupti|__cuda_array_interface__|CUDA_HOME|Ninja is required",
     re.IGNORECASE,
 )
 
@@ -53,16 +53,18 @@ def describe_exception(error: BaseException, where: str) -> Remark:
         return remark("gpu-memory-limit", f"The file asked for too much GPU memory {where}.", line)
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in text:
         return remark("memory-limit", f"The file asked for too much memory {where}.", line)
-    if _NO_CUDA.search(text) and frames and not _is_the_files_own(error, frames[-1][0]):
+    if frames and _is_the_graders_lack(error, text, frames[-1][0]):
         return remark("unsupported-call", str(lacking(_last_call(error))), line)
     if is_options_error(error):
         return remark("kernel-compile-error", f"Triton refused the launch's options: {text}", line)
     return remark("exception", f"{type(error).__name__} {where}" + (f": {text}" if text else "."), line)
 
 
-def _is_the_files_own(error: BaseException, innermost: FrameType) -> bool:
-    """As with `assert torch.version.hip, "not compiled with CUDA"`."""
-    return isinstance(error, AssertionError) and innermost.f_code.co_filename == SUBMISSION_FILE
+def _is_the_graders_lack(error: BaseException, text: str, innermost: FrameType) -> bool:
+    if isinstance(error, AttributeError) and type(error.obj).__module__.startswith("warpgrade_sandbox."):
+        return innermost.f_code.co_filename == SUBMISSION_FILE  # it asked one of our stand-ins
+    is_its_own = isinstance(error, AssertionError) and innermost.f_code.co_filename == SUBMISSION_FILE
+    return bool(_NO_CUDA.search(text)) and not is_its_own
 
 
 def _last_call(error: BaseException) -> str:

@@ -44,6 +44,7 @@ def install(note: Note) -> None:
     vars(torch)["compile"] = vars(torch.jit)["script"] = leave_uncompiled
     vars(torch)["_disable_dynamo"] = leave_uncompiled  # or a custom operator imports it, which takes seconds
     vars(torch.library).update(wrap_triton=leave_uncompiled, triton_op=torch.library.custom_op)
+    vars(torch.library)["opcheck"] = lambda *args, **kwargs: {}  # it tests an operator for torch.compile
     sys.meta_path.insert(0, _NoPlots(note))
     mend_on_import(inductor.MENDS)
     libraries.drop_those_of_earlier_imports()

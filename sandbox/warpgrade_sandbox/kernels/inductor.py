@@ -75,8 +75,13 @@ def _mend_helpers(module: ModuleType) -> None:
     vars(module)["set_driver_to_gpu"] = lambda: None
 
 
+def _mend_dynamo(module: ModuleType) -> None:
+    vars(module)["reset"] = lambda: None  # nothing was compiled, and it would look for CUDA graphs
+
+
 # Importing any of these takes seconds, so each is mended only once a file has asked for it.
 MENDS = {
+    "torch._dynamo": _mend_dynamo,
     "torch._inductor.async_compile": _mend_async_compile,
     "torch._inductor.runtime.triton_helpers": _mend_helpers,
     "torch._inductor.runtime.triton_heuristics": _mend_heuristics,

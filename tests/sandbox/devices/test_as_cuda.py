@@ -169,6 +169,7 @@ PROGRAMS = {
         end = stream.record_event(torch.cuda.Event(enable_timing=True))
         end.synchronize()
         assert start.elapsed_time(end) >= 0 and stream.device == x.device
+        torch.Event(enable_timing=True).record()
     """,
     "what Inductor's files call": """
         from torch._C import _cuda_getCurrentRawStream
@@ -186,6 +187,11 @@ PROGRAMS = {
         assert host.to(torch.accelerator.current_accelerator()).is_cuda
         assert host.pin_memory().to(0, non_blocking=True).is_cuda
         assert torch.arange(8, device="cuda", out=(out := x.new_empty(8))) is out
+    """,
+    "a move to the device copies": """
+        array, legacy = host.numpy(), torch.Tensor([1.0])
+        torch.as_tensor(array, device="cuda").zero_(), legacy.cuda().zero_(), host.cuda().zero_()
+        assert array.sum() == 8 and legacy.item() == 1
     """,
     "legacy types": """
         assert (x.type(), host.type()) == ("torch.cuda.FloatTensor", "torch.FloatTensor")
@@ -269,6 +275,7 @@ def no_gpu():
     [
         ("torch.cuda.CUDAGraph().capture_begin()", "torch.cuda.CUDAGraph"),
         ("torch.cuda.current_blas_handle()", "torch.cuda.current_blas_handle()"),
+        ("torch.cuda.Stream().id_in_the_driver", "torch.cuda.Stream().id_in_the_driver"),
         ("torch.cuda.cudart()", "torch.cuda.cudart()"),
         ("torch.UntypedStorage(4).cuda()", "torch.UntypedStorage(4).cuda()"),
         ("torch.cudnn_grid_sampler(x[None, None], x.view(1, 2, 2, 2))", "aten::cudnn_grid_sampler"),

@@ -41,7 +41,16 @@ _BY_MESSAGE = {
         r"AST node type: (Break|Continue)": "A kernel has no break or continue. Put the condition in a `while` or an `if`.",
         r"unsupported tensor index": "A block cannot be indexed. Load that element through its pointer, or use tl.where.",
         r"Unsupported ptr type": "The address is a plain number. Pass the tensor itself, and add the offsets to it.",
-        r"'tuple_type' object": "An argument is a tuple, such as x.stride() or x.shape. Pass one number: x.stride(0).",
+        r"'tuple_type' object": (
+            "An argument is a tuple, such as x.stride() or x.shape. Pass one number: x.stride(0). "
+            "A stray comma at the end of an expression makes a tuple too."
+        ),
+        r"'_aggregate_type' object has no attribute 'element_ty'": (
+            "In this Triton a block pointer does not tell its type. Ask the plain pointer: out_ptr.dtype.element_ty."
+        ),
+        r"kernel: \(triton\.language\.\w+,": (
+            "That libdevice function does not take these types. Convert first, with .to(tl.float32) or .to(tl.int32)."
+        ),
         r"num_warps": "Use 1, 2, 4, 8, 16 or 32 warps.",
     },
     "exception": {
@@ -56,7 +65,10 @@ _BY_MESSAGE = {
         r"Cannot call @triton.jit'd outside": "A kernel is launched with a grid: kernel[(rows,)](...).",
         r"dynamic_func\(\)|was specified but unrecognised": "The launch's arguments do not match the kernel's parameters.",
         r"failed to specialize argument": "A kernel takes torch tensors on the GPU, and plain Python numbers.",
-        r"same device": 'One tensor is on the CPU. Create each with device="cuda", or move it with .cuda().',
+        r"same device|from the 'CPU' backend": (
+            'One tensor is on the CPU. Create each with device="cuda", or move it with .cuda().'
+        ),
+        r"No module named 'triton\.ops": "Triton no longer has triton.ops. Copy in what you need of it, or do without.",
         r"ModuleNotFoundError": "The grader has torch, Triton, NumPy and the standard library. Remove other imports.",
         r"EOFError": 'Nobody is there to answer input(). Remove it, or put it under `if __name__ == "__main__":`.',
         r"PermissionError": "A submission cannot use the network, or files outside its own folder.",

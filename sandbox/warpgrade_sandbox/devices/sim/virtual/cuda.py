@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import inspect
+import uuid
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -43,10 +44,15 @@ def _of_card(card: Card) -> list[Patch]:
         (torch.cuda.nvtx, ranges),
         (torch.cuda.profiler, _answers(start=None, stop=None)),
         (torch.accelerator, shared | accelerator),
-        (torch.backends.cuda, _answers(is_built=True)),
+        (
+            torch.backends.cuda,
+            _answers(is_built=True, preferred_blas_library=None, preferred_linalg_library=None),
+        ),
         (torch.version, {"cuda": torch.version.cuda or _CUDA_VERSION}),
         # The CPU lacks some of CUDA's kernels for attention, so the plain one is always left on.
-        (torch._C, _answers(_cuda_getCurrentRawStream=0, _set_sdp_use_math=None)),
+        (torch._C, _answers(_set_sdp_use_math=None)),
+        (torch._C, _answers(_cuda_getCurrentRawStream=0)),
+        (torch, {"Event": Event, "Stream": Stream}),
         (torch, {"Generator": Generator, "from_numpy": lambda array: mark(_from_numpy(array), False)}),
         (torch.autograd, {"_engine_run_backward": resumed()(_run_backward)}),
         (torch._C._autograd, {"_push_saved_tensors_default_hooks": _push_resumed_hooks}),
@@ -93,6 +99,10 @@ def _card(card: Card) -> dict[str, Any]:
         memory_bus_width=card.memory_bus_bits,
         warp_size=32,
         gcnArchName=card.name,
+        uuid=uuid.UUID(int=0),
+        pci_bus_id=0,
+        pci_device_id=0,
+        pci_domain_id=0,
         is_integrated=0,
         is_multi_gpu_board=0,
     )

@@ -74,9 +74,10 @@ class VirtualPlacement(Placement):
             kwargs["device"] = torch.device("cpu")
         result = func(*args, **kwargs) if side is False else _on_device(func, name, args, kwargs)
         for tensor in stored_tensors([result]):
+            is_numpys = name in ("as_tensor", "asarray") and not tensor.untyped_storage().resizable()
             if not any(tensor.untyped_storage() is source.untyped_storage() for source in inputs):
-                mark(tensor, side)
-            elif is_move and "out" not in kwargs and self.is_on_cpu(tensor) != (side is False):
+                mark(tensor, side and not is_numpys)
+            if is_move and "out" not in kwargs and _has_to_move(tensor, side):
                 result = mark(tensor.to(tensor.dtype, copy=True), side)
         return result
 
@@ -98,6 +99,12 @@ def resumed() -> Iterator[None]:
     is_set_aside = placement and placement not in _get_current_function_mode_stack()
     with placement if placement and is_set_aside else contextlib.nullcontext():
         yield
+
+
+def _has_to_move(tensor: torch.Tensor, side: Side) -> bool:
+    if (now := side_of(tensor)) is None:  # a gradient, in a backward pass, or else torch.Tensor(...)'s work
+        now = torch._C._current_graph_task_id() != -1
+    return side is not None and now != side
 
 
 def _is_custom_operator(func: Any) -> bool:
