@@ -137,6 +137,14 @@ _FLOAT_PREDICATES: list[Function] = [
 
 def narrowed(function: Function, op: Operation) -> Step:
     element = op.type.element
+    # NumPy's own functions keep these types, and a loop over scalars spends its time in calls.
+    keeps_type = isinstance(function, np.ufunc) and element in ("f32", "f64", "i32", "i64")
+    if (
+        keeps_type
+        and op.name in ELEMENTWISE
+        and {type_.element for type_ in op.signature.arguments} == {element}
+    ):
+        return lambda frame, *operands: (function(*operands),)
     return lambda frame, *operands: (narrow(function(*operands), element),)
 
 

@@ -65,7 +65,16 @@ def _for(op: Operation, planner: Planner) -> Step:
         index, end, stride, *carried = state
         return index + stride, end, stride, *routine(frame, (index, *carried))
 
-    return lambda frame, *state: _loop(frame, state, test, body)[3:]
+    def step(frame: Frame, start: Array, end: Array, stride: Array, *carried: Value) -> Sequence[Value]:
+        is_uniform = start.size == end.size == stride.size == 1 and stride.item() > 0
+        if not is_uniform or end.item() + stride.item() > np.iinfo(start.dtype).max:
+            return _loop(frame, (start, end, stride, *carried), test, body)[3:]
+        values: Sequence[Value] = carried
+        for index in range(start.item(), end.item(), stride.item()):
+            values = routine(frame, (np.array([index], start.dtype), *values))
+        return values
+
+    return step
 
 
 @operation("tt.call")

@@ -120,6 +120,20 @@ def accesses(op: Operation, frame: Frame, pointers: Pointers, mask: Array | None
             yield access
 
 
+def plain_scalars(frame: Frame, pointers: Pointers, width: int) -> Array | None:
+    """What an unmasked load of a scalar reads, if there is nothing to find. A loop may make thousands."""
+    if pointers.argument.size > 1 or len(frame.programs) > _FEW_LANES:
+        return None
+    binding = frame.run.bindings[pointers.argument.item()]
+    allocation, addresses = binding.address.allocation, (pointers.base + pointers.lanes).tolist()
+    indices = [at // width for at in addresses if 0 <= at <= allocation.nbytes - width and not at % width]
+    if binding.checks or binding.tally or len(indices) < len(addresses):
+        return None
+    allocation.loaded_bytes += len(frame.programs) * width
+    allocation.lane_bytes += len(frame.programs) * width
+    return allocation.as_bits(width).take(indices)
+
+
 def _resolve(
     op: Operation, frame: Frame, binding: Binding, pointers: Pointers, mask: Array | None
 ) -> Access | None:

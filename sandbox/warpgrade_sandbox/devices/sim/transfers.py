@@ -5,7 +5,7 @@ import numpy as np
 from warpgrade_sandbox.devices.sim import races
 from warpgrade_sandbox.devices.sim.atomics import Atomic
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
-from warpgrade_sandbox.devices.sim.memory import Access, accesses
+from warpgrade_sandbox.devices.sim.memory import Access, accesses, plain_scalars
 from warpgrade_sandbox.devices.sim.values import DTYPES, Array, Pointers, from_bits, spread, to_bits
 from warpgrade_sandbox.kernels.ir.model import Operation
 
@@ -19,6 +19,7 @@ def _live(op: Operation, frame: Frame, access: Access, values: Array) -> Array:
 @operation("tt.load")
 def _load(op: Operation, planner: Planner) -> Step:
     element, shape, dtype = op.type.element, op.type.shape, DTYPES[op.type.element]
+    width = op.type.element_bytes
 
     def step(
         frame: Frame, pointers: Pointers, mask: Array | None = None, other: Array | None = None
@@ -36,7 +37,11 @@ def _load(op: Operation, planner: Planner) -> Step:
             binding.count("loaded_bytes", access.programs, bits.nbytes)
         return (result,)
 
-    return step
+    def scalar_step(frame: Frame, pointers: Pointers) -> tuple[Array]:
+        bits = plain_scalars(frame, pointers, width)
+        return step(frame, pointers) if bits is None else (from_bits(bits, element),)
+
+    return scalar_step if not shape and len(op.operands) == 1 else step
 
 
 @operation("tt.store")
