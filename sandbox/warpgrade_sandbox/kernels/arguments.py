@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from triton.backends.nvidia.driver import make_tensordesc_arg
 from triton.runtime import _allocation
-from triton.runtime.jit import TensorWrapper
 
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol.cards import Card
@@ -41,7 +41,26 @@ def flatten(types: Any, arguments: Any, card: Card) -> tuple[list[Any], dict[str
                 if is_set:
                     options[name] = (*options.get(name, ()), len(passed))
             passed += [value.base, *value.shape, *value.strides]
-    return [value.base if isinstance(value, TensorWrapper) else value for value in passed], options
+    return list(map(_tensor_behind, passed)), options
+
+
+def _tensor_behind(value: Any) -> Any:
+    """Triton takes any object with a `data_ptr`. One that holds the tensor it points into becomes a view of that."""
+    if isinstance(value, torch.Tensor) or not hasattr(value, "data_ptr"):
+        return value
+    address = value.data_ptr()
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        for held in getattr(value, "__dict__", {}).values():
+            if not isinstance(held, torch.Tensor):
+                continue
+            if held.data_ptr() == address:
+                return held
+            storage = held.untyped_storage()
+            if 0 <= (offset := address - storage.data_ptr()) < storage.nbytes():
+                return held.new_empty(0, dtype=torch.uint8).set_(
+                    storage, offset, (storage.nbytes() - offset,)
+                )
+    return value
 
 
 def _leaves(type_: Any, value: Any) -> Iterator[tuple[str, Any]]:
