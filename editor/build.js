@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const target = "../app/warpgrade/web/static/editor";
+const target = "../app/warpgrade/http/pages/static/editor";
 const { metafile } = await build({
   entryPoints: ["src/editor.js"],
   outfile: `${target}.js`,

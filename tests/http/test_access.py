@@ -10,9 +10,9 @@ from support.course import in_process
 from support.deployment import script, wait_until
 from support.site import browsers
 from support.submissions import problem
+from warpgrade.http.site import create_site
 from warpgrade.problems.archive import pack
 from warpgrade.store.tables import Draft
-from warpgrade.web.app import create_site
 
 ROLES = ("nobody", "student", "ta", "instructor")
 NUMBERS = itertools.count()

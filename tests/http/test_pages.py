@@ -14,10 +14,10 @@ from support.course import in_process
 from support.deployment import script, wait_until
 from support.site import HOSTILE, Page, browsers
 from support.submissions import problem
+from warpgrade.http.pages import listings, prose
+from warpgrade.http.pages.routes.sign_in import local_path
 from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
 from warpgrade.store.problems import publish
-from warpgrade.web import listings, prose
-from warpgrade.web.pages.sign_in import local_path
 
 PASSWORD = {"password": "a long password", "repeated": "a long password"}
 

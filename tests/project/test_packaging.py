@@ -32,7 +32,7 @@ def repository(tmp_path):
     copy = tmp_path / "repository"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist", "node_modules"))
     shutil.copy(ROOT / ".gitignore", copy)
-    for built in copy.glob("app/warpgrade/web/static/editor.*"):
+    for built in copy.glob("app/warpgrade/http/pages/static/editor.*"):
         built.unlink()
     identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
     for step in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):

@@ -9,9 +9,9 @@ import uvicorn
 
 from support.stand_in import StandIn
 from warpgrade import Settings
+from warpgrade.http.site import create_site
 from warpgrade.queue.worker import Worker
 from warpgrade.service.facade import Service
-from warpgrade.web.app import create_site
 
 
 class Person:

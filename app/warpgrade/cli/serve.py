@@ -74,8 +74,8 @@ def run_worker(settings: Settings, make_grader: MakeGrader = Grader) -> None:
 
 
 def run_server(settings: Settings, *, with_worker: bool = True, make_grader: MakeGrader = Grader) -> None:
-    from warpgrade.web.app import create_site
-    from warpgrade.web.templating import has_editor
+    from warpgrade.http.pages.templating import has_editor
+    from warpgrade.http.site import create_site
 
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_bind(settings.host, settings.port))

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
-from warpgrade.api.parameters import Credentials, TheService, signed_in
+from warpgrade.http.parameters import Credentials, TheService, signed_in
 from warpgrade.report import Verdict
 from warpgrade.service.facade import Service
 from warpgrade.service.roles import require_staff

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Response
 
-from warpgrade.api.events import event_stream
-from warpgrade.api.parameters import download
 from warpgrade.errors import NotFoundError
+from warpgrade.http.events import event_stream
+from warpgrade.http.pages import listings
+from warpgrade.http.pages.visit import PAGE_SIZE, Member, Staff
+from warpgrade.http.parameters import download
 from warpgrade.service.adjustments import Return
 from warpgrade.service.submissions import Filter
-from warpgrade.web import listings
-from warpgrade.web.visit import PAGE_SIZE, Member, Staff
 
 router = APIRouter(prefix="/submissions")
 

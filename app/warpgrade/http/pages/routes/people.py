@@ -2,13 +2,13 @@
 
 from fastapi import APIRouter, Response
 
-from warpgrade.api.parameters import Cursor, Id, download, site_url
 from warpgrade.errors import ConflictError
+from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
+from warpgrade.http.parameters import Cursor, Id, download, site_url
 from warpgrade.platforms.tables import write_table
 from warpgrade.service.accounts import NewUser, UserChanges
 from warpgrade.service.credentials import Link
 from warpgrade.service.roster import RosterImport
-from warpgrade.web.visit import PAGE_SIZE, Instructor, Staff, Visit
 
 router = APIRouter(prefix="/course")
 

@@ -9,13 +9,13 @@ from authlib.integrations.starlette_client import OAuth
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from warpgrade.api.parameters import site_url
 from warpgrade.errors import ForbiddenError, NotFoundError, UnavailableError, UsageError
+from warpgrade.http.pages.routes.sign_in import admit, local_path
+from warpgrade.http.pages.visit import Anyone, Visit
+from warpgrade.http.parameters import site_url
 from warpgrade.service.accounts import Identity
 from warpgrade.service.models import made_one_line
 from warpgrade.settings import Settings
-from warpgrade.web.pages.sign_in import admit, local_path
-from warpgrade.web.visit import Anyone, Visit
 
 log = logging.getLogger(__name__)
 

@@ -8,15 +8,15 @@ from fastapi import APIRouter, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from warpgrade.api.events import after_waiting
 from warpgrade.errors import NotFoundError, UsageError
 from warpgrade.grading.findings.codes import Rejected
 from warpgrade.grading.reading.source import read_source
+from warpgrade.http.events import after_waiting
+from warpgrade.http.pages.visit import PAGE_SIZE, Member, Visit
 from warpgrade.report import Mode
 from warpgrade.service.catalogue import ProblemDetail
 from warpgrade.service.intake import Arrival
 from warpgrade.service.submissions import MAX_SHOWN_KIB, Filter, SubmissionDetail
-from warpgrade.web.visit import PAGE_SIZE, Member, Visit
 
 router = APIRouter()
 

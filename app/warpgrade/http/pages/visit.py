@@ -11,15 +11,15 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
-from warpgrade.api.guards import CONTENT_POLICY, MAX_BODY_BYTES
-from warpgrade.api.problem_details import describe_faults, explain
 from warpgrade.errors import NotSignedInError, UsageError
+from warpgrade.http.guards import CONTENT_POLICY, MAX_BODY_BYTES
+from warpgrade.http.pages import cookies
+from warpgrade.http.pages.templating import render
+from warpgrade.http.problem_details import describe_faults, explain
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.store.tables import User
-from warpgrade.web import cookies
-from warpgrade.web.templating import render
 
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")

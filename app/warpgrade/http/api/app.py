@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 
-from warpgrade.api import operations
-from warpgrade.api.guards import Guards
-from warpgrade.api.problem_details import KINDS, ProblemDetails, explain, problem_response
-from warpgrade.api.routes import accounts, course, problems, submissions
+from warpgrade.http.api import operations
+from warpgrade.http.api.routes import accounts, course, problems, submissions
+from warpgrade.http.guards import Guards
+from warpgrade.http.problem_details import KINDS, ProblemDetails, explain, problem_response
 from warpgrade.service.facade import Service
 
 _ERRORS: dict[int | str, dict[str, Any]] = {

@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Response
 
-from warpgrade.api.parameters import Address, Id, site_url
+from warpgrade.http.pages.routes.sign_in import new_password
+from warpgrade.http.pages.visit import Member, Visit
+from warpgrade.http.parameters import Address, Id, site_url
 from warpgrade.service.credentials import NewToken
 from warpgrade.service.passwords import MIN_CHARS
-from warpgrade.web.pages.sign_in import new_password
-from warpgrade.web.visit import Member, Visit
 
 router = APIRouter(prefix="/account")
 

@@ -8,8 +8,8 @@ from prometheus_client import Histogram
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from warpgrade.api.problem_details import problem_response
 from warpgrade.grading.basics import MAX_FILE_BYTES
+from warpgrade.http.problem_details import problem_response
 from warpgrade_sandbox.protocol.base import MIB
 
 log = logging.getLogger("warpgrade.requests")

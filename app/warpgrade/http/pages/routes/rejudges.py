@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from warpgrade.web.pages.authoring import problem_page
-from warpgrade.web.visit import PAGE_SIZE, Instructor, Staff
+from warpgrade.http.pages.routes.authoring import problem_page
+from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff
 
 router = APIRouter(prefix="/course")
 

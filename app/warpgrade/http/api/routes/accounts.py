@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel
 
-from warpgrade.api.parameters import (
+from warpgrade.http.parameters import (
     PREFIX,
     Address,
     Cursor,
@@ -18,7 +18,7 @@ from warpgrade.api.parameters import (
     Viewer,
     site_url,
 )
-from warpgrade.api.upload import OPENAPI_BODY
+from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.service.accounts import NewUser, UserChanges, UserView
 from warpgrade.service.credentials import IssuedToken, Link, NewToken, TokenView
 from warpgrade.service.models import MAX_ID, Asked, Line

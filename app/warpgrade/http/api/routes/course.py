@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field
 
-from warpgrade.api.parameters import (
+from warpgrade.http.parameters import (
     PREFIX,
     Cursor,
     Limit,
@@ -16,7 +16,7 @@ from warpgrade.api.parameters import (
     download,
     downloads,
 )
-from warpgrade.api.upload import OPENAPI_BODY
+from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.queue.fleet import QueueStatus
 from warpgrade.service.adjustments import AdjustmentView, Extension, Override, Return
 from warpgrade.service.assignments import AssignmentView

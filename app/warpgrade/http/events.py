@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from warpgrade.api.parameters import MAX_WAIT_SECONDS
+from warpgrade.http.parameters import MAX_WAIT_SECONDS
 from warpgrade.service.facade import Service
 from warpgrade.service.submissions import SubmissionDetail
 from warpgrade.store.database import OUTAGES

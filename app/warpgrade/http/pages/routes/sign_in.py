@@ -4,12 +4,12 @@ import re
 
 from fastapi import APIRouter, Response
 
-from warpgrade.api.parameters import Address
 from warpgrade.errors import UsageError
+from warpgrade.http.pages import cookies
+from warpgrade.http.pages.visit import Anyone, Visit
+from warpgrade.http.parameters import Address
 from warpgrade.service.passwords import MIN_CHARS
 from warpgrade.store.tables import User
-from warpgrade.web import cookies
-from warpgrade.web.visit import Anyone, Visit
 
 router = APIRouter()
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from warpgrade.api.parameters import Cursor, download
 from warpgrade.errors import UsageError
+from warpgrade.http.pages.visit import PAGE_SIZE, Staff
+from warpgrade.http.parameters import Cursor, download
 from warpgrade.service.insights import STUCK_AFTER
-from warpgrade.web.visit import PAGE_SIZE, Staff
 
 router = APIRouter(prefix="/course")
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from warpgrade.api.parameters import Cursor
 from warpgrade.errors import UsageError
+from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
+from warpgrade.http.parameters import Cursor
 from warpgrade.service.adjustments import Extension, Override
 from warpgrade.service.models import Asked, Slug
 from warpgrade.service.terms import Item, Terms, time_zones
-from warpgrade.web.visit import PAGE_SIZE, Instructor, Staff, Visit
 
 router = APIRouter(prefix="/course")
 

@@ -13,8 +13,8 @@ from markupsafe import Markup, escape
 
 from warpgrade.display.figures import figure_rows
 from warpgrade.grading.reporting.profile import best_warps
+from warpgrade.http.pages import listings, prose
 from warpgrade.store.tables import now
-from warpgrade.web import listings, prose
 
 STATIC = Path(__file__).with_name("static")
 
@@ -36,7 +36,7 @@ def _with_code(text: str) -> Markup:
 
 
 _ENVIRONMENT = Environment(
-    loader=PackageLoader("warpgrade.web"),
+    loader=PackageLoader("warpgrade.http.pages"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import HTTPException, Request
 
-from warpgrade.api.guards import MAX_BODY_BYTES
+from warpgrade.http.guards import MAX_BODY_BYTES
 
 _HOW = 'Send the file as the multipart field `file`, or as JSON: {"source": "..."}.'
 

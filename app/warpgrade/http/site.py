@@ -7,12 +7,9 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.middleware.sessions import SessionMiddleware
 
-from warpgrade.api.app import create_app
-from warpgrade.api.parameters import PREFIX
-from warpgrade.api.problem_details import KINDS, explain, problem_response
-from warpgrade.service.facade import Service
-from warpgrade.web import cookies
-from warpgrade.web.pages import (
+from warpgrade.http.api.app import create_app
+from warpgrade.http.pages import cookies
+from warpgrade.http.pages.routes import (
     account,
     assignments,
     authoring,
@@ -24,8 +21,11 @@ from warpgrade.web.pages import (
     submissions,
     workspace,
 )
-from warpgrade.web.templating import STATIC
-from warpgrade.web.visit import Visit
+from warpgrade.http.pages.templating import STATIC
+from warpgrade.http.pages.visit import Visit
+from warpgrade.http.parameters import PREFIX
+from warpgrade.http.problem_details import KINDS, explain, problem_response
+from warpgrade.service.facade import Service
 
 PAGES = (
     sign_in,

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from warpgrade.api.events import after_waiting, event_stream
-from warpgrade.api.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download, downloads
-from warpgrade.api.upload import OPENAPI_BODY, read_upload
 from warpgrade.grading.basics import MAX_SEED
+from warpgrade.http.events import after_waiting, event_stream
+from warpgrade.http.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download, downloads
+from warpgrade.http.upload import OPENAPI_BODY, read_upload
 from warpgrade.report import GradeMode
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service

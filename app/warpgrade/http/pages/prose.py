@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
-from warpgrade.web.listings import highlighted_lines
+from warpgrade.http.pages.listings import highlighted_lines
 
 _MAX_FORMULA_CHARS = 4000
 _MACRO = re.compile(r"\\(?:def|(?:re)?new|Declare)")  # macros can grow a short formula without bound

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from warpgrade.api.parameters import PREFIX, Limit, Paged, TheService, Upload, Viewer, download, downloads
-from warpgrade.api.upload import OPENAPI_BODY
+from warpgrade.http.parameters import PREFIX, Limit, Paged, TheService, Upload, Viewer, download, downloads
+from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.problems.archive import pack
 from warpgrade.service.catalogue import Answers, ProblemDetail, ProblemSummary, ProblemSwitches
 from warpgrade.service.drafts import DraftView

@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from warpgrade.api.upload import read_upload
 from warpgrade.errors import NotSignedInError
+from warpgrade.http.upload import read_upload
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
 from warpgrade.service.models import MAX_ID

@@ -3,15 +3,15 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
-from warpgrade.api.parameters import download
 from warpgrade.authoring.template import new_problem_files, public_answers_notice
 from warpgrade.errors import UsageError
+from warpgrade.http.pages import prose
+from warpgrade.http.pages.visit import Instructor, Staff, Visit
+from warpgrade.http.parameters import download
 from warpgrade.problems.archive import MAX_FILE_BYTES, pack
 from warpgrade.problems.folder import bundled_slugs, check_slug
 from warpgrade.service.catalogue import ProblemSwitches
 from warpgrade.service.drafts import DraftView
-from warpgrade.web import prose
-from warpgrade.web.visit import Instructor, Staff, Visit
 
 router = APIRouter(prefix="/course")
 
