@@ -11,6 +11,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from support.authoring import (
+    BARE,
+    CODE,
+    NEW,
+    REFERENCE,
+    RIGHT,
+    STARTER,
+    TOML,
+    WRONG,
+    assert_faults,
+    changed,
+    check,
+)
 from support.submissions import line_of
 from warpgrade.authoring import check as checking
 from warpgrade.authoring.check import check_problem
@@ -26,39 +39,6 @@ from warpgrade.errors import NotFoundError, UsageError
 from warpgrade.grading.grader import Grader
 from warpgrade.problems.archive import write_folder
 from warpgrade.problems.folder import bundled_slugs, find_problem, read_folder
-
-NEW = new_problem_files("mine")
-TOML, CODE, REFERENCE, STARTER = "problem.toml", "problem.py", "reference.py", "starter.py"
-RIGHT, WRONG = "solutions/accepted/block_per_program.py", "solutions/wrong_answer/not_squared.py"
-# Each file costs a grade, so most tests keep only those that they are about.
-BARE = {name: text for name, text in NEW.items() if name not in (REFERENCE, STARTER, RIGHT, WRONG)}
-
-
-def changed(name, *changes):
-    text = NEW[name]
-    for old, new in zip(changes[::2], changes[1::2], strict=True):
-        assert old in text, old
-        text = text.replace(old, new, 1)
-    return {name: text}
-
-
-def assert_faults(faults, files, *wanted):
-    """Each wanted fault is (severity, file, the text on its line, words of its message). No other may be there."""
-    left = [
-        fault for fault in faults if fault.file in files or fault.file in [file for _, file, *_ in wanted]
-    ]
-    for severity, file, text, words in wanted:
-        place = (severity, file, text and line_of(text, files[file]))
-        found = [f for f in left if (f.severity, f.file, f.line) == place and words in f.message]
-        assert found, (place, words, left)
-        left.remove(found[0])
-    assert left == []
-
-
-def check(grader, files, *wanted, mutate=False):
-    report = check_problem("mine", files, grader, mutate=mutate)
-    assert_faults(report.faults, files, *wanted)
-    return report
 
 
 @pytest.mark.slow
@@ -117,6 +97,13 @@ def test_the_tutorials_problem_passes_in_under_60_lines(grader, tmp_path):
         ('name = "random"', 'name = "short" ', '"short" ', "Two cases"),
         ("N = 5 }", "N = 5 }\nstrides.out = [1, 1]", "strides", "one stride for each"),
         ("N = 5 }", 'N = 5 }\nstrides.out = ["2*K"]', "strides", "'out' uses 'K'"),
+        ('["fill"]', '["fill", "moves"]', "allow_torch", "did you mean 'move'?"),
+        (
+            "format = 1",
+            'format = 1\nlater_calls = "always"',
+            "later_calls",
+            "should be 'advice' or 'required'",
+        ),
         ("timed = true", "optional = true", "[[cases]]", "cannot be optional"),
         ("N = 5 }", "N = 99_000_000_000_000_000_000 }", "N = 99", "fit on no GPU"),
         ("[groups]", "[limits]\nreplay_seconds = inf\n[groups]", "replay_seconds", "at most 600"),

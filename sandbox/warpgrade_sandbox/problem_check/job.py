@@ -187,7 +187,8 @@ class _ProblemCheck:
             with self._step(_CODE, "make_inputs", _occasion(example, draw)):
                 torch.default_generator.manual_seed(0)
                 result = call_make_inputs(self._names[_CODE]["make_inputs"], example, draw)
-                inputs = result if isinstance(result, dict) else {"": result}
+                named = result if isinstance(result, dict) else {"": result}
+                inputs = {name: comparison.widened(tensor) for name, tensor in named.items()}
                 if twin := next((name for name, other in made.items() if _same(inputs, other)), None):
                     message = f"make_inputs() treats the draws {twin!r} and {draw.name!r} alike."
                     self._tell(_SPEC, None, message, key=("draws", draw.name), severity="warning")
@@ -301,7 +302,7 @@ def _same(ours: Tensors, theirs: Tensors) -> bool:
 def _junk(case: Case, inputs: Tensors) -> Iterator[tuple[str, str, torch.Tensor]]:
     device = next(iter(inputs.values())).device
     for name, layout in case.outputs.items():
-        zero = torch.zeros((), dtype=getattr(torch, layout.dtype), device=device)
+        zero = comparison.widened(torch.zeros((), dtype=getattr(torch, layout.dtype), device=device))
         yield name, "all zeros", zero.expand(layout.shape)
         if zero.is_floating_point():  # replay's poison is a NaN
             yield name, "untouched", (zero + torch.nan).expand(layout.shape)

@@ -10,12 +10,11 @@ from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.slots import Limits
 
 DType = Literal[
-    "float16", "bfloat16", "float32", "float64", "bool", "uint8", "int8", "int16", "int32", "int64"
-]
+    "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64",
+    "bool", "uint8", "int8", "int16", "int32", "int64",
+]  # fmt: skip
 # A trace's tensors may have more types than a problem's.
-TorchType = Literal[
-    DType, "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "uint16", "uint32", "uint64"
-]
+TorchType = Literal[DType, "float8_e4m3fnuz", "float8_e5m2fnuz", "uint16", "uint32", "uint64"]
 ITEM_BYTES: dict[TorchType, int] = {
     "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8,
     "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8,

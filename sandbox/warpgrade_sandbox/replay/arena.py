@@ -9,6 +9,7 @@ from warpgrade_sandbox.protocol.base import KIB, MIB
 from warpgrade_sandbox.protocol.slots import Limits
 from warpgrade_sandbox.protocol.task import ITEM_BYTES
 from warpgrade_sandbox.protocol.trace import Buffer, Pointer, View
+from warpgrade_sandbox.replay.comparison import widened
 from warpgrade_sandbox.replay.plan import Plan
 from warpgrade_sandbox.tracing.buffers import INTEGERS_BY_WIDTH
 
@@ -23,18 +24,17 @@ def poison_of_width(width: int, pattern: int = SCRATCH_POISON) -> int:
     return int(torch.full((4,), pattern, dtype=torch.int16).view(INTEGERS_BY_WIDTH[width])[0])
 
 
-def unwritten(output: torch.Tensor) -> torch.Tensor:
-    """Which elements of an output still hold the poison."""
+def _holds_poison(output: torch.Tensor) -> torch.Tensor:
     if (width := output.element_size()) == 1:  # each holds the half of the pattern that fell on its address
         reach = sum((size - 1) * stride for size, stride in zip(output.shape, output.stride(), strict=True))
-        pattern = output.new_full((reach // 2 + 2,), _OUTPUT_POISON, dtype=torch.int16).view(output.dtype)
+        pattern = output.new_full((reach // 2 + 2,), _OUTPUT_POISON, dtype=torch.int16).view(torch.int8)
         return output == pattern.as_strided(output.shape, output.stride(), output.storage_offset() % 2)
-    return output.view(INTEGERS_BY_WIDTH[width]) == poison_of_width(width, _OUTPUT_POISON)
+    return output == poison_of_width(width, _OUTPUT_POISON)
 
 
 class Arena:
     def __init__(self, plan: Plan, device: Device, limits: Limits) -> None:
-        self._inputs, buffers = plan.inputs, plan.buffers
+        self._inputs, self._outputs, buffers = plan.inputs, plan.outputs, plan.buffers
         # The executor's bounds are exact, so only a GPU needs the bands.
         guard = 0 if device.sees_every_fault else _GUARD_BYTES
         tensors = {view.buffer for view in (*plan.inputs.values(), *plan.outputs.values())}
@@ -77,11 +77,18 @@ class Arena:
             if number not in covered
         ]
         self._contents = [self._contents_of(n, buffer) for n, buffer in buffers.items() if buffer.contents]
+
+    @property
+    def outputs(self) -> dict[str, torch.Tensor]:
         # Read as a bool, poison would be True, and so right wherever that is expected.
-        self.outputs = {
-            name: self.bits(view).view(torch.uint8) if view.dtype == "bool" else self.tensor(view)
-            for name, view in plan.outputs.items()
+        return {
+            name: self._as(torch.uint8, view) if view.dtype == "bool" else widened(self.tensor(view))
+            for name, view in self._outputs.items()
         }
+
+    def unwritten(self, name: str) -> torch.Tensor:
+        """Which elements of an output still hold the poison."""
+        return _holds_poison(self.bits(self._outputs[name]))
 
     def _contents_of(self, number: int, buffer: Buffer) -> tuple[torch.Tensor, torch.Tensor]:
         """The buffer as rows, and what each row starts as."""
@@ -114,7 +121,7 @@ class Arena:
             self.tensor(self._inputs[name]).copy_(values)
 
     def differs(self, view: View, values: torch.Tensor) -> bool:
-        held = self.tensor(view)
+        held = widened(self.tensor(view))
         return not torch.allclose(held, values.to(held.dtype), rtol=0, atol=0, equal_nan=True)
 
     def check_guards(self) -> None:

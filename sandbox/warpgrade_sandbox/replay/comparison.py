@@ -13,6 +13,11 @@ from warpgrade_sandbox.protocol.task import Draw
 _PART_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 24}
 
 
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    """torch has no arithmetic in float8, and float16 holds each of its values."""
+    return tensor.half() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
+
+
 def _quick_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
     if actual.dtype == torch.bool:  # torch will not subtract one
         actual = actual.view(torch.uint8)

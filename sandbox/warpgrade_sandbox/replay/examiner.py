@@ -20,7 +20,6 @@ from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.protocol.task import Case, Draw
 from warpgrade_sandbox.protocol.torch_operations import CLASS_OF
 from warpgrade_sandbox.replay import comparison, observing
-from warpgrade_sandbox.replay.arena import unwritten
 from warpgrade_sandbox.replay.authors_code import Tensors
 from warpgrade_sandbox.replay.examination import Examination
 from warpgrade_sandbox.replay.plan import Plan
@@ -154,7 +153,7 @@ class Examiner:
             runner = Runner(runner.device, unfilled, self._limits)
             runner.arena.load(inputs)
             runner.run()
-        return unwritten(runner.arena.outputs[name])
+        return runner.arena.unwritten(name)
 
     def needs_kernel(self, right: Examination) -> bool:
         """Whether the result goes wrong once all that the problem's kernel writes is spoiled."""

@@ -46,7 +46,8 @@ class Problem:
             device.generator.manual_seed(seed)
             with authors_code(), torch.device(device.torch_device):
                 made = _by_name(call_make_inputs(self._code.make_inputs, case, draw), case.inputs)
-                return {name: made[name].to(getattr(torch, case.inputs[name].dtype)) for name in made}
+                types = {name: getattr(torch, layout.dtype) for name, layout in case.inputs.items()}
+                return {name: comparison.widened(made[name].to(types[name])) for name in made}
 
         return make
 

@@ -15,7 +15,10 @@ def fill_cheaply(tensor: torch.Tensor, distribution: str) -> torch.Tensor:
     """Repeats a stretch of random values: on a CPU, a large case's would take most of capture's time."""
     flat = tensor.new_empty(0).set_(tensor.untyped_storage())
     filled = min(len(flat), _RANDOM_STRETCH) if tensor.is_cpu else len(flat)
-    getattr(flat[:filled], distribution)()
+    if tensor.is_floating_point() and tensor.element_size() == 1:  # torch draws nothing in float8
+        flat[:filled] = getattr(flat.new_empty(filled, dtype=torch.float16), distribution)()
+    else:
+        getattr(flat[:filled], distribution)()
     while filled < len(flat):
         flat[filled : 2 * filled] = flat[: min(filled, len(flat) - filled)]
         filled *= 2

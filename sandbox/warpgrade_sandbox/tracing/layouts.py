@@ -15,6 +15,8 @@ def can_stand_for(view: TorchType, wanted: TorchType, is_input: bool) -> bool:
     """An input must lose nothing in it. An output that does meets the tolerance."""
     if view not in get_args(DType) or is_float(view) != is_float(wanted):
         return False
+    if view.startswith("float8"):
+        return view == wanted
     return not is_input or view == wanted or ITEM_BYTES[view] > ITEM_BYTES[wanted]
 
 
