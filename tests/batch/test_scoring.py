@@ -132,15 +132,16 @@ def test_speed_is_taken_at_the_largest_shape_and_only_from_a_fair_time():
     times = [(4096, "submission", 40), (4096, "torch", 60), (64, "submission", 5), (64, "reference", 5)]
     kernels = [KernelTiming(shape={"N": size}, name=name, us=us, gbps=1) for size, name, us in times]
 
-    def speed(name, verdict="accepted", **changes):
+    def speed(name, verdict="accepted", findings=(), **changes):
         timing = Timing(**{"device": "", "simulated": False, "wall_ms": 1, "kernels": kernels} | changes)
-        return speed_vs(make_report(verdict, timing=timing), name)
+        return speed_vs(make_report(verdict, findings=findings, timing=timing), name)
 
     assert speed("torch") == 1.5
     assert speed("reference") is None
     assert speed("torch", disturbed=True) is None
     assert speed("torch", simulated=True) is None
     assert speed("torch", "wrong_answer") is None
+    assert speed("torch", findings=[("kernel-altered", "warning")]) is None
 
 
 def test_a_real_grade_earns_the_groups_that_it_passed(sim):
