@@ -54,6 +54,10 @@ _BY_MESSAGE = {
         r"num_warps": "Use 1, 2, 4, 8, 16 or 32 warps.",
     },
     "exception": {
+        # First, since torch goes on to list every backend that it knows.
+        r"same device|from the 'CPU' backend": (
+            'One tensor is on the CPU. Create each with device="cuda", or move it with .cuda().'
+        ),
         r"XPU|xpu|intel_extension": _INTEL,
         r"gpu_subslice_count|sub_group_sizes|max_work_group_size|gpu_eu_count": (
             'That property is Intel\'s. NVIDIA cards have "multiprocessor_count", "warpSize", "max_num_regs" '
@@ -65,9 +69,6 @@ _BY_MESSAGE = {
         r"Cannot call @triton.jit'd outside": "A kernel is launched with a grid: kernel[(rows,)](...).",
         r"dynamic_func\(\)|was specified but unrecognised": "The launch's arguments do not match the kernel's parameters.",
         r"failed to specialize argument": "A kernel takes torch tensors on the GPU, and plain Python numbers.",
-        r"same device|from the 'CPU' backend": (
-            'One tensor is on the CPU. Create each with device="cuda", or move it with .cuda().'
-        ),
         r"No module named 'triton\.ops": "Triton no longer has triton.ops. Copy in what you need of it, or do without.",
         r"ModuleNotFoundError": "The grader has torch, Triton, NumPy and the standard library. Remove other imports.",
         r"EOFError": 'Nobody is there to answer input(). Remove it, or put it under `if __name__ == "__main__":`.',
