@@ -132,3 +132,28 @@ def test_a_program_that_the_sandbox_lacks_is_said_to_be_lacking(grader):
 def test_what_fails_on_a_gpu_too_is_explained(grader, old, new, words):
     report = grader.grade(KERNEL.replace(old, new) + OPERATORS["Library"], ADD, mode="sample")
     assert words in report.findings[0].hint, report.summary
+
+
+FALLS_BACK = """
+@triton.jit
+def square(x, n, BLOCK: tl.constexpr):
+    tile = x + n * tl.arange(0, BLOCK)[:, None] + tl.arange(0, BLOCK)[None, :]
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for k in range(0, n, BLOCK):
+        total = tl.dot(tl.load(tile + k), tl.load(tile + k * n), total)
+    tl.store(tile, total)
+
+x = torch.ones(128, 128, device="cuda")
+try:
+    square[(1,)](x, 128, BLOCK=128, num_stages=5)
+except triton.OutOfResources as error:
+    assert error.name == "shared memory" and error.required > error.limit
+    square[(1,)](x, 16, BLOCK=16)
+assert x[0, 0] == 16
+solve = add
+"""
+
+
+def test_a_file_may_fall_back_on_a_smaller_block_when_out_of_resources(grader):
+    report = grader.grade(KERNEL + FALLS_BACK, ADD)
+    assert outcome(report) == ("accepted", None), report.summary

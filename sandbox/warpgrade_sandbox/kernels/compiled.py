@@ -19,6 +19,7 @@ from warpgrade_sandbox.kernels.compiler import (
     lower,
     target_of,
 )
+from warpgrade_sandbox.kernels.exceptions import as_out_of_resources
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import KernelOptions, UnsafeOption
 
@@ -51,6 +52,7 @@ class Compiler:
         self._codes: dict[Code, Code] = {}
         self._defaults = make_backend(target_of(card)).parse_options({})
 
+    @as_out_of_resources()
     def compile(self, src: Any, target: Any = None, options: Any = None, **_: Any) -> "_Kernel":
         if not isinstance(src, ASTSource) or src.fn.is_gluon():
             raise Fault("forbidden-operation", "Only kernels written with @triton.jit can be graded.")
@@ -113,6 +115,7 @@ class _Kernel:
     def n_spills(self) -> int:
         return self._code.binary.resources.spills
 
+    @as_out_of_resources()
     def _init_handles(self) -> None:
         _ = self._code.binary
 

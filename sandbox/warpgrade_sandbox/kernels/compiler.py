@@ -23,6 +23,7 @@ from triton.runtime.errors import PTXASError
 
 from warpgrade_sandbox.faults import Fault, Unfit, check_resources, malformed
 from warpgrade_sandbox.kernels.cubin import registers_and_spills
+from warpgrade_sandbox.kernels.exceptions import FailedAssertion, NotCompiled
 from warpgrade_sandbox.kernels.ir.shared_memory import most_shared_bytes, specialises_warps
 from warpgrade_sandbox.kernels.program import Program, program_of
 from warpgrade_sandbox.modules import SUBMISSION_FILE
@@ -171,11 +172,11 @@ def lower(source: Any, options: Any, card: Card) -> str:
 
 def compile_fault(error: BaseException) -> Fault:
     """Triton wraps an error once for each call. The innermost has the cause and the best line."""
-    kind, message, line = Fault, str(error), None
+    kind, message, line = NotCompiled, str(error), None
     cause: BaseException | None = error
     while isinstance(cause, CompilationError):
         message = cause.error_message or message
-        kind = Unfit if isinstance(cause, CompileTimeAssertionFailure) else kind
+        kind = FailedAssertion if isinstance(cause, CompileTimeAssertionFailure) else kind
         owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(cause.__traceback__))
         generators = [owner for owner in owners if isinstance(owner, CodeGenerator)]
         if generators and generators[-1].file_name == SUBMISSION_FILE and hasattr(cause.node, "lineno"):
@@ -184,7 +185,7 @@ def compile_fault(error: BaseException) -> Fault:
         if inner is not None and not isinstance(inner, CompilationError):
             message = str(inner) or message
         cause = inner
-    if kind is Unfit:
+    if kind is FailedAssertion:
         message = "a static assertion failed" + (f": {message}" if message != str(error) else "")
     return kind(
         "kernel-compile-error", f"Triton could not compile the kernel: {_first_sentences(message)}", line

@@ -20,6 +20,7 @@ from warpgrade_sandbox.kernels.compiler import (
     WARP_SIZE,
     target_of,
 )
+from warpgrade_sandbox.kernels.exceptions import as_out_of_resources
 from warpgrade_sandbox.protocol.cards import Card
 
 
@@ -112,7 +113,8 @@ def install_driver(
     tuning = tuning or Tuning()
 
     def submit(call: Call) -> None:
-        observer.check(call)
+        with as_out_of_resources():
+            observer.check(call)
         if tuning.phase != "probe":
             observer.launch(call)
 
