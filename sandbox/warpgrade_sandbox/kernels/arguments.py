@@ -58,7 +58,7 @@ def _tensor_behind(value: Any) -> Any:
             storage = held.untyped_storage()
             if 0 <= (offset := address - storage.data_ptr()) < storage.nbytes():
                 return held.new_empty(0, dtype=torch.uint8).set_(
-                    storage, offset, (storage.nbytes() - offset,)
+                    storage, offset, (storage.nbytes() - offset,), (1,)
                 )
     return value
 
