@@ -172,6 +172,19 @@ def test_dot(device, precision, tolerance):
     torch.testing.assert_close(out, a @ b, rtol=0, atol=tolerance)
 
 
+@pytest.mark.parametrize("precision", ["ieee", "tf32", "bf16x3"])
+def test_rows_and_columns_that_repeat_in_a_dot_do_not_race(device, precision):
+    body = f"""
+        folded, depth = tl.arange(0, 64) % 5, tl.arange(0, 32)
+        left = tl.load(a + 32 * folded[:, None] + depth[None, :])
+        right = tl.load(b + 5 * depth[:, None] + folded[None, :])
+        tl.store(out + 5 * folded[:, None] + folded[None, :], tl.dot(left, right, input_precision="{precision}"))
+    """
+    a, b, out = random(5, 32), random(32, 5), torch.zeros(5, 5)
+    launch(device, kernel_source("out, a, b", body), (1,), out, a, b)
+    torch.testing.assert_close(out, a @ b, rtol=0, atol=0.05)
+
+
 @pytest.mark.filterwarnings("ignore:tl.make_block_ptr is deprecated")
 def test_block_pointers_pad_and_advance(device):
     body = """

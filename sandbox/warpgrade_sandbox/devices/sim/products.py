@@ -20,10 +20,19 @@ def _in_tf32(array: Array) -> Array:
     return (array.view(np.int32) & ~0x1FFF).view(np.float32)
 
 
+def _product(a: Array, b: Array) -> Array:
+    """On a GPU, equal rows give equal results, so lanes that are folded onto one address do not race.
+
+    BLAS adds in an order that depends on the place in the tile. Rounding from float64 hides that.
+    """
+    wide: Array = a.astype(np.float64, copy=False) @ b.astype(np.float64, copy=False)
+    return wide.astype(a.dtype, copy=False)
+
+
 def _in_three_bf16_products(a: Array, b: Array) -> Array:
     a_high, b_high = narrow(a, "bf16"), narrow(b, "bf16")
-    corrections = narrow(a - a_high, "bf16") @ b_high + a_high @ narrow(b - b_high, "bf16")
-    product: Array = a_high @ b_high + np.where(np.isnan(corrections), 0, corrections)
+    corrections = _product(narrow(a - a_high, "bf16"), b_high) + _product(a_high, narrow(b - b_high, "bf16"))
+    product: Array = _product(a_high, b_high) + np.where(np.isnan(corrections), 0, corrections)
     return product
 
 
@@ -32,7 +41,7 @@ def _dot(op: Operation, planner: Planner) -> Step:
     left, right, _ = op.signature.arguments
     working = np.float64 if left.element == "f64" or not left.is_float else np.float32
     precision = int(op.properties.get("inputPrecision", _IEEE)) if left.element == "f32" else _IEEE
-    multiply = _in_three_bf16_products if precision == _BF16_X3 else np.matmul
+    multiply = _in_three_bf16_products if precision == _BF16_X3 else _product
 
     def step(frame: Frame, a: Array, b: Array, accumulator: Array) -> tuple[Array]:
         if precision == _TF32 and frame.run.launch.kernel.card.capability >= _FIRST_CAPABILITY_WITH_TF32:
@@ -99,7 +108,7 @@ def _dot_scaled(op: Operation, planner: Planner) -> Step:
         raise _mismatch(op)
 
     def step(frame: Frame, *operands: Array) -> tuple[Array]:
-        product = left.decode(operands) @ right.decode(operands).swapaxes(-1, -2)
+        product = _product(left.decode(operands), right.decode(operands).swapaxes(-1, -2))
         return (narrow(product + operands[2], op.type.element),)
 
     return step
