@@ -29,6 +29,10 @@ class ConflictError(UsageError):
     """The request is at odds with what is stored."""
 
 
+class StaleError(ConflictError):
+    """The request was made for an earlier version of what it would change."""
+
+
 class TooManyError(UsageError):
     def __init__(self, message: str, retry_seconds: int) -> None:
         super().__init__(message)

@@ -2,6 +2,7 @@
 
 import contextlib
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import httpx
 
@@ -11,17 +12,46 @@ HOSTILE = """<script>alert(1)</script><img src=x onerror=alert(2)>"'></textarea>
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.elements, self.text = [], ""
+        self.elements, self.text, self.forms = [], "", []
+        self._fields, self._select, self._textarea = {}, None, None
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
-        self.elements.append((tag, dict(attributes)))
+        self.elements.append((tag, found := dict(attributes)))
+        name, kind = found.get("name"), found.get("type")
+        if tag == "form" and found.get("method") == "post":
+            self._fields = {}
+            self.forms.append(SimpleNamespace(action=found["action"], fields=self._fields))
+        elif tag == "input" and name and kind != "file":
+            if kind not in ("checkbox", "radio") or "checked" in found:
+                self._fields.setdefault(name, []).append(found.get("value", "on" * (kind == "checkbox")))
+        elif tag == "select":
+            self._select = self._fields.setdefault(name, [])
+        elif tag == "option" and self._select is not None and (not self._select or "selected" in found):
+            self._select[:] = [found["value"]]
+        elif tag == "textarea":
+            self._textarea = self._fields.setdefault(name, [])
+            self._textarea.append("")
+
+    def handle_endtag(self, tag):
+        if tag == "form":
+            self._fields = {}
+        elif tag == "textarea" and self._textarea:
+            self._textarea[-1] = self._textarea[-1].removeprefix("\n")
+        if tag in ("select", "textarea"):
+            self._select = self._textarea = None
 
     def handle_data(self, data):
         self.text += data
+        if self._textarea:
+            self._textarea[-1] += data
 
     def value(self, name):
         return next(found.get("value") for _, found in self.elements if found.get("name") == name)
+
+    def form(self, action):
+        """What a browser would send from the form that posts there, with nothing typed."""
+        return next(form.fields for form in self.forms if form.action == action)
 
     def live_markup(self):
         """Whatever could run, or came from HOSTILE."""
@@ -38,9 +68,13 @@ class Page(HTMLParser):
 
 
 class Browser:
-    def __init__(self, client):
-        self.client = client
+    def __init__(self, client, service):
+        self.client, self._service = client, service
         self.csrf = Page(client.get("/sign-in").text).value("csrf")
+
+    def sign_in_as(self, name):
+        secret = self._service.credentials.open_session(self._service.accounts.named(name))
+        self.client.cookies.set("warpgrade_session", secret, domain="127.0.0.1")
 
     def get(self, path, **params):
         return self.client.get(path, params=params or None)
@@ -62,9 +96,9 @@ def browsers(course):
             client = stack.enter_context(
                 httpx.Client(base_url=course.url, timeout=120, verify=False, **options)
             )
+            browser = Browser(client, course.service)
             if name:
-                secret = course.service.credentials.open_session(course.service.accounts.named(name))
-                client.cookies.set("warpgrade_session", secret, domain="127.0.0.1")
-            return Browser(client)
+                browser.sign_in_as(name)
+            return browser
 
         yield make

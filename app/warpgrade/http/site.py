@@ -8,7 +8,8 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.middleware.sessions import SessionMiddleware
 
 from warpgrade.http.api.app import create_app
-from warpgrade.http.pages import cookies
+from warpgrade.http.pages import cookies, repeats
+from warpgrade.http.pages.links import STATIC_PREFIX, Links
 from warpgrade.http.pages.routes import (
     account,
     assignments,
@@ -21,7 +22,7 @@ from warpgrade.http.pages.routes import (
     submissions,
     workspace,
 )
-from warpgrade.http.pages.templating import STATIC
+from warpgrade.http.pages.templating import STATIC, templates_with
 from warpgrade.http.pages.visit import Visit
 from warpgrade.http.parameters import PREFIX
 from warpgrade.http.problem_details import KINDS, explain, problem_response
@@ -66,6 +67,10 @@ async def _as_page(request: Request, error: Exception) -> Response:
 def create_site(service: Service) -> FastAPI:
     app = create_app(service)
     app.state.provider = single_sign_on.provider_of(service.settings)
+    app.state.links = links = Links(module.router for module in PAGES)
+    app.state.templates = templates_with(links)
+    app.add_middleware(repeats.KeepAnswers, sent_forms=service.sent_forms)
+    app.add_exception_handler(repeats.Repeat, repeats.answer_again)
     app.add_middleware(
         SessionMiddleware,
         secret_key=service.database.secret("signing"),
@@ -75,7 +80,7 @@ def create_site(service: Service) -> FastAPI:
     )
     for module in PAGES:
         app.include_router(module.router, include_in_schema=False)
-    app.mount("/static", GZipMiddleware(_Static(directory=STATIC), compresslevel=4))
+    app.mount(STATIC_PREFIX, GZipMiddleware(_Static(directory=STATIC), compresslevel=4))
     for kind in KINDS:
         app.add_exception_handler(kind, _as_page)
     return app

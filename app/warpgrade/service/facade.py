@@ -19,6 +19,7 @@ from warpgrade.service.leaderboard import Leaderboards
 from warpgrade.service.passwords import Passwords
 from warpgrade.service.rejudges import Rejudges
 from warpgrade.service.roster import Roster
+from warpgrade.service.sent_forms import SentForms
 from warpgrade.service.submissions import Submissions
 from warpgrade.settings import Settings
 from warpgrade.store.database import Database
@@ -42,6 +43,7 @@ class Service:
             self.gradebook, self.insights = Gradebook(database), Insights(database)
             self.rejudges = Rejudges(queue, self.fleet, versions)
             self.leaderboards = Leaderboards(database, versions)
+            self.sent_forms = SentForms(database)
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
             stack.callback(Routine("poll for followers", self.following.poll, following.SECONDS).close)

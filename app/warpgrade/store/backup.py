@@ -15,7 +15,7 @@ from warpgrade.store.database import FILE_NAME, Database, cause_of, sqlite_url
 from warpgrade.store.tables import Row
 
 _ROWS_AT_ONCE = 200
-_LEFT_OUT = ("workers", "sign_in_attempts")
+_LEFT_OUT = ("workers", "sign_in_attempts", "sent_forms")
 _MADE_AT_START = ("secrets", "problems", "problem_versions")
 
 

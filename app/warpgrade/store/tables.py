@@ -279,3 +279,28 @@ class Worker(Row):
     slots: Mapped[int] = mapped_column(default=0)
     seen_at: Mapped[datetime]
     tested_at: Mapped[datetime | None]
+
+
+class WorkspaceDraft(Row):
+    """A student's code as it stood in the editor. The latest that is not set aside is their draft."""
+
+    __tablename__ = "workspace_drafts"
+    __table_args__ = (Index(None, "user_id", "problem"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    problem: Mapped[str]
+    source: Mapped[bytes]
+    stretch: Mapped[str]  # names one stretch of typing in one tab, whose saves share a row
+    is_set_aside: Mapped[bool]  # it was typed over an older draft, so it did not replace the newer
+    saved_at: Mapped[datetime]
+
+
+class SentForm(Row):
+    """A form that has been acted on, and its answer, which only the form itself can decrypt."""
+
+    __tablename__ = "sent_forms"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int | None] = mapped_column(index=True)
+    answer: Mapped[bytes | None]  # None while it is acted on, and empty if the answer is lost

@@ -14,6 +14,8 @@ from markupsafe import Markup, escape
 from warpgrade.display.figures import figure_rows
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.http.pages import listings, prose
+from warpgrade.http.pages.links import Links
+from warpgrade.service.staleness import version_of
 from warpgrade.store.tables import now
 
 STATIC = Path(__file__).with_name("static")
@@ -35,15 +37,7 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-_ENVIRONMENT = Environment(
-    loader=PackageLoader("warpgrade.http.pages"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_ENVIRONMENT.filters |= {
+_FILTERS: dict[str, Any] = {
     "moment": _moment,
     "with_code": _with_code,
     "prose": functools.lru_cache(maxsize=64)(prose.to_html),
@@ -56,9 +50,23 @@ _ENVIRONMENT.filters |= {
     "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
     "phrase": lambda status: HTTPStatus(status).phrase,
 }
-_ENVIRONMENT.tests["warps"] = lambda name: name.startswith("warps-")
-_ENVIRONMENT.globals |= {"has_editor": has_editor, "now": now}
 
 
-def render(template: str, **context: Any) -> str:
-    return _ENVIRONMENT.get_template(template).render(context)
+def templates_with(links: Links) -> Environment:
+    templates = Environment(
+        loader=PackageLoader("warpgrade.http.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= _FILTERS
+    templates.tests["warps"] = lambda name: name.startswith("warps-")
+    templates.globals |= {
+        "has_editor": has_editor,
+        "now": now,
+        "url_for": links.url_for,
+        "version_of": version_of,
+    }
+    return templates

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Annotated, Any, TypeVar
-from urllib.parse import urlencode
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -11,10 +10,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
-from warpgrade.errors import NotSignedInError, UsageError
+from warpgrade.errors import ConflictError, NotSignedInError, StaleError, UsageError
 from warpgrade.http.guards import CONTENT_POLICY, MAX_BODY_BYTES
-from warpgrade.http.pages import cookies
-from warpgrade.http.pages.templating import render
+from warpgrade.http.pages import cookies, repeats
+from warpgrade.http.pages.links import Links
 from warpgrade.http.problem_details import describe_faults, explain
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
@@ -26,6 +25,19 @@ T = TypeVar("T")
 
 PAGE_SIZE = 50
 _MAX_NOTICE_CHARS = 400  # it travels in a cookie
+_PASSWORDS = ("old", "password", "repeated")
+_NOT_TYPED = (
+    "csrf",
+    "form_key",
+    "form_user",
+    "form_version",
+    "next",
+    "origin",
+    "mode",
+    "check",
+    "path",
+    "text",
+)
 
 
 class Visit:
@@ -35,6 +47,7 @@ class Visit:
         self.signed_in: Caller | None = None
         self.form = FormData()
         self.refusal: tuple[int, str, Mapping[str, str]] | None = None
+        self._is_stale = False
 
     @property
     def caller(self) -> Caller:
@@ -49,9 +62,17 @@ class Visit:
     @property
     def sign_in_path(self) -> str:
         url = self.request.url
-        return "/sign-in" + (
-            "" if url.path == "/" else "?" + urlencode({"next": f"{url.path}?{url.query}".rstrip("?")})
-        )
+        here = f"{url.path}?{url.query}".rstrip("?")
+        return self.url_for("sign_in.sign_in_page", next=None if url.path == "/" else here)
+
+    @property
+    def version(self) -> str | None:
+        """Of the thing that the form edits, when the form was made."""
+        return self.text("form_version") or None
+
+    def url_for(self, name: str, /, **values: object) -> str:
+        links: Links = self.request.app.state.links
+        return links.url_for(name, **values)
 
     def text(self, name: str) -> str:
         return next(iter(self.texts(name)), "")
@@ -60,9 +81,14 @@ class Visit:
         return [value.replace("\r\n", "\n") for value in self.form.getlist(name) if isinstance(value, str)]
 
     def typed_texts(self) -> list[tuple[str, str]]:
-        """The code that was sent, to hand back with an error."""
-        files = zip(self.texts("path"), self.texts("text"), strict=False)
-        return [*(("Your code", source) for source in self.texts("source")), *files]
+        """What was sent, to hand back with an error."""
+        names = [name for name in self.form if name not in _PASSWORDS + _NOT_TYPED]
+        fields = [
+            ("Your code" if name == "source" else name.replace("_", " ").capitalize(), text)
+            for name in names
+            if (text := ", ".join(self.texts(name)))
+        ]
+        return [*fields, *zip(self.texts("path"), self.texts("text"), strict=False)]
 
     def upload(self) -> tuple[bytes, str] | None:
         file = self.form.get("file")
@@ -82,7 +108,7 @@ class Visit:
             raise UsageError(f"{describe_faults(error.errors())}.") from None
 
     def refuse(self, error: Exception) -> None:
-        self.refusal = explain(error)
+        self.refusal, self._is_stale = explain(error), isinstance(error, StaleError)
 
     def attempt(self, act: Callable[[], Response], show_form: Callable[[], Response]) -> Response:
         """A refused form is shown again, with the cause and what was typed."""
@@ -105,8 +131,7 @@ class Visit:
     def page(self, template: str, **context: Any) -> Response:
         status, error, _ = self.refusal or (200, None, {})
         nonce, session = secrets.token_urlsafe(12), self.request.session
-        html = render(
-            template,
+        html = self.request.app.state.templates.get_template(template).render(
             me=self.signed_in.user if self.signed_in else None,
             path=self.request.url.path,
             query=self.request.query_params,
@@ -114,6 +139,9 @@ class Visit:
             error=error,
             notice=session.pop("notice") if "notice" in session else None,
             csrf=cookies.form_token(self.request),
+            form_key=secrets.token_urlsafe(24),
+            # Only a user who has been told of the newer version may replace it.
+            sent_version=None if self._is_stale else self.version,
             nonce=nonce,
             **context,
         )
@@ -137,15 +165,27 @@ def _visitors(require: Callable[[User], object] | None) -> Any:
                 caller := await run_in_threadpool(visit.service.credentials.identify, secret, "session")
             ):
                 visit.signed_in, request.state.user_id = caller, caller.user.id
+            _check_user(visit)
             if require:
                 require(visit.user)
             if request.method == "POST":
                 cookies.check_origin(request, visit.text("csrf"))
+                await repeats.claim(request, visit.form, visit.user.id if visit.signed_in else None)
             yield visit
         finally:
             await visit.form.close()
 
     return Depends(visit_of)
+
+
+def _check_user(visit: Visit) -> None:
+    """A form, and a script's request, name the user whom their page was made for."""
+    made_for = visit.text("form_user") or visit.request.headers.get("x-page-user")
+    if made_for and visit.signed_in and made_for != str(visit.user.id):
+        raise ConflictError(
+            f"This page was opened by somebody else, and {visit.user.name} has signed in since, so nothing was done. "
+            "Sign in again as yourself, in another tab, and then retry."
+        )
 
 
 async def _form_of(request: Request) -> FormData:

@@ -12,15 +12,26 @@ export class Refusal extends Error {
   }
 }
 
+/** Once the user has been told of a conflict, sending the form again is a new decision. */
+function renewFormKeys() {
+  for (const input of document.querySelectorAll("[name=form_key]")) input.value = randomName();
+}
+
+export function randomName() {
+  return crypto.getRandomValues(new Uint32Array(5)).join("-");
+}
+
 export async function ask(url, body) {
   let response, text;
   try {
-    response = await fetch(url, { method: body ? "POST" : "GET", body, signal: AbortSignal.timeout(PATIENCE_MS) });
+    const headers = { "X-Page-User": document.body.dataset.user };
+    response = await fetch(url, { method: body ? "POST" : "GET", body, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
     text = await response.text();
   } catch {
     throw new Refusal("The connection to the server is lost.");
   }
   if (response.ok) return { text, url: response.url };
+  if (response.status === 409 && body?.has("form_key")) renewFormKeys();
   if (response.status === 401) throw new Refusal("Your session has ended.", 401);
   const isOurs = response.headers.get("content-type") === "application/problem+json";
   throw new Refusal(isOurs ? JSON.parse(text).detail : `The server answered with error ${response.status}.`, response.status);
@@ -38,6 +49,8 @@ export function replaceParts(page, ids) {
   for (const id of ids) {
     const [old, fresh] = [document, page].map((root) => root.getElementById(id));
     localiseTimes(fresh);
+    const [oldKey, ...freshKeys] = [old.querySelector("[name=form_key]"), ...fresh.querySelectorAll("[name=form_key]")];
+    if (oldKey) for (const key of freshKeys) key.value = oldKey.value; // a new key alone is no change
     if (old.isEqualNode(fresh)) continue;
     const focusable = (root) => [...root.querySelectorAll("a, button, summary, [tabindex]")];
     const focused = focusable(old).indexOf(document.activeElement);
