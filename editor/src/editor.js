@@ -67,6 +67,10 @@ export function createEditor({ parent, text, label, isPython, nonce, onChange })
       const scrolls = shown.map((position) => EditorView.scrollIntoView(position, { yMargin: 80 }));
       view.dispatch({ effects: [setMarks.of(findings), ...scrolls] });
     },
+    focus(anchor) {
+      view.dispatch({ selection: { anchor } });
+      view.focus();
+    },
     goTo(line) {
       const { from, text } = view.state.doc.line(line);
       view.dispatch({ selection: { anchor: from + text.length - text.trimStart().length }, scrollIntoView: true });

@@ -25,11 +25,11 @@ def has_editor() -> bool:
     return (STATIC / "editor.js").exists()
 
 
-def _moment(at: datetime, time_zone: str = "UTC") -> Markup:
-    """The page's script rewrites it in the reader's own zone."""
-    local = at.astimezone(zoneinfo.ZoneInfo(time_zone))
-    return Markup('<time datetime="{}">{}</time>').format(
-        at.astimezone(UTC).isoformat(), f"{local:%d %b %Y, %H:%M %Z}"
+def _moment(at: datetime, time_zone: str | None = None) -> Markup:
+    """With no zone, the page's script rewrites it in the reader's own."""
+    local = at.astimezone(zoneinfo.ZoneInfo(time_zone or "UTC"))
+    return Markup('<time datetime="{}" data-zone="{}">{}</time>').format(
+        at.astimezone(UTC).isoformat(), time_zone or "", f"{local.day} {local:%b %Y, %H:%M %Z}"
     )
 
 

@@ -1,50 +1,21 @@
-// A text area for code: its draft is kept in the browser, and it becomes the editor where that was built.
+// A text area for code, which becomes the editor where that was built.
 import { element } from "./pages.js";
 
 const editorModule = "editor" in document.body.dataset ? import("./editor.js").catch(() => null) : null;
 
 export class CodeField {
-  isKept = true;
   #editor = null;
   #upgrading = null;
 
-  constructor(textarea, name, onChange = () => {}) {
+  constructor(textarea, onChange = () => {}) {
     this.textarea = textarea;
     this.served = textarea.defaultValue;
-    this.key = `warpgrade:${document.body.dataset.user}:${name}`;
     this.onChange = onChange;
-    this.#withStorage(() => (textarea.value = localStorage.getItem(this.key) ?? textarea.value));
-    textarea.addEventListener("input", () => this.#changed());
+    textarea.addEventListener("input", () => this.onChange());
   }
 
   get text() {
     return this.textarea.value;
-  }
-
-  #withStorage(use) {
-    try {
-      use();
-      this.isKept = true;
-    } catch {
-      this.isKept = false; // storage is blocked or full, so leaving the page must ask first
-    }
-    if (this.isKept) removeEventListener("beforeunload", this);
-    else addEventListener("beforeunload", this);
-  }
-
-  handleEvent(leaving) {
-    if (this.text !== this.served) leaving.preventDefault();
-  }
-
-  #changed() {
-    this.#withStorage(() => localStorage.setItem(this.key, this.text));
-    this.onChange();
-  }
-
-  /** For when the server holds the text. */
-  forget() {
-    this.served = this.text;
-    this.#withStorage(() => localStorage.removeItem(this.key));
   }
 
   upgrade(isPython) {
@@ -64,16 +35,17 @@ export class CodeField {
       nonce: document.querySelector("script[nonce]").nonce,
       onChange: (text) => {
         this.textarea.value = text;
-        this.#changed();
+        this.onChange();
       },
     });
+    if (document.activeElement === this.textarea) this.#editor.focus(this.textarea.selectionEnd);
     this.textarea.hidden = true;
   }
 
   replace(text) {
     if (this.#editor) return this.#editor.replace(text);
     this.textarea.value = text;
-    this.#changed();
+    this.onChange();
   }
 
   /** Where the finding's line is now, since the text may have changed after it was sent. */

@@ -41,8 +41,13 @@ export async function fetchPage(url) {
   return new DOMParser().parseFromString((await ask(url)).text, "text/html");
 }
 
+/** A time that states its zone stays in it, and has the reader's time as its title. */
 export function localiseTimes(root) {
-  for (const time of root.querySelectorAll("time")) time.textContent = TIME.format(new Date(time.dateTime));
+  for (const time of root.querySelectorAll("time")) {
+    const own = TIME.format(new Date(time.dateTime));
+    if (time.dataset.zone) time.title = `${own}, where you are`;
+    else time.textContent = own;
+  }
 }
 
 export function replaceParts(page, ids) {
