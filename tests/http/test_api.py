@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.events import events_in
 from support.server import add_user, serving
 from support.submissions import RIGHT, in_run
 from warpgrade.problems.folder import bundled_slugs
@@ -72,12 +73,12 @@ def test_without_waiting_the_events_follow_the_grade(course):
     url = response.headers["location"]
     stream = course.client.get(f"{url}/events")
     assert stream.headers["content-type"].startswith("text/event-stream")
-    events = re.findall(r"id: (\d+)\nevent: (\w+)\ndata: (.*)\n\n", stream.text)
+    events = [event for event in events_in(stream.text) if event[1] != "place"]
     assert [kind for _, kind, _ in events] == ["queued", "running", *["case"] * 10, "done"]
     cases = course.client.get(url).json()["report"]["cases"]
-    assert sorted((json.loads(data) for _, _, data in events[2:-1]), key=cases.index) == cases
+    assert sorted((data for _, _, data in events[2:-1]), key=cases.index) == cases
     resumed = course.client.get(f"{url}/events", headers={"Last-Event-ID": events[-2][0]})
-    assert resumed.text == 'id: 13\nevent: done\ndata: {"verdict": "accepted"}\n\n'
+    assert events_in(resumed.text) == [("13", "done", {"verdict": "accepted"})]
 
 
 def test_a_profile_has_a_route_of_its_own(course):

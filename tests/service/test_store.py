@@ -13,6 +13,7 @@ from sqlalchemy import func, select, text
 
 from support.course import in_process
 from support.deployment import script, wait_until
+from support.events import events_in
 from support.server import warpgrade
 from warpgrade import Report, Settings, UsageError
 from warpgrade.store.backup import back_up, restore
@@ -63,7 +64,10 @@ def assert_it_answers_as_it_did(storage, fixture):
         assert len(staff.get(f"submissions/{kept['waiting']}/grades")) == 1
         for who, path, answer in kept["answers"]:
             response = course.as_token(kept["tokens"][who]).request("GET", path)
-            assert holds(response.text if isinstance(answer, str) else response.json(), answer), path
+            if path.endswith("/events"):
+                assert events_in(response.text) == events_in(answer) != [], path
+            else:
+                assert holds(response.text if isinstance(answer, str) else response.json(), answer), path
         for name, password in kept["passwords"].items():
             assert course.nobody.post("sign-in", {"name": name, "password": password})["token"]
         student = course.as_token(kept["tokens"]["student"])

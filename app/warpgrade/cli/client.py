@@ -139,19 +139,17 @@ class Client:
 
     def events(self, submission_id: str) -> Iterator[tuple[str, Any]]:
         """Until the submission is done. A broken stream is taken up where it stopped."""
-        path, fields, seen = route("submissions", submission_id), {"id": "0"}, "0"
+        path, seen = route("submissions", submission_id), "0"
         while True:
             with (
-                contextlib.suppress(httpx2.TransportError),
-                self._http.stream("GET", f"{path}/events", headers={"Last-Event-ID": seen}) as response,
+                contextlib.suppress(httpx2.TransportError),  # an answer that is no stream is one too
+                self._http.sse(f"{path}/events", headers={"Last-Event-ID": seen}) as stream,
             ):
-                for line in response.iter_lines() if response.is_success else ():
-                    name, _, fields[name] = line.partition(": ")
-                    if name == "data":
-                        seen = fields["id"]
-                        yield fields["event"], json.loads(fields["data"])
-                        if fields["event"] == "done":
-                            return
+                for event in stream:
+                    seen = event.id or seen
+                    yield event.event, event.json()
+                    if event.event == "done":
+                        return
             time.sleep(_PAUSE_SECONDS)
             if self.json("GET", path)["status"] == "done":
                 return

@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-import json
 from collections.abc import AsyncIterator
 
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
+from fastapi.sse import ServerSentEvent
 
 from warpgrade.http.parameters import MAX_WAIT_SECONDS
 from warpgrade.service.facade import Service
@@ -29,16 +28,12 @@ async def after_waiting(
     return submission
 
 
-def event_stream(service: Service, viewer: User, submission_id: str, after: int) -> StreamingResponse:
-    submission = service.submissions.detail(viewer, submission_id)
-
-    async def lines() -> AsyncIterator[str]:
-        async with contextlib.aclosing(service.following.follow(submission.id, after)) as stream:
-            async for news in stream:
-                if news is None:
-                    yield ": waiting\n\n"  # proxies close a silent connection
-                else:
-                    number = "" if news.number is None else f"id: {news.number}\n"
-                    yield f"{number}event: {news.kind}\ndata: {json.dumps(news.data)}\n\n"
-
-    return StreamingResponse(lines(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+async def events_of(
+    service: Service, submission: SubmissionDetail, after: int
+) -> AsyncIterator[ServerSentEvent]:
+    """Find the submission in a dependency: once a stream has begun, it is too late to refuse."""
+    async with contextlib.aclosing(service.following.follow(submission.id, after)) as stream:
+        async for news in stream:
+            yield ServerSentEvent(
+                event=news.kind, data=news.data, id=str(news.number) if news.number else None
+            )

@@ -16,7 +16,6 @@ from warpgrade.store.database import OUTAGES, Database
 from warpgrade.store.tables import Event, Job, Submission
 
 SECONDS = 0.5
-_QUIET_SECONDS = 15
 _EVENTS = (
     select(Event)
     .join(Submission)
@@ -108,8 +107,8 @@ class Following:
             return list(session.scalars(_EVENTS, {"id": submission_id, "after": after}))
         return []  # the poll wakes the follower again
 
-    async def follow(self, submission_id: str, after: int = 0) -> AsyncGenerator[News | None]:
-        """The events after this number and each new place, until it is done. None stands for a long silence."""
+    async def follow(self, submission_id: str, after: int = 0) -> AsyncGenerator[News]:
+        """The events after this number and each new place, until it is done."""
         follower, seen, place = _Follower(asyncio.get_running_loop()), 0, None
         with self._lock:
             self._followers[submission_id].add(follower)
@@ -128,10 +127,7 @@ class Following:
                             follower.place = None
                 if place != (place := follower.place) and place:
                     yield News("place", {"place": place})
-                try:
-                    await asyncio.wait_for(follower.woken.wait(), _QUIET_SECONDS)
-                except TimeoutError:
-                    yield None
+                await follower.woken.wait()
         finally:
             with self._lock:
                 self._followers[submission_id].discard(follower)

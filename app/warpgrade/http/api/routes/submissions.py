@@ -1,13 +1,14 @@
 """Sending work, and reading its grades."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from warpgrade.grading.basics import MAX_SEED
-from warpgrade.http.events import after_waiting, event_stream
+from warpgrade.http.events import after_waiting, events_of
 from warpgrade.http.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download, downloads
 from warpgrade.http.upload import OPENAPI_BODY, read_upload
 from warpgrade.report import GradeMode
@@ -95,6 +96,13 @@ def list_submissions(
     return pager.page(found, "before", lambda last: last.id)
 
 
+def _named(service: TheService, viewer: Viewer, submission_id: str) -> SubmissionDetail:
+    return service.submissions.detail(viewer, submission_id)
+
+
+Named = Annotated[SubmissionDetail, Depends(_named)]
+
+
 @router.get("/submissions/{submission_id}")
 async def get_submission(
     service: TheService, viewer: Viewer, submission_id: str, wait: Wait = 0
@@ -103,11 +111,12 @@ async def get_submission(
     return await after_waiting(service, viewer, submission, wait)
 
 
-@router.get("/submissions/{submission_id}/events", response_class=StreamingResponse)
-def stream_events(
-    service: TheService, viewer: Viewer, submission_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0
-) -> StreamingResponse:
-    return event_stream(service, viewer, submission_id, last_event_id)
+@router.get("/submissions/{submission_id}/events", response_class=EventSourceResponse)
+async def stream_events(
+    service: TheService, submission: Named, last_event_id: Annotated[int, Header(ge=0)] = 0
+) -> AsyncIterator[ServerSentEvent]:
+    async for event in events_of(service, submission, last_event_id):
+        yield event
 
 
 @router.get("/submissions/{submission_id}/source", **downloads("py"))

@@ -1,16 +1,18 @@
 """Submissions: their list, one with its report and its changes, and its live events."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Depends, Header, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from warpgrade.errors import NotFoundError
-from warpgrade.http.events import event_stream
+from warpgrade.http.events import events_of
 from warpgrade.http.pages import listings
 from warpgrade.http.pages.visit import PAGE_SIZE, Member, Staff
 from warpgrade.http.parameters import download
 from warpgrade.service.adjustments import Return
-from warpgrade.service.submissions import Filter
+from warpgrade.service.submissions import Filter, SubmissionDetail
 
 router = APIRouter(prefix="/submissions")
 
@@ -52,9 +54,18 @@ def submission_page(visit: Member, submission_id: str, against: str = "") -> Res
     )
 
 
-@router.get("/{submission_id}/events")
-def events(visit: Member, submission_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0) -> Response:
-    return event_stream(visit.service, visit.user, submission_id, last_event_id)
+def _named(visit: Member, submission_id: str) -> SubmissionDetail:
+    return visit.service.submissions.detail(visit.user, submission_id)
+
+
+@router.get("/{submission_id}/events", response_class=EventSourceResponse)
+async def events(
+    visit: Member,
+    submission: Annotated[SubmissionDetail, Depends(_named)],
+    last_event_id: Annotated[int, Header(ge=0)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    async for event in events_of(visit.service, submission, last_event_id):
+        yield event
 
 
 @router.get("/{submission_id}/source")
