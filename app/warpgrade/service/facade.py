@@ -21,6 +21,7 @@ from warpgrade.service.rejudges import Rejudges
 from warpgrade.service.roster import Roster
 from warpgrade.service.sent_forms import SentForms
 from warpgrade.service.submissions import Submissions
+from warpgrade.service.workspace_drafts import WorkspaceDrafts
 from warpgrade.settings import Settings
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions, publish_bundled
@@ -44,6 +45,7 @@ class Service:
             self.rejudges = Rejudges(queue, self.fleet, versions)
             self.leaderboards = Leaderboards(database, versions)
             self.sent_forms = SentForms(database)
+            self.workspace_drafts = WorkspaceDrafts(database)
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
             stack.callback(Routine("poll for followers", self.following.poll, following.SECONDS).close)

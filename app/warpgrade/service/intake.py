@@ -1,6 +1,7 @@
 """Takes a submission. Its row, its first event and its job are committed together before it is acknowledged."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -20,6 +21,7 @@ from warpgrade.service.credentials import Caller
 from warpgrade.service.limits import allowance_of, within_limits
 from warpgrade.service.models import made_one_line
 from warpgrade.service.records import Assigned, all_assigned, assigned_named, record_of
+from warpgrade.service.stakes import Stakes, require_stakes
 from warpgrade.service.submissions import SubmissionDetail, detail_of
 from warpgrade.settings import Settings
 from warpgrade.store.problems import Versions
@@ -53,19 +55,39 @@ class Intake:
         self._settings, self._queue, self._fleet, self._versions = settings, queue, fleet, versions
 
     def submit(self, caller: Caller, arrival: Arrival) -> SubmissionDetail:
+        return self._take(caller, arrival, lambda session: _sent_before(session, caller.user, arrival))[0]
+
+    def submit_once(
+        self, caller: Caller, arrival: Arrival, stated: Stakes | None
+    ) -> tuple[SubmissionDetail, bool]:
+        """For a page: the same code again is the same submission. Also tells whether it is a new one.
+
+        `stated` is what the page said that the submission would count for.
+        """
+        return self._take(caller, arrival, lambda session: _same_code(session, caller.user, arrival), stated)
+
+    def _take(
+        self,
+        caller: Caller,
+        arrival: Arrival,
+        find_earlier: Callable[[Session], str | None],
+        stated: Stakes | None = None,
+    ) -> tuple[SubmissionDetail, bool]:
         user, at = caller.user, now()  # before any wait for a lock: deadlines go by this
         if arrival.seed is not None and not user.is_staff:
             raise ForbiddenError("Only staff may fix the seed.")
         with self._queue.database.writing() as session:
             # One user's requests take turns, so that no limit can be raced.
             self._queue.database.lock(session, _USER, id=user.id)
-            if earlier := _sent_before(session, user, arrival):
-                return detail_of(session, user, earlier)
+            if earlier := find_earlier(session):
+                return detail_of(session, user, earlier), False
             assigned = all_assigned(session)
             row = visible_problem(session, user, arrival.problem, assigned)
+            if stated:
+                require_stakes(session, user, row, stated, assigned, at)
             if assignment := _assignment_for(session, user, row, arrival, assigned, at):
                 self._queue.database.lock(session, _ASSIGNMENT, id=assignment.id)  # so it is not deleted
-            return self._store(session, caller, arrival, row, assignment, at)
+            return self._store(session, caller, arrival, row, assignment, at), True
 
     def _store(
         self,
@@ -133,6 +155,26 @@ def _sent_before(session: Session, user: User, arrival: Arrival) -> str | None:
     ):
         raise ConflictError("That Idempotency-Key was used for a different submission.")
     return earlier.id
+
+
+def _same_code(session: Session, user: User, arrival: Arrival) -> str | None:
+    """An earlier submission of this code that is still being graded, or that holds an attempt."""
+    query = select(Submission.id, Submission.status, Submission.assignment_id).where(
+        Submission.user_id == user.id,
+        Submission.problem + "" == arrival.problem,  # the expression keeps the planner on the user's index
+        Submission.mode == arrival.mode,
+        Submission.source == arrival.source,
+    )
+    if not (same := session.execute(query).all()):
+        return None
+    assigned = next((one for one in all_assigned(session) if one.slug == arrival.assignment), None)
+    if assigned is None:
+        return next((one.id for one in same if one.status != "done" and not one.assignment_id), None)
+    effects = record_of(session, assigned, user).effects(arrival.problem)
+    held = [id for id, effect in effects.items() if effect in ("counts", "outdone", "overridden", "pending")]
+    # Where the last attempt counts, earlier code must be able to become the last again.
+    candidates = held[-1:] if assigned.terms.counts == "last" else held
+    return next((one.id for one in same if one.id in candidates), None)
 
 
 def _assignment_for(

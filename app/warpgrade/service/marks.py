@@ -1,14 +1,19 @@
 """From a student's attempts at one problem to their mark. Marks are never stored, so none can go stale."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from warpgrade.report import Verdict
 from warpgrade.service.models import Shown
 from warpgrade.service.terms import Item, Standing
 
 FREE_VERDICTS = (Verdict.INVALID_SUBMISSION, Verdict.COMPILE_ERROR, Verdict.GRADER_ERROR)
+
+# What an attempt does for its mark. `outdone` cost an attempt, but another counts; `dropped` is at a problem that
+# the assignment no longer holds.
+Effect = Literal["counts", "outdone", "overridden", "pending", "free", "returned", "too_late", "dropped"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,20 @@ class Mark(Shown):
     override_reason: str | None = None
 
     @property
+    def state(
+        self,
+    ) -> Literal["overridden", "solved", "pending", "unmarked", "partial", "unsolved", "unsent"]:
+        if self.override_reason:
+            return "overridden"
+        if self.verdict == Verdict.ACCEPTED and (self.score or not self.points):
+            return "solved"
+        if self.pending:
+            return "pending"
+        if self.score is None:
+            return "unmarked" if self.needs_rejudge else "unsent"
+        return "partial" if self.score else "unsolved"
+
+    @property
     def feedback(self) -> str:
         notes = [
             f"set by staff ({self.override_reason})"
@@ -49,6 +68,10 @@ class Mark(Shown):
         return ", ".join(filter(None, notes)) or "nothing submitted"
 
 
+def percent_off(standing: Standing, at: datetime) -> float:
+    return min(100, standing.days_late(at) * standing.terms.late_percent_per_day)
+
+
 def _score(attempt: Attempt, item: Item, standing: Standing) -> float:
     terms = standing.terms
     if attempt.verdict == Verdict.ACCEPTED:
@@ -56,12 +79,13 @@ def _score(attempt: Attempt, item: Item, standing: Standing) -> float:
     else:
         shares = {"groups": attempt.share_groups, "example": attempt.share_example}
         earned = item.points * (shares.get(terms.credit) or 0)
-    kept = 1 - standing.days_late(attempt.created_at) * terms.late_percent_per_day / 100
-    return round(earned * max(0, kept), 2)
+    return round(earned * (1 - percent_off(standing, attempt.created_at) / 100), 2)
 
 
-def _earns_credit(attempt: Attempt, item: Item, standing: Standing) -> bool:
-    return attempt.verdict == Verdict.COMPILE_ERROR and _score(attempt, item, standing) > 0
+def _is_used(attempt: Attempt, item: Item, standing: Standing) -> bool:
+    # A file can compile for some cases only. Once that earns credit, it is not free.
+    earns_credit = attempt.verdict == Verdict.COMPILE_ERROR and _score(attempt, item, standing) > 0
+    return attempt.verdict not in FREE_VERDICTS or earns_credit
 
 
 def mark_of(
@@ -69,8 +93,7 @@ def mark_of(
 ) -> Mark:
     """`attempts` are in order of acknowledgement, without those that were returned."""
     attempts = [attempt for attempt in attempts if attempt.created_at <= standing.closes_at]
-    # A file can compile for some cases only. Once that earns credit, it is not free.
-    used = [one for one in attempts if one.verdict not in FREE_VERDICTS or _earns_credit(one, item, standing)]
+    used = [attempt for attempt in attempts if _is_used(attempt, item, standing)]
     graded = [attempt for attempt in attempts if attempt.verdict not in (None, Verdict.GRADER_ERROR)]
     mark = Mark(
         problem=item.problem,
@@ -94,3 +117,24 @@ def mark_of(
         mark.score, mark.override_reason = override
         mark.days_late, mark.lacks_time, mark.needs_rejudge = 0, False, False
     return mark
+
+
+def effects_of(
+    item: Item, standing: Standing, attempts: Sequence[Attempt], returned: Collection[object], mark: Mark
+) -> dict[str, Effect]:
+    """By id, in the order of `attempts`, which include those that were returned."""
+
+    def effect(attempt: Attempt) -> Effect:
+        if attempt.id in returned:
+            return "returned"
+        if attempt.created_at > standing.closes_at:
+            return "too_late"
+        if attempt.verdict is None:
+            return "pending"
+        if not _is_used(attempt, item, standing):
+            return "free"
+        if mark.override_reason:
+            return "overridden"
+        return "counts" if attempt.id == mark.submission else "outdone"
+
+    return {attempt.id: effect(attempt) for attempt in attempts}

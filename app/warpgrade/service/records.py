@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
-from warpgrade.service.marks import Attempt, Mark, mark_of
+from warpgrade.service.marks import Attempt, Effect, Mark, effects_of, mark_of
 from warpgrade.service.terms import Item, Standing, Terms
 from warpgrade.store.tables import Adjustment, Assignment, Grade, Submission, User, now
 
@@ -74,6 +74,12 @@ class Record:
     def mark(self, item: Item) -> Mark:
         attempts = [attempt for attempt in self.attempts[item.problem] if attempt.id not in self.returned]
         return mark_of(item, self.standing, attempts, self.overrides.get(item.problem))
+
+    def effects(self, problem: str) -> dict[str, Effect]:
+        attempts = self.attempts[problem]
+        if item := self.standing.terms.item(problem):
+            return effects_of(item, self.standing, attempts, self.returned, self.mark(item))
+        return {attempt.id: "dropped" for attempt in attempts}
 
 
 def records_of(

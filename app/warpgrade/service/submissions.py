@@ -1,5 +1,6 @@
 """Reads submissions. A student sees only their own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -15,8 +16,9 @@ from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import SUBMITTED
 from warpgrade.report import Mode, Report
 from warpgrade.service.accounts import find_user
+from warpgrade.service.marks import Effect
 from warpgrade.service.models import Shown
-from warpgrade.service.records import IS_LATEST_GRADE
+from warpgrade.service.records import IS_LATEST_GRADE, all_assigned, records_of
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Assignment, Grade, Job, Submission, User
 
@@ -53,6 +55,7 @@ class Filter:
     user: str | None = None
     assignment: str | None = None
     before: str | None = None
+    mode: Mode | None = None
 
 
 def _within_sight(viewer: User, query: "Select[*tuple[Any, ...]]") -> "Select[*tuple[Any, ...]]":
@@ -112,10 +115,27 @@ class Submissions:
                 query = query.where(
                     (Submission.assignment_id + 0 if is_one_user else Submission.assignment_id) == number
                 )
+            if wanted.mode is not None:
+                query = query.where(Submission.mode == wanted.mode)
             if wanted.before is not None:
                 last = session.scalar(select(Submission.number).where(Submission.id == wanted.before))
                 query = query.where(Submission.number < (last or 0))
             return [SubmissionSummary.model_validate(dict(row._mapping)) for row in session.execute(query)]
+
+    def effects(self, submissions: Sequence[SubmissionSummary]) -> dict[str, Effect]:
+        """By id: what each that was sent for an assignment does for its mark."""
+        query = select(Submission.id, Submission.assignment_id, Submission.user_id, Submission.problem).where(
+            Submission.id.in_(one.id for one in submissions if one.assignment)
+        )
+        found: dict[str, Effect] = {}
+        with self._database.reading() as session:
+            rows = session.execute(query).all()
+            for assigned in all_assigned(session) if rows else ():
+                if its_rows := [row for row in rows if row.assignment_id == assigned.id]:
+                    records = records_of(session, assigned, list({row.user_id for row in its_rows}))
+                    for user_id, problem in {(row.user_id, row.problem) for row in its_rows}:
+                        found |= records[user_id].effects(problem)
+        return {row.id: found[row.id] for row in rows}
 
     def source(self, viewer: User, submission_id: str) -> bytes:
         """As it was sent."""

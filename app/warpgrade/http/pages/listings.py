@@ -12,6 +12,7 @@ from pygments.lexers import PythonLexer
 MAX_LINES = 5000
 _MAX_HIGHLIGHTED_CHARS, _MAX_HIGHLIGHTED_LINES = 24_000, 600
 MAX_COMPARED_LINES = 600
+_MAX_EXCERPT_CHARS = 80
 
 
 def _lines(source: str) -> list[str]:
@@ -25,6 +26,14 @@ def highlighted_lines(source: str) -> list[Markup]:
         return [escape(line) for line in lines[:MAX_LINES]]
     html = highlight(source, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True))
     return [Markup(line) for line in _lines(html)]
+
+
+def first_line_not_in(source: str, other: str) -> str:
+    known = set(_lines(other))
+    return next(
+        (line.strip()[:_MAX_EXCERPT_CHARS] for line in _lines(source) if line.strip() and line not in known),
+        "",
+    )
 
 
 @dataclass(frozen=True)

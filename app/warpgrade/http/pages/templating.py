@@ -42,6 +42,7 @@ _FILTERS: dict[str, Any] = {
     "with_code": _with_code,
     "prose": functools.lru_cache(maxsize=64)(prose.to_html),
     "code_lines": listings.highlighted_lines,
+    "first_line_not_in": listings.first_line_not_in,
     "figure_rows": figure_rows,
     "best_warps": best_warps,
     "shape": lambda sizes: " × ".join(map(str, sizes.values())),

@@ -34,6 +34,8 @@ _NOT_TYPED = (
     "next",
     "origin",
     "mode",
+    "draft_version",
+    "percent_off",
     "check",
     "path",
     "text",
@@ -66,6 +68,10 @@ class Visit:
         return self.url_for("sign_in.sign_in_page", next=None if url.path == "/" else here)
 
     @property
+    def is_by_script(self) -> bool:
+        return "text/html" not in self.request.headers.get("accept", "")
+
+    @property
     def version(self) -> str | None:
         """Of the thing that the form edits, when the form was made."""
         return self.text("form_version") or None
@@ -82,7 +88,7 @@ class Visit:
 
     def typed_texts(self) -> list[tuple[str, str]]:
         """What was sent, to hand back with an error."""
-        names = [name for name in self.form if name not in _PASSWORDS + _NOT_TYPED]
+        names = [name for name in self.form if name.partition(".")[0] not in _PASSWORDS + _NOT_TYPED]
         fields = [
             ("Your code" if name == "source" else name.replace("_", " ").capitalize(), text)
             for name in names

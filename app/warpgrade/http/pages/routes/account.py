@@ -7,6 +7,7 @@ from warpgrade.http.pages.visit import Member, Visit
 from warpgrade.http.parameters import Address, Id, site_url
 from warpgrade.service.credentials import NewToken
 from warpgrade.service.passwords import MIN_CHARS
+from warpgrade.service.staleness import version_of
 
 router = APIRouter(prefix="/account")
 
@@ -22,6 +23,10 @@ def _page(visit: Visit, new_token: str | None = None) -> Response:
     )
 
 
+def _back(visit: Visit, notice: str) -> Response:
+    return visit.go(visit.url_for("account.account_page"), notice)
+
+
 @router.get("")
 def account_page(visit: Member) -> Response:
     return _page(visit)
@@ -31,7 +36,7 @@ def account_page(visit: Member) -> Response:
 def change_password(visit: Member, address: Address) -> Response:
     def act() -> Response:
         visit.service.passwords.change(visit.caller, visit.text("old"), new_password(visit), address)
-        return visit.go("/account", "Your password is changed, and your other browsers are signed out.")
+        return _back(visit, "Your password is changed, and your other browsers are signed out.")
 
     return visit.attempt(act, lambda: _page(visit))
 
@@ -39,7 +44,7 @@ def change_password(visit: Member, address: Address) -> Response:
 @router.post("/name")
 def show_name(visit: Member) -> Response:
     visit.service.accounts.show_name(visit.user, bool(visit.text("shows_name")))
-    return visit.go("/account", "Saved.")
+    return _back(visit, "Saved.")
 
 
 @router.post("/tokens")
@@ -52,5 +57,8 @@ def create_token(visit: Member) -> Response:
 
 @router.post("/tokens/{token_id}/revoke")
 def revoke_token(visit: Member, token_id: Id) -> Response:
+    # SQLite gives a deleted row's number to the next, so an old page's number may be another token's.
+    if visit.version and visit.version not in map(version_of, visit.service.credentials.tokens(visit.user)):
+        return _back(visit, "That token was revoked before.")
     visit.service.credentials.revoke(visit.user, token_id)
-    return visit.go("/account", "The token is revoked.")
+    return _back(visit, "The token is revoked.")

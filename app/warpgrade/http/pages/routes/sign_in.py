@@ -54,7 +54,7 @@ def sign_in(visit: Anyone, address: Address) -> Response:
 def sign_out(visit: Anyone) -> Response:
     if visit.signed_in:
         visit.service.credentials.revoke(visit.user, visit.caller.token.id)
-    response = visit.go("/sign-in", "You are signed out.")
+    response = visit.go(visit.url_for("sign_in.sign_in_page"), "You are signed out.")
     cookies.set_session(response, visit.service.settings, None)
     return response
 
@@ -71,6 +71,6 @@ def join(visit: Anyone, secret: str) -> Response:
         user = visit.service.passwords.redeem(secret, new_password(visit))
         if visit.signed_in and visit.user.id == user.id:  # that session has just been revoked
             visit.signed_in = None
-        return admit(visit, user, "/")
+        return admit(visit, user, visit.url_for("workspace.home"))
 
     return visit.attempt(act, lambda: join_page(visit, secret))

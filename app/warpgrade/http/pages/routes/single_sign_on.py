@@ -54,7 +54,9 @@ async def start(visit: Anyone, destination: Annotated[str, Query(alias="next")] 
     provider, request = _provider(visit), visit.request
     request.session["next"] = local_path(destination)
     try:
-        response: Response = await provider.authorize_redirect(request, f"{site_url(request)}/oidc/callback")
+        response: Response = await provider.authorize_redirect(
+            request, site_url(request) + visit.url_for("single_sign_on.callback")
+        )
     except _BAD_ANSWERS as error:
         raise _unavailable(error) from None
     return response

@@ -1,6 +1,7 @@
 """Submissions: their list, one with its report and its changes, and its live events."""
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Response
@@ -28,6 +29,7 @@ def list_page(
     return visit.page(
         "submissions.html",
         submissions=found,
+        effects=service.submissions.effects(found),
         more=more,
         titles={one.slug: one.title for one in service.catalogue.all(visit.user)},
         assignments=service.assignments.all(visit.user),
@@ -36,18 +38,23 @@ def list_page(
 
 @router.get("/{submission_id}")
 def submission_page(visit: Member, submission_id: str, against: str = "") -> Response:
-    """By default it is compared with the same user's attempt before it."""
+    """By default a Submit is compared with the Submit before it, and anything else with whatever came before."""
     submissions, viewer = visit.service.submissions, visit.user
     shown = submissions.detail(viewer, submission_id)
-    earlier = submissions.page(viewer, Filter(shown.problem, shown.user, before=shown.id), PAGE_SIZE)
-    against = against or next((one.id for one in earlier), "")
+    wanted = Filter(shown.problem, shown.user, before=shown.id)
+    earlier = submissions.page(viewer, wanted, PAGE_SIZE)
+    alike = submissions.page(viewer, replace(wanted, mode="full"), 1) if shown.mode == "full" else earlier[:1]
+    earlier += [one for one in alike if one.id not in {other.id for other in earlier}]
+    against = against or next((one.id for one in alike), "")
     source, before = submissions.text(viewer, shown.id), against and submissions.text(viewer, against)
     return visit.page(
         "submission.html",
         submission=shown,
+        effects=submissions.effects([shown]),
         source=source,
         max_lines=listings.MAX_LINES,
         earlier=earlier,
+        page_size=PAGE_SIZE,
         against=against,
         changes=listings.compare(before, source) if before and source else None,
         grades=submissions.grades(viewer, shown.id),
@@ -89,7 +96,8 @@ def return_attempt(visit: Staff, submission_id: str) -> Response:
     def act() -> Response:
         visit.service.adjustments.return_attempt(visit.user, submission_id, visit.asked(Return))
         return visit.go(
-            f"/submissions/{submission_id}", "The attempt is returned: it costs none, and earns no score."
+            visit.url_for("submissions.submission_page", submission_id=submission_id),
+            "The attempt is returned: it costs none, and earns no score.",
         )
 
     return visit.attempt(act, lambda: submission_page(visit, submission_id))

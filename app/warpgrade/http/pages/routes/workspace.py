@@ -1,27 +1,33 @@
-"""The list of problems, and the page on which one is read, written and run."""
+"""The list of problems, and the page on which one is read and written."""
 
-import hashlib
-import secrets
-from typing import Any, Literal, cast, get_args
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 
-from warpgrade.errors import NotFoundError, UsageError
-from warpgrade.grading.findings.codes import Rejected
-from warpgrade.grading.reading.source import read_source
-from warpgrade.http.events import after_waiting
+from warpgrade.errors import NotFoundError
 from warpgrade.http.pages.visit import PAGE_SIZE, Member, Visit
-from warpgrade.report import Mode
+from warpgrade.service.assignments import AssignmentView
 from warpgrade.service.catalogue import ProblemDetail
-from warpgrade.service.intake import Arrival
-from warpgrade.service.submissions import MAX_SHOWN_KIB, Filter, SubmissionDetail
+from warpgrade.service.models import MAX_ID
+from warpgrade.service.stakes import next_change, stakes_of
+from warpgrade.service.submissions import Filter, SubmissionDetail
+from warpgrade.store.tables import now
 
 router = APIRouter()
 
-Tab = Literal["statement", "background", "history", "walkthrough", "leaderboard"]
-_WAIT_WITHOUT_SCRIPTS_SECONDS = 20
+Tab = Literal["statement", "background", "history", "drafts", "walkthrough", "leaderboard"]
+WITHDRAWN = "This problem is no longer open to you: it is neither set in an assignment nor open for practice."
+
+
+class View(BaseModel):
+    tab: Tab = "statement"
+    submission: str | None = None  # whose result is shown; by default, the user's latest
+    assignment: str | None = None  # chosen, where several are open
+    # The editor starts from the user's draft, unless one of these names something else.
+    starter: bool = False
+    load: bool = False  # the submission's code
+    draft: int | None = Field(None, ge=1, le=MAX_ID)
 
 
 @router.get("/")
@@ -32,72 +38,102 @@ def home(visit: Member) -> Response:
 
 
 def _reading(visit: Visit, problem: ProblemDetail, tab: Tab) -> dict[str, Any]:
-    service, user = visit.service, visit.user
+    service, user, slug = visit.service, visit.user, problem.slug
     if tab == "history":
-        return {"history": service.submissions.page(user, Filter(problem.slug, user.name), PAGE_SIZE)}
+        history = service.submissions.page(user, Filter(slug, user.name), PAGE_SIZE)
+        return {"history": history, "history_effects": service.submissions.effects(history)}
+    if tab == "drafts":
+        return {"drafts": service.workspace_drafts.all(user, slug)}
     if tab == "walkthrough":
-        return {"answers": service.catalogue.answers(user, problem.slug) if problem.has_answers else None}
+        return {"answers": service.catalogue.answers(user, slug) if problem.has_answers else None}
     if tab == "leaderboard":
-        return {"boards": service.leaderboards.of(user, problem.slug)}
+        return {
+            "boards": service.leaderboards.of(user, slug) if problem.leaderboard or user.is_staff else None
+        }
     return {}
 
 
-@router.get("/problems/{slug}")
-def problem_page(
-    visit: Member, slug: str, tab: Tab = "statement", submission: str | None = None, starter: bool = False
-) -> Response:
-    """Shows the named submission, or else the user's latest."""
-    service, user = visit.service, visit.user
-    problem = service.catalogue.detail(user, slug)
-    latest = [] if submission or starter else service.submissions.page(user, Filter(slug, user.name), 1)
-    shown_id = submission or next((one.id for one in latest), None)
-    shown = service.submissions.detail(user, shown_id) if shown_id else None
+def _results(visit: Visit, slug: str, view: View) -> tuple[SubmissionDetail | None, SubmissionDetail | None]:
+    """The submission that is shown, and the user's last Submit."""
+    submissions, user = visit.service.submissions, visit.user
+
+    def latest(wanted: Filter) -> SubmissionDetail | None:
+        return next((submissions.detail(user, one.id) for one in submissions.page(user, wanted, 1)), None)
+
+    shown = submissions.detail(user, view.submission) if view.submission else latest(Filter(slug, user.name))
     if shown and shown.problem != slug:
         raise NotFoundError("That submission is for another problem.")
+    return shown, latest(Filter(slug, user.name, mode="full")) if shown else None
+
+
+def _editing(
+    visit: Visit, slug: str, view: View, starter: str, shown: SubmissionDetail | None
+) -> dict[str, Any]:
+    service, user = visit.service, visit.user
+    draft = service.workspace_drafts.current(user, slug)
+    graded = shown and service.submissions.text(user, shown.id)
+    if visit.refusal:
+        source = visit.text("source")
+    elif view.starter:
+        source = starter
+    elif view.draft:
+        source = service.workspace_drafts.get(user, slug, view.draft).text
+    else:
+        source = draft.text if draft and not (view.load and graded) else graded or starter
+    return {"source": source, "draft": draft, "graded": graded, "starter": starter}
+
+
+def _stakes(visit: Visit, assignments: list[AssignmentView], *wishes: str | None) -> dict[str, Any]:
+    at = now()
+    open_now = {one.slug: one for one in assignments if one.mine.is_open and not visit.user.is_staff}
+    changes_at = next_change(assignments, at)
+    return {
+        "choices": [(one, stakes_of(one, at)) for one in open_now.values()],
+        "chosen": next((slug for slug in (*wishes, *open_now) if slug in open_now), None),
+        "changes_in": changes_at and (changes_at - at).total_seconds(),  # the browser's clock may be wrong
+    }
+
+
+@router.get("/problems/{slug}")
+def problem_page(visit: Member, slug: str, view: Annotated[View, Query()]) -> Response:
+    service, user = visit.service, visit.user
+    try:
+        problem = service.catalogue.detail(user, slug)
+    except NotFoundError:
+        return _withdrawn_page(visit, slug, view)
+    shown, last_submit = _results(visit, slug, view)
+    assignments = service.assignments.all(user, slug)
     return visit.page(
         "problem.html",
+        slug=slug,
+        view=view,
         problem=problem,
-        tab=tab,
         submission=shown,
-        source=shown and service.submissions.text(user, shown.id),
-        assignments=service.assignments.all(user, slug),
-        key=secrets.token_hex(16),
-        **_reading(visit, problem, tab),
+        last_submit=last_submit,
+        effects=service.submissions.effects([one for one in (shown, last_submit) if one]),
+        assignments=assignments,
+        **_editing(visit, slug, view, problem.starter, shown),
+        **_stakes(visit, assignments, view.assignment, last_submit.assignment if last_submit else None),
+        **_reading(visit, problem, view.tab),
     )
 
 
-def _arrival(visit: Visit, slug: str) -> Arrival:
-    if (mode := visit.text("mode")) not in get_args(Mode):
-        raise UsageError("The mode must be sample, full or profile.")
-    source, name = visit.upload() or (visit.text("source").encode(errors="surrogatepass"), None)
-    assignment = visit.text("assignment") if mode == "full" else ""
-    # A second click, or a retry after a lost answer, must not cost a second attempt.
-    same = hashlib.sha256(repr((visit.text("key"), slug, mode, assignment)).encode() + source).hexdigest()
-    return Arrival(
-        slug, source, cast(Mode, mode), name, assignment or None, None, same if visit.text("key") else None
+def _withdrawn_page(visit: Visit, slug: str, view: View) -> Response:
+    """A student keeps their code and their results when a problem is taken away."""
+    shown, last_submit = _results(visit, slug, view)
+    drafts = visit.service.workspace_drafts.all(visit.user, slug)
+    if not (shown or drafts):
+        if "x-page-user" in visit.request.headers or visit.refusal:  # so its page had been open
+            raise NotFoundError(WITHDRAWN)
+        visit.service.catalogue.detail(visit.user, slug)  # raises, and names the problems that there are
+    return visit.page(
+        "problem_withdrawn.html",
+        slug=slug,
+        view=view,
+        reason=WITHDRAWN,
+        drafts=drafts,
+        submission=shown,
+        last_submit=last_submit,
+        effects=visit.service.submissions.effects([one for one in (shown, last_submit) if one]),
+        **_editing(visit, slug, view, "", shown),
     )
-
-
-@router.post("/problems/{slug}")
-async def submit(visit: Member, slug: str) -> Response:
-    def store() -> SubmissionDetail:
-        return visit.service.intake.submit(visit.caller, _arrival(visit, slug))
-
-    if "text/html" not in visit.request.headers.get("accept", ""):
-        return JSONResponse({"id": (await run_in_threadpool(store)).id}, 202)
-    try:
-        stored = await run_in_threadpool(store)
-    except UsageError as error:
-        visit.refuse(error)
-        return await run_in_threadpool(problem_page, visit, slug)
-    await after_waiting(visit.service, visit.user, stored, _WAIT_WITHOUT_SCRIPTS_SECONDS)
-    return visit.go(f"/problems/{slug}?submission={stored.id}#result")
-
-
-@router.post("/source")
-def read_file(visit: Member) -> dict[str, str]:
-    """A file for the editor, read as the grader would: any encoding, or a notebook."""
-    try:
-        return {"text": read_source(visit.required_upload(), MAX_SHOWN_KIB).text}
-    except Rejected as rejection:
-        raise UsageError(rejection.finding.message) from None

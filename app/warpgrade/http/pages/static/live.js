@@ -3,12 +3,12 @@ import { element } from "./pages.js";
 
 const RETRY_MS = 2000;
 
-/** Returns a function that stops it. `onLost` is called each time that the stream breaks. */
-export function follow(id, place, { onDone, onLost, onBack }) {
+/** Returns the element that shows it. `onLost` is called each time that the stream breaks. */
+export function follow(url, { onDone, onLost, onBack }) {
   const title = element("h2", "", "Waiting");
   const detail = element("p", "", "It is stored, and will be graded even if you leave.");
   const cases = element("ul", "live-cases");
-  place.replaceChildren(element("div", "report", element("header", "outcome busy", title, detail), cases));
+  const header = element("header", "outcome busy", title, detail);
   const show = (heading, text) => ([title.textContent, detail.textContent] = [heading, text]);
   const handlers = {
     place: ({ place }) => show("Waiting", `Place ${place} in the queue.`),
@@ -22,25 +22,24 @@ export function follow(id, place, { onDone, onLost, onBack }) {
     },
     done() {
       stream.close();
+      header.classList.remove("busy");
+      show("Graded", "The report is on its way.");
       onDone();
     },
   };
-  let stream, timer;
+  let stream;
   function connect() {
-    stream = new EventSource(`/submissions/${id}/events`);
+    stream = new EventSource(url);
     for (const [kind, handle] of Object.entries(handlers)) {
       stream.addEventListener(kind, (event) => handle(JSON.parse(event.data)));
     }
     stream.onopen = onBack;
     stream.onerror = () => {
       stream.close(); // browsers give up after an error status, so the retry is ours
-      timer = setTimeout(connect, RETRY_MS);
+      setTimeout(connect, RETRY_MS);
       onLost();
     };
   }
   connect();
-  return () => {
-    stream.close();
-    clearTimeout(timer);
-  };
+  return element("div", "report", header, cases);
 }

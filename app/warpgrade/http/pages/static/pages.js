@@ -12,8 +12,8 @@ export class Refusal extends Error {
   }
 }
 
-/** Once the user has been told of a conflict, sending the form again is a new decision. */
-function renewFormKeys() {
+/** Once the user has had an answer, or been told of a conflict, sending the form again is a new decision. */
+export function renewFormKeys() {
   for (const input of document.querySelectorAll("[name=form_key]")) input.value = randomName();
 }
 
@@ -21,11 +21,12 @@ export function randomName() {
   return crypto.getRandomValues(new Uint32Array(5)).join("-");
 }
 
-export async function ask(url, body) {
+export async function ask(url, body, options = {}) {
   let response, text;
   try {
     const headers = { "X-Page-User": document.body.dataset.user };
-    response = await fetch(url, { method: body ? "POST" : "GET", body, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
+    const signal = AbortSignal.timeout(PATIENCE_MS);
+    response = await fetch(url, { method: body ? "POST" : "GET", body, headers, signal, ...options });
     text = await response.text();
   } catch {
     throw new Refusal("The connection to the server is lost.");
@@ -50,14 +51,15 @@ export function localiseTimes(root) {
   }
 }
 
+/** A part with a `data-state` is left alone while that is the same. */
 export function replaceParts(page, ids) {
   for (const id of ids) {
     const [old, fresh] = [document, page].map((root) => root.getElementById(id));
     localiseTimes(fresh);
     const [oldKey, ...freshKeys] = [old.querySelector("[name=form_key]"), ...fresh.querySelectorAll("[name=form_key]")];
     if (oldKey) for (const key of freshKeys) key.value = oldKey.value; // a new key alone is no change
-    if (old.isEqualNode(fresh)) continue;
-    const focusable = (root) => [...root.querySelectorAll("a, button, summary, [tabindex]")];
+    if (old.dataset.state ? old.dataset.state === fresh.dataset.state : old.isEqualNode(fresh)) continue;
+    const focusable = (root) => [...root.querySelectorAll("a, button, select, summary, [tabindex]")];
     const focused = focusable(old).indexOf(document.activeElement);
     old.replaceWith(fresh);
     focusable(fresh)[focused]?.focus({ preventScroll: true });
@@ -79,8 +81,9 @@ export function say(kind, ...parts) {
 }
 
 export function sayFailure(error, afterword) {
-  const signIn = Object.assign(element("a", "", "Sign in again"), { href: "/sign-in", target: "_blank" });
-  say("error", `${error.message} ${afterword} `, ...(error.status === 401 ? [signIn, ", then come back to this tab."] : []));
+  const signIn = Object.assign(element("a", "", "Sign in again"), { href: document.body.dataset.signIn, target: "_blank" });
+  const cause = error.message.split(/`([^`\n]+)`/).map((text, at) => (at % 2 ? element("code", "", text) : text));
+  say("error", ...cause, ` ${afterword} `, ...(error.status === 401 ? [signIn, ", then come back to this tab."] : []));
 }
 
 export function smallButton(text, onclick) {

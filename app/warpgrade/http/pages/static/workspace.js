@@ -1,110 +1,87 @@
-// A problem's page: run and submit without leaving it, files, tabs, and findings on their lines.
+// A problem's page: run and submit without leaving it, drafts, files, tabs, and findings on their lines.
+import { Draft } from "./draft.js";
 import { CodeField } from "./field.js";
-import { follow } from "./live.js";
-import { ask, fetchPage, replaceParts, say, sayFailure, smallButton } from "./pages.js";
+import { ask, fetchPage, renewFormKeys, say, sayFailure, smallButton } from "./pages.js";
+import { Results, setAddress } from "./results.js";
 
 const MAX_FILE_MIB = 8;
-const form = document.getElementById("work");
-const result = () => document.getElementById("result");
-const field = new CodeField(form.elements.source, form.dataset.problem);
-const draftState = () => (field.isKept ? "Your draft is kept in this browser." : "Your code is still in the editor.");
-let stopFollowing = () => {};
-let isSending = false;
+const part = (id) => document.getElementById(id);
+const form = part("work");
+const draft = new Draft(form, showDraft);
+const field = new CodeField(form.elements.source, () => draft.typed(field.text));
+setAddress();
+const results = new Results(draft, markFindings);
+const sending = new Set();
+let undo = null;
 
-function addressWith(changes) {
-  const url = new URL(location.href);
-  url.hash = "";
-  url.searchParams.delete("starter");
-  for (const [name, value] of Object.entries(changes)) url.searchParams.set(name, value);
-  return url;
+function showDraft() {
+  part("saving").textContent = draft.state;
+  part("saving").className = draft.hasFailed ? "caution" : "";
+  part("newer").hidden = !draft.newer;
 }
 
 function markFindings() {
-  field.mark([...result().querySelectorAll("[data-line]")].map(({ dataset }) => ({ ...dataset })));
-}
-
-function watch(id) {
-  let isCurrent = true;
-  let isTroubled = false;
-  async function showResult() {
-    try {
-      const page = await fetchPage(addressWith({ submission: id }));
-      if (!isCurrent) return;
-      const isStale = page.querySelector("#tab-history[aria-current], #tabs .empty, #tab-leaderboard[aria-current]");
-      replaceParts(page, ["result", "standing", ...(isStale ? ["tabs"] : [])]);
-      recovered();
-      markFindings();
-      result().parentElement.scrollTop = 0;
-      document.getElementById("spoken").textContent = result().querySelector(".outcome").innerText;
-    } catch (error) {
-      troubled(error);
-      if (isCurrent) setTimeout(showResult, 2000);
-    }
-  }
-  function troubled(error) {
-    if (isCurrent && isTroubled !== error.message) {
-      sayFailure(error, `The submission is stored, and its result will show here. ${draftState()}`);
-    }
-    isTroubled = error.message;
-  }
-  function recovered() {
-    if (isTroubled) say();
-    isTroubled = false;
-  }
-  stopFollowing();
-  const stop = follow(id, result(), {
-    onDone: showResult,
-    onBack: recovered,
-    onLost: () => ask(addressWith({ submission: id })).catch(troubled), // the stream does not tell why
-  });
-  stopFollowing = () => {
-    isCurrent = false;
-    stop();
-  };
+  field.mark([...part("result").querySelectorAll("[data-line]")].map(({ dataset }) => ({ ...dataset })));
 }
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (isSending) return;
-  isSending = true;
   const body = new FormData(form, event.submitter);
+  const mode = body.get("mode");
+  if (sending.has(mode)) return;
+  sending.add(mode);
   body.delete("file");
+  draft.save();
   try {
-    const { id } = JSON.parse((await ask(form.action, body)).text);
-    form.elements.key.value = id; // only now, so that a retry after a lost answer is the same submission
-    history.replaceState(null, "", addressWith({ submission: id }));
-    say();
+    const { id, events, notice } = JSON.parse((await ask(form.action, body)).text);
+    renewFormKeys();
+    if (notice) say("", notice);
+    else say();
     field.mark([]);
-    document.getElementById("spoken").textContent = "Sent.";
-    watch(id);
-    result().scrollIntoView({ block: "nearest" });
+    part("spoken").textContent = "Sent.";
+    results.watch(id, events);
+    part("result").scrollIntoView({ block: "nearest" });
   } catch (error) {
-    sayFailure(error, error.status ? draftState() : `${draftState()} Sending it again cannot cost a second attempt.`);
+    const promise = error.status || mode !== "full" ? "" : " Sending the same code again cannot cost a second attempt.";
+    sayFailure(error, draft.assurance + promise);
+    if ([403, 404, 409].includes(error.status)) await results.refresh({ isQuiet: true });
   } finally {
-    isSending = false;
+    sending.delete(mode);
   }
 });
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat && !event.target.closest("a")) {
     event.preventDefault();
-    form.requestSubmit(form.querySelector(`button[value=${event.shiftKey ? "full" : "sample"}]`));
+    form.querySelector(`button[value=${event.shiftKey ? "full" : "sample"}]`)?.click();
   }
 });
 
-function replaceCode(text, message) {
-  const before = field.text;
+function setCode(text) {
+  draft.beginStretch();
   field.replace(text);
-  say("", `${message} `, smallButton("Undo", () => (field.replace(before), say())));
+  draft.beginStretch();
+  draft.save();
+  markFindings();
 }
 
-async function load(file) {
+/** Doing it a second time leaves Undo as it was. */
+function replaceCode(text, message) {
+  if (text !== field.text) {
+    undo = { from: text, to: field.text };
+    setCode(text);
+  }
+  const { from, to } = undo ?? {};
+  say("", `${message} `, ...(from === text ? [smallButton("Undo", () => (setCode(to), say()))] : []));
+}
+
+async function loadFile(file) {
   const body = new FormData();
   body.set("csrf", form.elements.csrf.value);
   body.set("file", file);
   try {
     if (file.size > MAX_FILE_MIB * 2 ** 20) throw new Error(`The file is larger than ${MAX_FILE_MIB} MiB.`);
-    replaceCode(JSON.parse((await ask("/source", body)).text).text, `${file.name} is in the editor.`);
+    replaceCode(JSON.parse((await ask(form.dataset.read, body)).text).text, `${file.name} is in the editor.`);
   } catch (error) {
     sayFailure(error, "The editor is unchanged.");
   }
@@ -112,39 +89,66 @@ async function load(file) {
 
 async function loadChosen() {
   const input = form.elements.file;
-  if (input.files.length) await load(input.files[0]);
+  if (input.files.length) await loadFile(input.files[0]);
   input.value = "";
 }
 
-form.elements.file.addEventListener("change", loadChosen);
+/** Takes the code that the link's page would have in its editor. */
+async function loadLinked(link) {
+  try {
+    const { source, draft_version } = (await fetchPage(link.href)).getElementById("work").elements;
+    await draft.save();
+    if (draft.newer) await draft.standOn(draft_version.value);
+    replaceCode(source.value, link.dataset.loads);
+    await draft.save();
+    results.refresh();
+  } catch (error) {
+    sayFailure(error, "The editor is unchanged.");
+  }
+}
+
+form.addEventListener("change", ({ target }) => {
+  if (target.name === "file") loadChosen();
+  if (target.name !== "assignment") return;
+  part("stakes").dataset.stated = target.selectedOptions[0].text;
+  setAddress({ assignment: target.value });
+  results.refresh();
+});
+
+part("keep").addEventListener("click", async () => {
+  await draft.standOn(draft.newer);
+  draft.typed(field.text);
+  await draft.save();
+  say("", "This is your draft now. The other one is under Drafts.");
+  results.refresh();
+});
 
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     form.classList.toggle("dropping", kind === "dragover");
-    if (kind === "drop") load(event.dataTransfer.files[0]);
+    if (kind === "drop") loadFile(event.dataTransfer.files[0]);
   });
 }
 
 document.addEventListener("click", async (event) => {
+  // By its second click, the button may already offer something else.
+  if (event.detail > 1 && event.target.closest("button[name=mode]")) return event.preventDefault();
   const link = event.target.closest("a");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (link.id === "reset") {
-    event.preventDefault();
-    replaceCode(form.dataset.starter, "The starter is back.");
-  } else if (link.closest("[data-line]")) {
+  if (link.closest("[data-line]")) {
     if (field.goTo(link.closest("[data-line]").dataset)) event.preventDefault();
-  } else if (link.closest("#tabs .tabs")) {
-    event.preventDefault();
-    const url = addressWith({ tab: new URL(link.href).searchParams.get("tab") });
-    try {
-      replaceParts(await fetchPage(url), ["tabs"]);
-      history.replaceState(null, "", url);
-    } catch (error) {
-      sayFailure(error, draftState());
-    }
+    return;
   }
+  if (!link.matches("#reset, [data-loads], [data-shows], #tabs .tabs a")) return;
+  event.preventDefault();
+  if (link.id === "reset") return replaceCode(form.dataset.starter, "The starter is back.");
+  if (link.dataset.loads) return loadLinked(link);
+  const tab = new URL(link.href).searchParams.get("tab");
+  setAddress(tab ? { tab } : { submission: link.dataset.shows });
+  if (tab === "drafts") await draft.save();
+  results.refresh();
 });
 
 const keys = form.querySelector(".keys");
@@ -152,11 +156,12 @@ keys.hidden = false;
 for (const key of /Mac|iPad/.test(navigator.platform) ? keys.querySelectorAll("kbd") : []) {
   key.textContent = key.textContent.replace("Ctrl", "⌘");
 }
-await field.upgrade(true);
-if (field.text !== field.served && result().querySelector(".report")) {
-  const restore = () => (replaceCode(field.served, "The submitted code is in the editor."), markFindings());
-  say("", "The editor has your draft, which differs from the code graded below. ", smallButton("Load that code", restore));
+const recovered = await draft.recover();
+if (field.text !== field.served) draft.typed(field.text); // typed before this script arrived
+else if (recovered) {
+  draft.base = recovered.version;
+  if ("showsDraft" in form.dataset) form.elements.source.value = recovered.text;
 }
-if (result().dataset.waiting) watch(result().dataset.waiting);
-else markFindings();
+await field.upgrade(true);
+markFindings();
 loadChosen(); // it may have been chosen before this script arrived

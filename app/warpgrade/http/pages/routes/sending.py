@@ -1,0 +1,98 @@
+"""What a problem's page sends: code to grade, a draft to keep, and a file to read."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import cast, get_args
+
+from fastapi import APIRouter, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+
+from warpgrade.errors import NotFoundError, UsageError
+from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.source import read_source
+from warpgrade.http.events import after_waiting
+from warpgrade.http.pages.routes.workspace import WITHDRAWN, View, problem_page
+from warpgrade.http.pages.visit import Member, Visit
+from warpgrade.report import Mode
+from warpgrade.service.intake import Arrival
+from warpgrade.service.stakes import Stakes
+from warpgrade.service.submissions import MAX_SHOWN_KIB, SubmissionDetail
+from warpgrade.service.workspace_drafts import Saved, Typing
+
+router = APIRouter()
+
+_WAIT_WITHOUT_SCRIPTS_SECONDS = 20
+_SENT_BEFORE = "You sent this code before, so this is that submission, and it cost no further attempt."
+_SET_ASIDE = "A newer draft was saved from another tab or machine. Both are under Drafts."
+
+
+@contextlib.contextmanager
+def _from_an_open_page() -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError:
+        raise NotFoundError(WITHDRAWN) from None
+
+
+def _stated(visit: Visit) -> Stakes | None:
+    if "assignment" not in visit.form:
+        return None
+    slug = visit.text("assignment")
+    try:
+        return Stakes(slug or None, float(visit.text(f"percent_off.{slug}") or 0))
+    except ValueError:
+        raise UsageError("The form is damaged. Load the page again, and retry.") from None
+
+
+def _store(visit: Visit, slug: str) -> tuple[SubmissionDetail, str | None]:
+    """With a notice, if it is an attempt that was made before."""
+    if (mode := visit.text("mode")) not in get_args(Mode):
+        raise UsageError("The mode must be sample, full or profile.")
+    source, name = visit.upload() or (visit.text("source").encode(errors="surrogatepass"), None)
+    stated = _stated(visit) if mode == "full" else None
+    arrival = Arrival(slug, source, cast(Mode, mode), name, stated.assignment if stated else None)
+    with _from_an_open_page():
+        stored, is_new = visit.service.intake.submit_once(visit.caller, arrival, stated)
+    return stored, _SENT_BEFORE if stored.assignment and not is_new else None
+
+
+def _save(visit: Visit, slug: str, tab: str) -> Saved:
+    typing = Typing(visit.text("source"), visit.text("draft_version"), tab, visit.text("stretch"))
+    with _from_an_open_page():
+        return visit.service.workspace_drafts.save(visit.user, slug, typing)
+
+
+@router.post("/problems/{slug}")
+async def submit(visit: Member, slug: str) -> Response:
+    if visit.is_by_script:
+        stored, notice = await run_in_threadpool(_store, visit, slug)
+        events = visit.url_for("submissions.events", submission_id=stored.id)
+        return JSONResponse({"id": stored.id, "events": events, "notice": notice}, 202)
+    chosen = visit.text("assignment") or None
+    try:
+        saved = await run_in_threadpool(_save, visit, slug, visit.text("form_key"))
+        stored, notice = await run_in_threadpool(_store, visit, slug)
+    except UsageError as error:
+        visit.refuse(error)
+        return await run_in_threadpool(problem_page, visit, slug, View(assignment=chosen))
+    await after_waiting(visit.service, visit.user, stored, _WAIT_WITHOUT_SCRIPTS_SECONDS)
+    load = "true" if saved.is_set_aside or stored.file_name else None
+    page = visit.url_for(
+        "workspace.problem_page", slug=slug, submission=stored.id, assignment=chosen, load=load
+    )
+    return visit.go(f"{page}#results", " ".join(filter(None, (notice, _SET_ASIDE * saved.is_set_aside))))
+
+
+@router.post("/problems/{slug}/draft")
+def save_draft(visit: Member, slug: str) -> Saved:
+    return _save(visit, slug, visit.text("tab"))
+
+
+@router.post("/source")
+def read_file(visit: Member) -> dict[str, str]:
+    """A file for the editor, read as the grader would: any encoding, or a notebook."""
+    try:
+        return {"text": read_source(visit.required_upload(), MAX_SHOWN_KIB).text}
+    except Rejected as rejection:
+        raise UsageError(rejection.finding.message) from None
