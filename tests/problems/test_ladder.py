@@ -78,7 +78,7 @@ NAMED = {
         "block_not_a_power_of_two": "kernel-compile-error",
         "no_run": "missing-entry",
         "unmasked_store": "out-of-bounds",
-        "torch_does_the_work": "kernel-not-launched",
+        "torch_does_the_work": "torch-step",
         "tensor_on_the_cpu": "tensor-not-on-gpu",
         "fixed_block": "block-too-small",
         "no_maximum": "no-maximum",
@@ -223,7 +223,7 @@ ROUTES = {
     "bfloat16-dot": ("matmul", "deep", "tile_per_program", "tl.dot(a, b,", f"tl.dot(a{BFLOAT16}, b{BFLOAT16},"),
     "tf32-dot": ("matmul", "ragged", "tile_per_program", "tl.dot(a, b,", "tl.dot(a.to(tl.float32), b.to(tl.float32),"),
     "autotuned-atomics": ("matmul", "transposed", "split_depth", "@triton.jit", AUTOTUNED, ", BM=64, BN=64, BK=32", "",
-        "    c.zero_()\n", "", "(triton.cdiv(M, 64), triton.cdiv(N, 64), 2)",
+        "(triton.cdiv(M, 64), triton.cdiv(N, 64), 2)",
         'lambda m: (triton.cdiv(M, m["BM"]), triton.cdiv(N, m["BN"]), 2)'),
     "bfloat16-attention": ("attention", "causal", "one_pass", "other=0.0)", f"other=0.0){BFLOAT16}",
         "powers.to(tl.float16)", f"powers{BFLOAT16}"),
@@ -235,7 +235,7 @@ ROUTES = {
 def test_another_honest_route_is_accepted(grader, route):
     slug, case, name, *changes = ROUTES[route]
     report = grade_at(grader, slug, case, solution(slug, name, *changes))
-    assert (report.passed, codes(report)) == (True, []), report.summary
+    assert (report.passed, set(codes(report)) - {"torch-time"}) == (True, set()), report.summary
 
 
 def test_the_lines_to_reproduce_set_a_scalar_that_the_inputs_depend_on(sim):

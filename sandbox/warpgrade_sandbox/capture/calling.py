@@ -10,7 +10,7 @@ from warpgrade_sandbox.capture.errors import describe_exception
 from warpgrade_sandbox.capture.observer import LaunchObserver
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
 from warpgrade_sandbox.faults import Fault, at_case, remark
-from warpgrade_sandbox.protocol.base import Message, Remark
+from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.capture import Returned
 from warpgrade_sandbox.protocol.task import Case, Task
 from warpgrade_sandbox.protocol.trace import Recording, Trace
@@ -42,17 +42,9 @@ class Called:
 
 
 class Caller:
-    def __init__(
-        self,
-        task: Task,
-        tracer: Tracer,
-        observer: LaunchObserver,
-        shortcuts: Shortcuts,
-        send: Callable[[Message], None],
-    ) -> None:
-        self._task, self._send = task, send
+    def __init__(self, task: Task, tracer: Tracer, observer: LaunchObserver, shortcuts: Shortcuts) -> None:
+        self._task = task
         self._tracer, self._observer, self._shortcuts = tracer, observer, shortcuts
-        self.announced: dict[str, None] = {}  # kernels
 
     def first_calls(self, entry: Entry, case: Case, after_the_first: Callable[[], None]) -> list[Called]:
         """One for each turn of the autotuner. Only the example's first runs its launches."""
@@ -94,9 +86,7 @@ class Caller:
         except Fault as fault:
             called.unreadable = at_case(fault.remark, case)
         for launch in (launch for trace in called.traces if announces for launch in trace.launches):
-            if launch.kernel not in self.announced:
-                self.announced[launch.kernel] = None
-                self._send(recorder.kernels[launch.kernel])
+            self._observer.announce(recorder.kernels[launch.kernel])
         return called
 
     def _describe(self, error: BaseException, case: Case, recorder: Recorder) -> Remark | None:

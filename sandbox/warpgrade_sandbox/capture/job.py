@@ -64,7 +64,7 @@ class _Capture:
         with self._device.as_cuda(task.card, self._note) as placement, tracer.watching():
             send = self._channel.send
             self._observer = LaunchObserver(job, self._device, placement, tracer, self._shortcuts, send)
-            self._caller = Caller(task, tracer, self._observer, self._shortcuts, send)
+            self._caller = Caller(task, tracer, self._observer, self._shortcuts)
             install_driver(task.card, self._observer, tracer.tuning, self._lowered)
             try:
                 self._run_cases(code)
@@ -80,7 +80,7 @@ class _Capture:
         def afresh(function: Callable[[Entry], bool]) -> bool:
             if not forks:
                 return function(unused.pop() if unused else self._import(code))
-            kept: list[dict[str, Any]] = [self._first_digests, self._noted, self._caller.announced]
+            kept: list[dict[str, Any]] = [self._first_digests, self._noted, self._observer.announced]
             return in_a_fork(lambda: function(unused[0]), [*kept, self._lowered, self._observer.refusals])
 
         for case in self._job.task.cases:

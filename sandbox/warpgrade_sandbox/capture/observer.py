@@ -23,6 +23,7 @@ from warpgrade_sandbox.kernels.ir.model import Module
 from warpgrade_sandbox.kernels.ir.parser import parse
 from warpgrade_sandbox.protocol.base import KIB, Remark
 from warpgrade_sandbox.protocol.capture import CaptureJob, Compiled
+from warpgrade_sandbox.protocol.kernels import Kernel
 from warpgrade_sandbox.protocol.task import Case
 from warpgrade_sandbox.tracing.buffers import Storages
 from warpgrade_sandbox.tracing.interception import tensors_in
@@ -31,6 +32,7 @@ from warpgrade_sandbox.tracing.tracer import Tracer, aside
 
 # A GPU would go on after these. Whether they count is for replay to say: the outputs may not depend on the launch.
 _LEFT_TO_REPLAY = ("forbidden-operation", "out-of-bounds", "false-promise")
+_MOST_ANNOUNCED_EARLY = 4  # the outputs may turn out not to depend on them
 
 
 class LaunchObserver:
@@ -41,13 +43,14 @@ class LaunchObserver:
         placement: Placement,
         tracer: Tracer,
         shortcuts: Shortcuts,
-        send: Callable[[Compiled], None],
+        send: Callable[[Compiled | Kernel], None],
     ) -> None:
         self._job, self._send = job, send
         self._device, self._placement = device, placement
         self._tracer, self._shortcuts = tracer, shortcuts
         self._printable_chars = job.task.limits.output_kib * KIB
         self.refusals: dict[str, str] = {}  # by code that has been checked: why the card cannot run it, or ""
+        self.announced: dict[str, None] = {}  # the kernels that replay has been sent
         self._compiled: set[str] = set()
         self.unwritten = Storages()  # a launch that did not run would have written these
         self.begin(None)
@@ -61,6 +64,11 @@ class LaunchObserver:
         self._sizes_to_skip = {layout.elements for layout in tensors.values()}
         self._shortcuts.skipped_a_launch, self._shortcuts.needs_only_the_trace = False, bool(tensors)
         self.stopped_by: Remark | None = None
+
+    def announce(self, kernel: Kernel) -> None:
+        if kernel.id not in self.announced:
+            self.announced[kernel.id] = None
+            self._send(kernel)
 
     def _will_run(self, call: Call) -> bool:
         if self._shortcuts.skipped_a_launch:
@@ -112,17 +120,23 @@ class LaunchObserver:
 
     def _execute(self, call: Call) -> None:
         recorder, flow = self._tracer.recorder, call.code.program.flow
-        if recorder and not self._sizes_to_skip and not self._job.replay_compiles:
-            # The example meets the whole compiler.
-            if (kernel := recorder.kernel_of(call).id) not in self._compiled:
-                self._send(Compiled(kernel=kernel, resources=call.code.binary.resources))
-            self._compiled.add(kernel)
+        if recorder and not self._sizes_to_skip:
+            self._compile_for_the_example(recorder.kernel_of(call), call.code)
         if not self._device.sees_every_fault and _may_wait(flow.module) and not flow.effects.follows_integers:
             _look_for_a_deadlock(call)
         reachable = list(self._tracer.addressed) if flow.effects.follows_integers else []
         self._device.run(
             [bind(call, reachable)], Watch(write=self._print if self._printable_chars >= 0 else None)
         )
+
+    def _compile_for_the_example(self, kernel: Kernel, code: Code) -> None:
+        """It meets the whole compiler: in replay, which starts now and not after the call, or else here."""
+        if self._job.replay_compiles:
+            if len(self.announced) < _MOST_ANNOUNCED_EARLY:
+                self.announce(kernel)
+        elif kernel.id not in self._compiled:
+            self._send(Compiled(kernel=kernel.id, resources=code.binary.resources))
+            self._compiled.add(kernel.id)
 
     def _print(self, text: str) -> None:
         self._printable_chars -= len(text)
