@@ -183,13 +183,23 @@ def compile_fault(error: BaseException) -> Fault:
             line = generators[-1].begin_line + cause.node.lineno
         inner = cause.__cause__ or cause.__context__
         if inner is not None and not isinstance(inner, CompilationError):
-            message = str(inner) or message
+            message = _missing_overload(inner) or str(inner) or message
         cause = inner
     if kind is FailedAssertion:
         message = "a static assertion failed" + (f": {message}" if message != str(error) else "")
     return kind(
         "kernel-compile-error", f"Triton could not compile the kernel: {_first_sentences(message)}", line
     )
+
+
+def _missing_overload(error: BaseException) -> str | None:
+    """Given types that a libdevice function does not take, Triton raises a KeyError that says only those."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if not isinstance(error, KeyError) or not frames or frames[-1].f_code.co_name != "extern_elementwise":
+        return None
+    overloads = frames[-1].f_locals["arg_type_symbol_dict"]
+    given, *taken = (f"({', '.join(map(str, types))})" for types in (error.args[0], *overloads))
+    return f"this library function takes {' or '.join(taken)}, and was given {given}. Convert with `.to()`."
 
 
 def _first_sentences(message: str) -> str:

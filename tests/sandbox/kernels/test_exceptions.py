@@ -26,3 +26,21 @@ def test_a_kernel_that_does_not_compile_raises_a_compilation_error(body, is_asse
     assert caught.value.remark.line == 4
     assert isinstance(caught.value, CompileTimeAssertionFailure) == is_assertion
     assert isinstance(caught.value, Unfit) == is_assertion
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        ("tanh(tl.load(x))", "takes (fp32) or (fp64), and was given (fp16)."),
+        (
+            "ldexp(2.0, tl.load(x).to(tl.int16))",
+            "takes (fp32, int32) or (fp64, int32), and was given (fp32, int16).",
+        ),
+    ],
+)
+def test_libdevice_given_other_types_names_those_that_it_takes(call, said):
+    source = kernel_source("x", f"tl.store(x, tl.extra.cuda.libdevice.{call})")
+    with pytest.raises(triton.CompilationError) as caught:
+        record(source, (1,), torch.zeros(1, dtype=torch.float16))
+    assert said in caught.value.remark.message
+    assert caught.value.remark.line == 4
