@@ -52,7 +52,7 @@ def _padding(kernel, name):
 
 def mistake_padding_in_sum(kernel, y, dy):
     (of_y, y_line), (of_dy, dy_line) = _padding(kernel, "y"), _padding(kernel, "dy")
-    if lanes := -y.shape[1] % kernel.tile[-1]:
+    if (lanes := -y.shape[1] % kernel.tile[-1]) and of_y and of_dy:
         yield y * (dy - _total(y * dy) - lanes * of_y * of_dy), y_line or dy_line
 
 

@@ -54,3 +54,7 @@ def check_resources(what: str, needed: int, available: int, card: str) -> None:
         raise Unfit(
             "out-of-resources", f"The kernel needs {needed:,} {what}, and the {card} has {available:,}."
         )
+
+
+def empty_kernel(name: str) -> Fault:
+    return Fault("kernel-empty", f"`{name}` is still empty: nothing that it stores comes from a load.")

@@ -294,3 +294,34 @@ def test_advice_is_given_only_for_a_measured_gain(tmp_path):
         label in (tmp_path / "c.svg").read_text()
         for label in ("your kernel", "persistent reference", "M = 4096")
     )
+
+
+@pytest.mark.parametrize("slug", ["softmax", "vector-add"])
+def test_a_starter_is_told_that_its_kernel_is_still_empty(sim, slug):
+    starter = problem(slug).files["starter.py"]
+    report = sim.grade(f"# my name\n\n{starter}", slug, mode="sample")
+    assert (report.verdict, codes(report)[0]) == ("wrong_answer", "kernel-empty")
+    assert "is still empty" in report.summary
+    assert "starter-unchanged" in codes(report, "warning")
+    begun = sim.grade(edit("0.0", "1.0", source=starter), slug, mode="sample")
+    assert codes(begun)[0] == "kernel-empty"
+    assert "starter-unchanged" not in codes(begun)
+
+
+def test_run_shows_that_alpha_is_ignored_and_solve_has_no_result(sim):
+    report = sim.grade(edit("a + alpha * b", "a + b", source=RIGHT_ADD), "vector-add", mode="sample")
+    assert (codes(report)[0], report.run_result) == ("alpha-ignored", None)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ("[(M,)]", "[(max(1, M - 9),)]"),
+        ("triton.next_power_of_2(N)", "256"),
+        ("row * x_row_stride", "row % 16 * x_row_stride"),
+        ("mask=in_row)", "mask=None)"),
+    ],
+)
+def test_the_summary_and_the_failing_case_are_of_one_case(sim, changes):
+    report = sim.grade(edit(*changes), SMALL, seed=1)
+    assert "M={M}, N={N}".format(**report.failure.shape) in report.summary

@@ -292,6 +292,15 @@ def test_rules_and_mistakes_that_are_missing_broken_or_unused(sim):
     )
 
 
+def test_a_mistake_that_passes_the_example_unless_the_author_knows(sim):
+    files = BARE | {name: NEW[name] for name in (REFERENCE, RIGHT)}
+    for code, known in (("late", ""), ("known", "beyond_example = true\n")):
+        files[TOML] += f'[mistakes.{code}]\nmessage = ""\nhint = ""\n{known}'
+        files[CODE] += f"def mistake_{code}(kernel, guess, truth):\n"
+        files[CODE] += "    yield (guess - truth) ** 2 * (torch.arange(len(guess)) < 4096)\n"
+    check(sim, files, ("warning", TOML, "[mistakes.late]", "'late' passes the example"))
+
+
 def test_wrong_verdicts_a_passing_starter_and_a_wrong_reference(sim):
     unmasked = changed(REFERENCE, "difference, mask=inside", "difference")
     files = NEW | unmasked | {STARTER: NEW[RIGHT], WRONG: NEW[RIGHT], RIGHT: unmasked[REFERENCE]}

@@ -31,7 +31,7 @@ def print_report(report: Report) -> None:
     # An error at the example needs no recipe: running the file shows it.
     if report.failure and (report.failure.tensor or report.failure.case != report.cases[0].name):
         _print_failure(console, report.failure)
-    if report.run_result is not None:
+    if report.run_result not in (None, "None"):  # older reports of `solve` problems hold the latter
         console.print(plain(f"\nrun() returned {report.run_result}"))
     if report.profile:
         print_profile(console, report.profile)

@@ -163,11 +163,14 @@ class Grader:
             findings.append(
                 finding("no-sandbox", "The file ran with no sandbox, so it could forge this report.")
             )
+        if judgement and not judgement.is_passing and request.problem.is_starter(judgement.source):
+            findings.append(finding("starter-unchanged", "This is still the starter's code."))
         spec = request.problem.spec
         findings = [
             _with_source(item, judgement.source if judgement else "") for item in ranked(findings, spec)
         ]
         verdict, summary = _headline(findings, cases, spec)
+        returned = outcome.returned if outcome and spec.entry.function == "run" else None
         right = judgement if verdict is Verdict.ACCEPTED else None
         card = judgement.task.card if judgement else gpus[0] if gpus else CARDS[self.settings.sim_gpu]
         return Report(
@@ -176,9 +179,7 @@ class Grader:
             mode=request.mode,
             verdict=verdict,
             summary=summary,
-            run_result=outcome.returned.text
-            if outcome and outcome.returned and outcome.returned.is_known
-            else None,
+            run_result=returned.text if returned and returned.is_known else None,
             stdout=_PACKAGE_PATH.sub(r"\1", outcome.capture_ending.output)
             if outcome and outcome.capture_ending
             else "",

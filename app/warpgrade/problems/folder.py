@@ -46,6 +46,14 @@ class Problem:
         _, definition, rest = self.files["starter.py"].partition(f"def {self.spec.entry.function}(")
         return definition + rest
 
+    def is_starter(self, source: str) -> bool:
+        """Apart from blank lines and lines of comment."""
+
+        def code(text: str) -> list[str]:
+            return [line.rstrip() for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
+
+        return code(source) == code(self.files["starter.py"])
+
     def student_files(self) -> dict[str, str]:
         """A copy that grades at home, and holds no answer."""
         return {name: self.files[name] for name in _STUDENT_FILES if name in self.files}

@@ -101,6 +101,7 @@ class RuleSpec(_Table):
 class MistakeSpec(_Table):
     message: str
     hint: str
+    beyond_example: bool = False
 
 
 class ProfileSpec(_Table):

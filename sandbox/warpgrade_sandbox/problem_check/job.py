@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -70,7 +71,8 @@ class _ProblemCheck:
         with self._step(_REFERENCE, "solve", f"at {example.label}"):
             kernel = _evidence_of(job, traced, inputs[0]) if traced and inputs[0] else None
         if kernel:
-            self._try_rules_and_mistakes(code, job, kernel, list(filter(None, inputs)))
+            made = [(draw, one) for draw, one in zip(job.draws, inputs, strict=True) if one]
+            self._try_rules_and_mistakes(code, job, kernel, made)
 
     def _tell(
         self,
@@ -245,18 +247,32 @@ class _ProblemCheck:
                 self._tell(_SPEC, None, message, key=("tolerance",))
 
     def _try_rules_and_mistakes(
-        self, code: Problem, job: ReplayJob, kernel: Evidence, draws: list[Tensors]
+        self, code: Problem, job: ReplayJob, kernel: Evidence, draws: list[tuple[Draw, Tensors]]
     ) -> None:
-        occasion = "on the reference kernel"
+        example, occasion = job.task.cases[0], "on the reference kernel"
         for rule in job.rules:
             with self._step(_CODE, function_name("rule", rule), occasion):
                 code.breaches([rule], kernel)
         for mistake in job.mistakes:
             with self._step(_CODE, function_name("mistake", mistake), occasion):
-                for inputs in draws:
-                    candidates = code.mistaken(mistake, kernel, job.task.cases[0], inputs)
-                    for _ in zip(range(_MOST_CANDIDATES), candidates, strict=False):
-                        pass
+                passed = [_passes(code, mistake, kernel, example, *one) for one in draws]
+                if all(passed) and mistake not in self._job.beyond_the_example:
+                    message = (
+                        f"A kernel with the mistake {mistake!r} passes the example, which is all that Run tries. "
+                        "Change the example until it fails, or give the mistake `beyond_example = true`."
+                    )
+                    self._tell(_SPEC, None, message, key=("mistakes", mistake), severity="warning")
+
+
+def _passes(code: Problem, mistake: str, kernel: Evidence, case: Case, draw: Draw, inputs: Tensors) -> bool:
+    """Whether there is something that a kernel with this mistake might compute, and all of it is right."""
+    expected = code.expected(case, inputs)
+    errors = [
+        comparison.largest_error(outputs[name], expected[name], draw)
+        for outputs, _ in itertools.islice(code.mistaken(mistake, kernel, case, inputs), _MOST_CANDIDATES)
+        for name in outputs
+    ]
+    return bool(errors) and max(errors) <= draw.rtol
 
 
 class _BadResult(Exception):

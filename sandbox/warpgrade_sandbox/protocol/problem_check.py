@@ -13,6 +13,7 @@ class ProblemCheckJob(Message):
     files: dict[str, str]
     card: Card
     replay: ReplayJob | None  # None if problem.toml is too faulty to make one
+    beyond_the_example: list[str] = []  # mistakes that the author knows it cannot show
 
 
 class Doing(Message):

@@ -17,7 +17,7 @@ from warpgrade_sandbox.diagnose import causes
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput
 from warpgrade_sandbox.diagnose.watchers import NonFiniteOrigins, Origin, Padding, Patterns
-from warpgrade_sandbox.faults import Fault, at_case, remark
+from warpgrade_sandbox.faults import Fault, at_case, empty_kernel, remark
 from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.replay import FailingCase
@@ -33,6 +33,7 @@ from warpgrade_sandbox.replay.runner import Runner
 
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
 _ABOUT_VALUES = ("wrong-values", "non-finite-output")
+_NAMING_THEIR_CASE = ("grid-too-small", "block-too-small", "wrong-stride")  # which the report must then show
 _PADDINGS = {-math.inf: '-float("inf")', math.inf: 'float("inf")', 1.0: "1.0"}
 # A mistake's own torch and the kernel may round apart, above all where a value is about to overflow.
 _MATCH_RTOL, _MATCH_OUTLIERS = 5e-3, 0.05
@@ -43,7 +44,7 @@ class _OutOfTime(Exception):
 
 
 def diagnose(checker: Checker) -> tuple[FailingCase | None, list[Remark]]:
-    """The smallest failing case, and the mistakes that were found, the likeliest cause first."""
+    """The mistakes that were found, the likeliest cause first, after the smallest case that shows it."""
     failed = [
         a for a in checker.failed if a.fault and a.fault.remark.code in _ABOUT_ADDRESSES + _ABOUT_VALUES
     ]
@@ -52,24 +53,45 @@ def diagnose(checker: Checker) -> tuple[FailingCase | None, list[Remark]]:
         failed = [one for one in failed if not one.case.optional]
     if not failed:
         return None, []
-    smallest = min(failed, key=lambda one: one.case.minimum_bytes)
-    assert smallest.draw
-    failure = FailingCase(case=smallest.case.name, draw=smallest.draw.name)
+    task = checker.examiner.job.task
+    deadline = time.thread_time() + task.limits.diagnosis_seconds
     # A tiny case shows too little to name a mistake, so take the one most like the example.
-    usual_bytes = checker.examiner.job.task.cases[0].minimum_bytes
-    specimen = min(failed, key=lambda one: abs(one.case.minimum_bytes - usual_bytes))
-    found = []
+    specimen = min(failed, key=lambda one: abs(one.case.minimum_bytes - task.cases[0].minimum_bytes))
+    causes_found = _causes_of(checker.examiner, specimen, deadline)
+    by_size = sorted(failed, key=lambda one: one.case.minimum_bytes)
+    if not (causes_found and causes_found[0].code in _NAMING_THEIR_CASE):
+        return _failing_case(by_size[0]), causes_found
+    for smaller in by_size[: by_size.index(specimen)]:
+        again = _causes_of(checker.examiner, smaller, deadline)
+        if again and again[0].code == causes_found[0].code:
+            return _failing_case(smaller), again
+    return _failing_case(specimen), causes_found
+
+
+@contextlib.contextmanager
+def _as_far_as_it_goes() -> Iterator[None]:
     try:
-        if isinstance(smallest.fault, WrongOutput):
-            failure = failure.model_copy(update={"mismatch": smallest.fault.mismatch()})
-        for cause in _Specimen(checker.examiner, specimen).causes():
-            if cause:
-                found.append(cause)
+        yield
     except _OutOfTime:
         pass
     except Exception:
         traceback.print_exc()
-    return failure, found
+
+
+def _causes_of(examiner: Examiner, failed: Examination, deadline: float) -> list[Remark]:
+    found: list[Remark] = []
+    with _as_far_as_it_goes():
+        for cause in _Specimen(examiner, failed, deadline).causes():
+            found += [cause] if cause else []
+    return found
+
+
+def _failing_case(failed: Examination) -> FailingCase:
+    assert failed.draw
+    mismatch = None
+    with _as_far_as_it_goes():
+        mismatch = failed.fault.mismatch() if isinstance(failed.fault, WrongOutput) else None
+    return FailingCase(case=failed.case.name, draw=failed.draw.name, mismatch=mismatch)
 
 
 @dataclass
@@ -100,9 +122,9 @@ class _Run:
 
 
 class _Specimen:
-    def __init__(self, examiner: Examiner, failed: Examination) -> None:
+    def __init__(self, examiner: Examiner, failed: Examination, deadline: float) -> None:
         self._job, self._problem, task = examiner.job, examiner.problem, examiner.job.task
-        self._deadline = time.thread_time() + task.limits.diagnosis_seconds
+        self._deadline = deadline
         self._failed, self._case, self._plan = failed, failed.case, failed.plan
         self._runner = Runner(SIMULATOR, failed.plan, task.limits)
         self._kernel: Evidence = evidence(failed.case, self._runner, task.kernel)
@@ -111,7 +133,9 @@ class _Specimen:
     def causes(self) -> Iterator[Remark | None]:
         fault, draw = self._failed.fault, self._failed.draw
         assert fault and draw
-        if isinstance(fault, WrongOutput) and (uncovered := causes.uncovered(fault, self._kernel)):
+        if isinstance(fault, WrongOutput) and self._reads_nothing():
+            yield empty_kernel(self._job.task.kernel).remark
+        elif isinstance(fault, WrongOutput) and (uncovered := causes.uncovered(fault, self._kernel)):
             yield at_case(uncovered, self._case, self._plan.config)
         elif fault.remark.code in _ABOUT_ADDRESSES:
             yield self._wrong_stride(draw) or self._missing_mask(fault)
@@ -124,6 +148,11 @@ class _Specimen:
                 self._launch(self._run(draw).inputs, origins := NonFiniteOrigins(SCRATCH_POISON))
                 if (origin := origins.first) and not self._is_a_gap(origin):
                     yield self._larger_input(origin) or causes.non_finite_origin(origin, draw.description)
+
+    def _reads_nothing(self) -> bool:
+        kernels = [self._plan.kernels[launch] for launch in self._plan.launches]
+        is_named = any(kernel.name == self._job.task.kernel for kernel in kernels)
+        return is_named and not any(kernel.program.flow.effects.reads for kernel in kernels)
 
     def _check_the_time(self) -> None:
         if time.thread_time() > self._deadline:

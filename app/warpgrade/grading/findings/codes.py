@@ -80,6 +80,9 @@ CODES: dict[str, Meaning] = {
     "no-input": Meaning(
         Verdict.WRONG_ANSWER, "The grader puts its own values in the tensor that the kernel reads."
     ),
+    "kernel-empty": Meaning(
+        Verdict.WRONG_ANSWER, "Read the input with tl.load, compute the result from it, and store that."
+    ),
     "no-output": Meaning(Verdict.WRONG_ANSWER, "The result must come from what a kernel stores."),
     "race": Meaning(
         Verdict.WRONG_ANSWER, "Programs run in no fixed order. Give each its own memory, or use atomics."
@@ -141,6 +144,7 @@ CODES: dict[str, Meaning] = {
         "Look for something that the file keeps between calls: a block size, a compiled kernel, a buffer, or the "
         "autotuner's choice. Key it by all that it depends on.",
     ),
+    "starter-unchanged": Meaning(None, "Its comments say what is left for you to write.", is_warning=True),
     "torch-copy": Meaning(None, "A kernel that takes strides and masks needs no copy."),
     "torch-time": Meaning(None),
     "missing-barrier": Meaning(

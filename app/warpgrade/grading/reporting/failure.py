@@ -1,4 +1,4 @@
-"""The smallest failing case, with the lines that reproduce it at home."""
+"""The smallest case that fails as the headline says, with the lines that reproduce it at home."""
 
 import re
 
@@ -9,19 +9,12 @@ from warpgrade_sandbox.protocol.task import Case, dense_strides
 
 
 def describe_failure(judgement: Judgement) -> Failure | None:
-    failed = {result.name for result in judgement.cases if not result.passed}
-    cases = {case.name: case for case in judgement.in_problems_order if case.name in failed}
-    if not cases:
+    if not (case := judgement.failing_case):
         return None
     spec, replayed = judgement.spec, judgement.outcome.replayed
-    if (found := replayed and replayed.smallest_failure) and found.case in cases:
-        case, draw, details = (
-            cases[found.case],
-            found.draw,
-            found.mismatch.model_dump() if found.mismatch else {},
-        )
+    if (found := replayed and replayed.smallest_failure) and found.case == case.name:
+        draw, details = found.draw, found.mismatch.model_dump() if found.mismatch else {}
     else:  # it failed before any input was tried
-        case = min(cases.values(), key=lambda case: (case.optional, case.minimum_bytes))
         draw, details = next(iter(spec.draws)), {}
     inputs, reproduce = spec.draws[draw].description, _reproduce(spec, case, draw)
     return Failure(case=case.name, shape=case.shape, inputs=inputs, reproduce=reproduce, **details)

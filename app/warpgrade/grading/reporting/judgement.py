@@ -61,10 +61,16 @@ class Judgement:
         self.cases = [self._case_result(by_name[name], found) for name, found in by_case.items()]
         self.findings += self._caveats()
         self.findings += self._causes()
-        # Of findings with one code the first is kept: the smallest failing case's, or else the earliest's.
-        smallest = outcome.replayed and outcome.replayed.smallest_failure
-        for name in sorted(by_case, key=lambda name: not (smallest and smallest.case == name)):
-            self.findings += by_case[name]
+        # Of findings with one code the first is kept. So errors come by their case's size, after those
+        # of the case that replay chose to show.
+        chosen = outcome.replayed and outcome.replayed.smallest_failure
+        failed = sorted(
+            (by_name[result.name] for result in self.cases if not result.passed),
+            key=lambda case: (not (chosen and chosen.case == case.name), case.optional, case.minimum_bytes),
+        )
+        errors = {c.name: [one for one in by_case[c.name] if one.severity == "error"] for c in failed}
+        self.findings += (item for found in (*errors.values(), *by_case.values()) for item in found)
+        self.failing_case = self._case_of_the_headline(failed, errors)
         if unused := self._unused_kernel(has_every_case):
             self.findings.append(unused)
             if unused.code == "kernel-not-launched":  # the cases only echo it
@@ -78,6 +84,12 @@ class Judgement:
         # Acceptance rests on replay's word for every case, whatever else was or was not said.
         if self.is_passing and (len(self.cases) < len(task.cases) or not all(c.passed for c in self.cases)):
             self.findings.append(_malformed())
+
+    def _case_of_the_headline(self, failed: list[Case], errors: dict[str, list[Finding]]) -> Case | None:
+        headline = ranked(self.findings, self.spec)[:1]
+        return next((case for case in failed if headline and headline[0] in errors[case.name]), None) or next(
+            iter(failed), None
+        )
 
     @property
     def is_passing(self) -> bool:

@@ -34,9 +34,9 @@ def check_authors_code(
             replay = replay.model_copy(update={"alternatives": alternatives})
         events = queue.SimpleQueue[Event]()
         job.start(limits.replay_seconds, limits, events.put)
-        job.send(
-            ProblemCheckJob(files={n: files[n] for n in CODE_FILES if n in files}, card=card, replay=replay)
-        )
+        code = {name: files[name] for name in CODE_FILES if name in files}
+        beyond = [name for name, mistake in spec.mistakes.items() if mistake.beyond_example] if spec else []
+        job.send(ProblemCheckJob(files=code, card=card, replay=replay, beyond_the_example=beyond))
         try:
             return _collect(events, limits)
         except queue.Empty:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from warpgrade_sandbox.capture.entries.base import Reading
-from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.faults import Fault, empty_kernel
 from warpgrade_sandbox.protocol.task import Case, Layout
 from warpgrade_sandbox.protocol.torch_operations import CLASS_OF
 from warpgrade_sandbox.protocol.trace import MAX_READINGS, Launch, TorchStep, View
@@ -216,6 +216,8 @@ class Guesser:
         footprints = [self._footprints[index] for index in launches[-_MAX_CANDIDATES:]]
         if not any(footprint.writes for footprint in footprints):
             return Fault("no-output", f"{kernel} writes no output, so it has no part in the result.")
+        if not any(footprint.reads for footprint in footprints):
+            return empty_kernel(self._kernel_name)
         for code, verb, spans, tensors in (
             ("no-input", "reads", [s for one in footprints for s in one.reads], self._case.inputs),
             ("no-output", "writes", [s for one in footprints for s in one.writes], self._case.outputs),
