@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.server import COMMAND
-from support.submissions import RIGHT_ADD, at_import, problem
+from support.submissions import PARTLY_RIGHT_ADD, RIGHT_ADD, at_import, problem
 from warpgrade.batch import files
 from warpgrade.batch.items import Item, Unreadable
 from warpgrade.batch.job import Destination, open_listing, run_batch
@@ -26,7 +26,6 @@ from warpgrade.problems.folder import Problem
 from warpgrade.report import KernelTiming, Timing, Verdict
 
 ADD = problem("vector-add", cases=("short", "scaled"))
-WRONG = ADD.files["solutions/wrong_answer/ignores_alpha.py"]
 
 
 def write(folder, contents):
@@ -84,7 +83,7 @@ class Altered:
 def test_a_canvas_download_gets_a_row_for_each_file(run, tmp_path, out):
     contents = [
         ("alphaélève_101_9001_add.py", RIGHT_ADD),
-        ("betapupil_LATE_102_9002_add-1.py", WRONG),
+        ("betapupil_LATE_102_9002_add-1.py", PARTLY_RIGHT_ADD),
         ("gammapupil_103_9003_add.pdf", "%PDF"),
         ("=cmd().py", ""),
         ("__MACOSX/._add.py", "litter"),
@@ -103,7 +102,7 @@ def test_a_second_run_grades_only_what_changed(run, tmp_path, out):
     assert run(folder).reused == 0
     first = out.read_bytes()
     assert (run(folder).reused, out.read_bytes()) == (2, first)
-    write(folder, {"b/b.py": WRONG})
+    write(folder, {"b/b.py": PARTLY_RIGHT_ADD})
     assert run(folder).reused == 1
     assert rows_of(out, "file", "verdict") == [("a.py", "accepted"), ("b/b.py", "wrong_answer")]
     write(folder, {"a.py": "", "b/b.py": " "})

@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from typer.testing import CliRunner
 
-from support.submissions import RIGHT_ADD, at_import
+from support.submissions import PARTLY_RIGHT_ADD, RIGHT_ADD, at_import
 from warpgrade.cli.export import app
 from warpgrade.errors import UsageError
 from warpgrade.gradescope import needs, results
@@ -30,7 +30,6 @@ from warpgrade.problems.folder import find_problem
 from warpgrade.report import Finding, Verdict
 
 ADD = find_problem("vector-add")
-WRONG = ADD.files["solutions/wrong_answer/ignores_alpha.py"]
 CONFIG = Config(slug="vector-add", points=20, credit="groups", sim_gpu="h100")
 
 WITHOUT_LANDLOCK = """
@@ -142,7 +141,7 @@ def trespasser(root):
                 pass
         print("<b>reached", reached, warpgrade_sandbox.__file__.startswith({str(packages)!r}))
     """
-    return at_import(code, WRONG)
+    return at_import(code, PARTLY_RIGHT_ADD)
 
 
 @pytest.mark.slow
@@ -204,7 +203,10 @@ def test_the_file_with_the_kernel_is_graded(tmp_path, files, chosen):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.py": RIGHT_ADD, "b.py": WRONG}, "Several of your files define add_kernel: 'a.py', 'b.py'"),
+        (
+            {"a.py": RIGHT_ADD, "b.py": PARTLY_RIGHT_ADD},
+            "Several of your files define add_kernel: 'a.py', 'b.py'",
+        ),
         ({"a.py": "", "b.py": ""}, "None of your files define add_kernel"),
     ],
 )
@@ -256,7 +258,7 @@ def test_a_crash_of_the_autograder_leaves_no_score_behind(root, monkeypatch):
 
 
 def test_the_score_follows_the_credit(sim):
-    report = sim.grade(WRONG, ADD)
+    report = sim.grade(PARTLY_RIGHT_ADD, ADD)
     found = {
         credit: results.scored(report, "", ADD.spec, CONFIG.model_copy(update={"credit": credit}))
         for credit in ("all", "groups", "example")

@@ -1,5 +1,6 @@
 import pytest
 
+from support.submissions import PARTLY_RIGHT_ADD
 from warpgrade.problems.folder import find_problem
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, KernelTiming, Report, Timing
@@ -146,5 +147,5 @@ def test_speed_is_taken_at_the_largest_shape_and_only_from_a_fair_time():
 
 def test_a_real_grade_earns_the_groups_that_it_passed(sim):
     problem = find_problem("vector-add")
-    report = sim.grade(problem.files["solutions/wrong_answer/ignores_alpha.py"], problem)
+    report = sim.grade(PARTLY_RIGHT_ADD, problem)
     assert shares(report, problem.spec) == (0, 3 / 4, 1)

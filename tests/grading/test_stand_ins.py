@@ -120,7 +120,7 @@ def test_a_program_that_the_sandbox_lacks_is_said_to_be_lacking(grader):
         (
             "alpha * tl",
             "tl.extra.cuda.libdevice.pow(alpha, i.to(tl.int16)) * tl",
-            "does not take these types",
+            "Convert first",
         ),
         (
             "    assert a.is_cuda",

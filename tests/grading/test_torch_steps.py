@@ -215,8 +215,8 @@ BY_OTHERS = "out.zero_(); add_to(a, out, 1.0); add_to(b, out, alpha)"
 @pytest.mark.parametrize(
     ("body", "code"),
     [
-        (f"if alpha == 1: return add(a, b, out, alpha); {BY_OTHERS}", None),
-        (f"if alpha != 1: return add(a, b, out, alpha); {BY_OTHERS}", None),
+        (f"if alpha > 0: return add(a, b, out, alpha); {BY_OTHERS}", None),
+        (f"if alpha < 0: return add(a, b, out, alpha); {BY_OTHERS}", None),
         (BY_OTHERS, "kernel-not-launched"),
         (f"add(a, b, out, alpha); {BY_OTHERS}", "kernel-unused"),
         (f"{BY_OTHERS}; add_kernel[(1,)](a, b, out, alpha, 0, 16)", "kernel-unused"),

@@ -68,7 +68,7 @@ def test_a_term(tmp_path, monkeypatch):
         instructor("problem", "new", "error")
         spec = tmp_path / "error/problem.toml"
         corrected = spec.read_text()
-        spec.write_text(corrected.replace("[5000, 100_000]", "2500"))
+        spec.write_text(corrected.replace("[5000, 100_000]", "2500").replace("100_000", "2900"))
         assert "Published error" in instructor("problem", "push", "error").out
         right, wrong = (
             next(tmp_path.glob(f"error/solutions/{kind}*/*.py")) for kind in ("accepted", "wrong")

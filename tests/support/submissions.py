@@ -8,6 +8,8 @@ from warpgrade.problems.folder import find_problem
 
 RIGHT = (BUNDLED_PROBLEMS / "softmax/solutions/accepted/row_per_program.py").read_text()
 RIGHT_ADD = (BUNDLED_PROBLEMS / "vector-add/solutions/accepted/block_per_program.py").read_text()
+# Right at the example, and wrong only in the group `scaled`.
+PARTLY_RIGHT_ADD = RIGHT_ADD.replace("a + alpha * b", "a + tl.where(alpha < 0, 1.0, alpha) * b")
 
 LOAD = 'tl.load(x_ptr + row * x_row_stride + columns, mask=in_row, other=-float("inf"))'
 RESULT = "powers / tl.sum(powers, axis=0)"

@@ -199,7 +199,7 @@ def _missing_overload(error: BaseException) -> str | None:
         return None
     overloads = frames[-1].f_locals["arg_type_symbol_dict"]
     given, *taken = (f"({', '.join(map(str, types))})" for types in (error.args[0], *overloads))
-    return f"this library function takes {' or '.join(taken)}, and was given {given}. Convert with `.to()`."
+    return f"this library function takes {' or '.join(taken)}, and was given {given}."
 
 
 def _first_sentences(message: str) -> str:

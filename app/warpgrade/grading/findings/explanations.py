@@ -48,9 +48,7 @@ _BY_MESSAGE = {
         r"'_aggregate_type' object has no attribute 'element_ty'": (
             "In this Triton a block pointer does not tell its type. Ask the plain pointer: out_ptr.dtype.element_ty."
         ),
-        r"kernel: \(triton\.language\.\w+,": (
-            "That libdevice function does not take these types. Convert first, with .to(tl.float32) or .to(tl.int32)."
-        ),
+        r"this library function takes": "Convert first, as with .to(tl.float32) or .to(tl.int32).",
         r"num_warps": "Use 1, 2, 4, 8, 16 or 32 warps.",
     },
     "exception": {
