@@ -1,5 +1,7 @@
 """The errors whose message is meant for the user. A wrong kernel is a verdict, never one of these."""
 
+from typing import Any
+
 
 class WarpgradeError(Exception):
     pass
@@ -37,6 +39,14 @@ class TooManyError(UsageError):
     def __init__(self, message: str, retry_seconds: int) -> None:
         super().__init__(message)
         self.retry_seconds = retry_seconds
+
+
+class UnconfirmedError(ConflictError):
+    """The request has effects that its author must see first. Sent again with `confirmation`, it goes through."""
+
+    def __init__(self, message: str, confirmation: str, lowered: list[dict[str, Any]]) -> None:
+        super().__init__(message)
+        self.confirmation, self.lowered = confirmation, lowered
 
 
 class SandboxError(WarpgradeError):

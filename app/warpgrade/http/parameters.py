@@ -60,6 +60,14 @@ Address = Annotated[str, Depends(_address)]
 Id = Annotated[int, Path(ge=1, le=MAX_ID)]
 Cursor = Annotated[int, Query(ge=0, le=MAX_ID, description="From the `Link` header of the previous page.")]
 Limit = Annotated[int, Query(ge=1, le=200)]
+Confirmed = Annotated[
+    str | None,
+    Query(
+        description="Send it empty to be asked first: a change that lowers marks or replaces somebody's work is then "
+        "refused with 409, until this is the `confirmation` of that answer."
+    ),
+]
+Revision = Annotated[str | None, Query(description="As you read it. If it has changed since, the answer is 409.")]
 Wait = Annotated[
     float,
     Query(
@@ -80,6 +88,10 @@ class Pager:
             following = self._request.url.include_query_params(**{parameter: cursor(found[self._limit - 1])})
             self._response.headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
         return found[: self._limit]
+
+    def page_after(self, skipped: int, found: list[T]) -> list[T]:
+        """For a list whose order no key gives."""
+        return self.page(found, "skip", lambda _: skipped + self._limit)
 
 
 Paged = Annotated[Pager, Depends()]

@@ -1,17 +1,19 @@
 """Every error, as a status, a sentence and headers; for the API, as RFC 9457 problem details."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from warpgrade import errors
+from warpgrade.service.mark_changes import MarkChange
 from warpgrade.store.database import OUTAGES, cause_of
 
 log = logging.getLogger(__name__)
@@ -33,11 +35,15 @@ class ProblemDetails(BaseModel):
     title: str
     status: int
     detail: str
+    confirmation: str | None = Field(None, description="With a 409: send it as `confirmed` to go ahead.")
+    lowered: list[MarkChange] | None = Field(None, description="With `confirmation`: the marks that would fall.")
 
 
-def problem_response(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def problem_response(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **members: object
+) -> JSONResponse:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return JSONResponse(body, status, headers, media_type="application/problem+json")
+    return JSONResponse(body | members, status, headers, media_type="application/problem+json")
 
 
 def describe_faults(faults: Sequence[Any]) -> str:
@@ -54,6 +60,25 @@ def describe_faults(faults: Sequence[Any]) -> str:
     return "; ".join(
         place(one["loc"]) + one["msg"].removeprefix("Value error, ") for one in faults[:_MAX_FAULTS]
     )
+
+
+def describe_form_faults(model: type[BaseModel], error: ValidationError) -> str:
+    """In sentences that name each field by its title, which is its label on the page."""
+    labels = {name: field.title or name.replace("_", " ").capitalize() for name, field in model.model_fields.items()}
+
+    def labelled(name: re.Match[str]) -> str:
+        return f"“{labels[name[0]]}”" if name[0] in labels else name[0]
+
+    def sentence(fault: Any) -> str:
+        is_empty = fault["type"] == "missing" or fault["input"] == ""
+        text = "must be filled in" if is_empty else fault["msg"].removeprefix("Value error, ")
+        text = re.sub(r"\b[a-z]+(_[a-z]+)+\b", labelled, re.sub("^(Input|String|List) should", "must", text))
+        if fault["type"] == "string_pattern_mismatch" and not is_empty:
+            text = "may hold only lower-case letters, digits and hyphens, and not start with a hyphen"
+        label = labels.get(fault["loc"][0]) if fault["loc"] else None
+        return f"“{label}” {text}." if label else f"{text[:1].upper()}{text[1:]}."
+
+    return " ".join(map(sentence, error.errors()[:_MAX_FAULTS]))
 
 
 def explain(error: Exception) -> tuple[int, str, Mapping[str, str]]:

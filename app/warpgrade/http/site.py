@@ -12,8 +12,10 @@ from warpgrade.http.pages import cookies, repeats
 from warpgrade.http.pages.links import STATIC_PREFIX, Links
 from warpgrade.http.pages.routes import (
     account,
+    adjustments,
     assignments,
     authoring,
+    editor,
     grades,
     people,
     rejudges,
@@ -35,9 +37,11 @@ PAGES = (
     workspace,
     submissions,
     authoring,
+    editor,
     rejudges,
     people,
     assignments,
+    adjustments,
     grades,
 )
 _YEAR_SECONDS = 365 * 24 * 3600

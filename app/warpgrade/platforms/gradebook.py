@@ -15,6 +15,7 @@ from warpgrade.platforms.tables import (
     heading_key,
     quoted,
     read_table,
+    some_of,
     tidy,
     write_table,
 )
@@ -44,6 +45,13 @@ class Mark:
 class Line:
     student: RosterEntry
     marks: list[Mark]  # one for each column
+
+
+@dataclass(frozen=True)
+class FilledWorksheet:
+    data: bytes
+    unmatched: list[str]  # a description of each row that fits nobody
+    missing: list[str]  # the logins of those who have a mark and no row
 
 
 def plain_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
@@ -84,13 +92,32 @@ def canvas_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
     return write_table(rows)
 
 
+def canvas_warnings(columns: Sequence[Column], lines: Sequence[Line]) -> list[str]:
+    """What Canvas will do with that file that its sender may not expect."""
+    written = [line for line in lines if any(mark.score is not None for mark in line.marks)]
+    points = ", ".join(f"{column.title} is out of {column.points:g}" for column in columns)
+    warnings = [f"Canvas does not scale scores, so give its assignments the same points: {points}."]
+    if with_gaps := [line.student.login for line in written if any(mark.score is None for mark in line.marks)]:
+        warnings.append(
+            "Canvas takes an empty cell as a change, and erases the grade that it has there. These rows have one: "
+            f"{some_of(with_gaps)}. An export of one assignment has none."
+        )
+    if unknown := [one.login for line in written for one in [line.student] if not _canvas_knows(one)]:
+        warnings.append(f"Canvas can match these students only by name, since they have no id: {some_of(unknown)}.")
+    return warnings
+
+
+def _canvas_knows(student: RosterEntry) -> bool:
+    return bool(student.canvas_id or student.sis_id or student.sis_login)
+
+
 def _scores(line: Line, columns: Sequence[Column]) -> list[float | None]:
     marks = (mark for mark, _ in zip(line.marks, columns, strict=True))
     return [None if mark.score is None else round(mark.score, 2) for mark in marks]
 
 
-def fill_moodle_worksheet(worksheet: bytes, column: Column, lines: Sequence[Line]) -> tuple[bytes, list[str]]:
-    """The worksheet with its grades and feedback filled in, and a description of each row that fits nobody."""
+def fill_moodle_worksheet(worksheet: bytes, column: Column, lines: Sequence[Line]) -> FilledWorksheet:
+    """Only the rows of students who have a mark change."""
     table = read_table(
         worksheet,
         lambda keys: len(keys & _MOODLE_READS.keys()),
@@ -100,8 +127,8 @@ def fill_moodle_worksheet(worksheet: bytes, column: Column, lines: Sequence[Line
     _check_worksheet(keys, column)
     records = [{key: tidy(cell) for key, cell in zip(keys, row.cells, strict=True)} for row in table.rows]
     rows: list[Sequence[Cell]] = [[_MOODLE_READS.get(k, h) for k, h in zip(keys, table.header, strict=True)]]
-    unmatched = []
-    for row, record, line in zip(table.rows, records, _match(records, lines), strict=True):
+    matches, unmatched = _match(records, lines), []
+    for row, record, line in zip(table.rows, records, matches, strict=True):
         cells: list[Cell] = [
             Verbatim(cell) if key in _MOODLE_READS else cell
             for key, cell in zip(keys, row.cells, strict=True)
@@ -112,13 +139,16 @@ def fill_moodle_worksheet(worksheet: bytes, column: Column, lines: Sequence[Line
             unmatched.append(f"Row {row.number}: {who}")
             continue
         (mark,) = line.marks
-        if mark.score is not None:
-            # Moodle skips a grade outside its range, so extra credit is cut to the maximum.
-            maximum = _maximum(row.number, record["maximumgrade"])
-            cells[keys.index("grade")] = min(maximum, round(max(0, mark.score) / column.points * maximum, 2))
+        if mark.score is None:
+            continue
+        # Moodle skips a grade outside its range, so extra credit is cut to the maximum.
+        maximum = _maximum(row.number, record["maximumgrade"])
+        cells[keys.index("grade")] = min(maximum, round(max(0, mark.score) / column.points * maximum, 2))
         if mark.feedback and "feedbackcomments" in keys:
             cells[keys.index("feedbackcomments")] = html.escape(mark.feedback, quote=False)  # shown as HTML
-    return write_table(rows), unmatched
+    placed = {line.student.login for line in matches if line}
+    marked = (line.student.login for line in lines if line.marks[0].score is not None)
+    return FilledWorksheet(write_table(rows), unmatched, [login for login in marked if login not in placed])
 
 
 def _check_worksheet(keys: list[str], column: Column) -> None:
@@ -145,7 +175,7 @@ def _maximum(number: int, text: str) -> float:
 def _match(records: list[dict[str, str]], lines: Sequence[Line]) -> list[Line | None]:
     by_email, by_name = defaultdict[str, list[Line]](list), defaultdict[str, list[Line]](list)
     for line in lines:
-        by_email[caseless(line.student.email or line.student.login)].append(line)
+        by_email[caseless(line.student.address or line.student.login)].append(line)
         by_name[_name_key(line.student.display_name)].append(line)
     found = [_only(by_email[caseless(record.get("emailaddress", ""))]) for record in records]
     taken = {line.student.login for line in found if line}
@@ -153,7 +183,10 @@ def _match(records: list[dict[str, str]], lines: Sequence[Line]) -> list[Line | 
     rows_named = Counter(names)
     for index, name in enumerate(names):
         namesake = _only(by_name[name]) if name and rows_named[name] == 1 else None
-        if not found[index] and namesake and namesake.student.login not in taken:
+        if found[index] or not namesake or namesake.student.login in taken:
+            continue
+        # Two addresses that differ are two people.
+        if not (records[index].get("emailaddress") and namesake.student.address):
             found[index] = namesake
     return found
 

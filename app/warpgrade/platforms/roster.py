@@ -28,7 +28,7 @@ _HEADINGS = {
 _KINDS = {key: kind for kind, keys in _HEADINGS.items() for key in keys.split()}
 _IDENTIFIERS = ("login", "SIS login", "email", "student id", "Canvas id", "id")  # the first gives the login
 _NAMES = ("name", "student", "first name", "last name")
-_EMAIL = re.compile(r"[^\s@<>,;]+@[^\s@<>,;]+")
+EMAIL = re.compile(r"[^\s@<>,;]+@[^\s@<>,;]+")
 _ADDRESSED = re.compile(r"[^<>@]*<([^<>]+)>|mailto:(.+)", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+|\dE\+\d+", re.IGNORECASE)
 _AS_NUMBER = re.compile(r"(\d+)[.,]00?")
@@ -44,6 +44,11 @@ class RosterEntry:
     canvas_id: str | None = None
     sis_id: str | None = None
     sis_login: str | None = None
+
+    @property
+    def address(self) -> str | None:
+        """The email, or else the login if that is one."""
+        return self.email or next(filter(EMAIL.fullmatch, (self.login, self.sis_login or "")), None)
 
 
 def caseless(text: str) -> str:
@@ -159,7 +164,7 @@ def _identifier(number: int, kind: str, value: str) -> str:
     if kind == "email":
         if addressed := _ADDRESSED.fullmatch(value):
             value = addressed[1] or addressed[2]
-        if not _EMAIL.fullmatch(value):
+        if not EMAIL.fullmatch(value):
             raise UsageError(f"{about} is not one email address.")
         return value
     if _ROUNDED.fullmatch(value) or _GROUPED.fullmatch(value):

@@ -80,6 +80,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:60] + "…")
 
 
+def some_of(names: Sequence[str], most: int = 10) -> str:
+    """For a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def read_table(data: bytes, rate_header: Callable[[set[str]], int], expected: str) -> Table:
     """The header is the early row whose `heading_key`s rate highest; `expected` describes it for an error."""
     text, delimiters = _decode(data), _DELIMITERS

@@ -22,6 +22,7 @@ MAX_TOTAL_BYTES = 2 * MIB
 _MAX_NAME_BYTES = 200
 
 _LITTER_PREFIXES = (".", "~$", "__MACOSX", "__pycache__")
+_BY_TOOLS = frozenset(("__MACOSX", "__pycache__", ".git", ".DS_Store", ".ipynb_checkpoints"))
 # What some system refuses in a name, or takes for a device.
 _UNPORTABLE = re.compile(r'[<>:"|?*]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d) *(\.|/|$)', re.IGNORECASE)
 _NOT_IN_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -59,6 +60,14 @@ def unpack(data: bytes) -> tuple[str | None, dict[str, str]]:
     except _DAMAGE as error:
         raise InvalidProblemError(f"The archive is corrupt or cut short: {str(error)[:200]!r}.") from None
     return posixpath.basename(folder) or None, check_files(files)
+
+
+def files_left_out(data: bytes) -> list[str]:
+    """Of a zip that `unpack` takes, apart from what tools leave behind."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        kept = _kept_entries(archive)
+        names = (_name_of(entry).removeprefix("./") for entry in archive.infolist() if not entry.is_dir())
+        return [name for name in names if name not in kept and _BY_TOOLS.isdisjoint(name.split("/"))]
 
 
 def _kept_entries(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:

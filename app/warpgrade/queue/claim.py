@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.queue.jobs import Queue
 from warpgrade.store.database import OUTAGES, cause_of
-from warpgrade.store.tables import Draft, Job
+from warpgrade.store.tables import ProblemCheck, Job
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ class Claim:
         self._own = {"workflow_id": workflow_id}
         self._news: list[tuple[str, dict[str, Any]]] = []
         self._told = 0
+        self.is_lost = False  # as far as the last write showed
         self._telling = threading.Lock()
 
     def read(self) -> Job | None:
@@ -59,8 +60,9 @@ class Claim:
             news = self._news[self._told :]
             with self._queue.database.writing() as session:
                 job = session.scalar(_LOCKED_JOB, self._own)
-                if job and news and job.draft_id:
-                    session.get_one(Draft, job.draft_id).progress = news[-1][1]["text"]
+                self.is_lost = job is None
+                if job and news and job.check_id:
+                    session.get_one(ProblemCheck, job.check_id).progress = news[-1][1]["text"]
                 elif job and news:
                     self._queue.add_events(session, job, news)
                 result = change(session, job) if job else None

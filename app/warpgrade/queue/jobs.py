@@ -10,7 +10,7 @@ from warpgrade.queue import priorities
 from warpgrade.queue.engine import Producer
 from warpgrade.report import Mode
 from warpgrade.store.database import Database
-from warpgrade.store.tables import Draft, Event, Job, Submission
+from warpgrade.store.tables import ProblemCheck, Event, Job, Submission
 
 NEW_JOBS = "jobs"  # a signal; the others are submissions' ids
 SUBMITTED = Job.kind.in_([literal(mode) for mode in get_args(Mode)])
@@ -61,8 +61,8 @@ class Queue:
         return True
 
     def set_status(self, session: Session, job: Job, status: str, data: dict[str, Any] | None = None) -> None:
-        if job.draft_id:
-            session.get_one(Draft, job.draft_id).status = status
+        if job.check_id:
+            session.get_one(ProblemCheck, job.check_id).status = status
         elif not job.rejudge_id:
             session.connection().execute(_SET_STATUS, {"its_number": job.submission_number, "status": status})
             self.add_events(session, job, [(status, data or {})])

@@ -1,5 +1,6 @@
 """The kinds of job: what each reads, does and stores."""
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable
@@ -18,8 +19,8 @@ from warpgrade.problems.folder import Problem
 from warpgrade.queue.claim import Claim
 from warpgrade.queue.jobs import Queue
 from warpgrade.report import CaseResult, Mode, Report, Timing, Verdict
-from warpgrade.store.problems import Versions, publish
-from warpgrade.store.tables import Draft, Grade, Job, Regrade, Rejudge, Submission, now
+from warpgrade.store.problems import Versions, publish_checked
+from warpgrade.store.tables import CurrentProblem, ProblemCheck, Grade, Job, Regrade, Rejudge, Submission, now
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +39,9 @@ class Task(Protocol):
 
 
 def load(session: Session, versions: Versions, job: Job) -> Task:
-    if job.draft_id:
-        draft = session.get_one(Draft, job.draft_id)
-        return _Check(draft.slug, draft.files)
+    if job.check_id:
+        check = session.get_one(ProblemCheck, job.check_id)
+        return _Check(check.slug, check.files)
     submission = session.scalars(_SUBMISSION, {"number": job.submission_number}).one()
     owner = session.get_one(Rejudge, job.rejudge_id) if job.rejudge_id else submission
     problem = versions.get(session, owner.problem_version_id)
@@ -120,6 +121,10 @@ class _Grading:
         )
 
 
+class _CancelledError(Exception):
+    pass
+
+
 @dataclass
 class _Check:
     slug: str
@@ -129,14 +134,24 @@ class _Check:
     def run(self, grader: Grader, claim: Claim, has_backlog: Callable[[], bool] | None) -> None:
         from warpgrade.authoring.check import check_problem
 
-        self.report = check_problem(
-            self.slug, self.files, grader, on_progress=lambda text: claim.tell("progress", {"text": text})
-        )
+        def on_progress(text: str) -> None:
+            if claim.is_lost:
+                raise _CancelledError
+            claim.tell("progress", {"text": text})
+
+        with contextlib.suppress(_CancelledError):
+            self.report = check_problem(self.slug, self.files, grader, on_progress=on_progress)
 
     def store(self, session: Session, queue: Queue, job: Job) -> None:
         report = self.report or CheckReport(slug=self.slug, faults=[error(None, _GAVE_UP)], device="none")
-        draft = session.get_one(Draft, job.draft_id)
-        draft.status, draft.progress, draft.check = "done", "", report.model_dump(mode="json")
-        if report.passed and draft.publishes:
-            publish(session, problem := Problem.from_files(self.slug, self.files))
-            draft.version_id = problem.version
+        check = session.get_one(ProblemCheck, job.check_id)
+        check.status, check.progress, check.check = "done", "", report.model_dump(mode="json")
+        overtaking = select(ProblemCheck.id).where(
+            ProblemCheck.slug == check.slug,
+            ProblemCheck.created_at > check.created_at,
+            ProblemCheck.version_id.is_not(None),
+        )
+        if report.passed and check.publishes:
+            session.get(CurrentProblem, check.slug, with_for_update=True)
+            if not session.scalar(overtaking.limit(1)):  # a slow check must not undo a later push
+                publish_checked(session, check)

@@ -1,33 +1,42 @@
 """Extensions, overridden scores and returned attempts, each logged with its author and reason."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, aliased
 
-from warpgrade.errors import ConflictError, NotFoundError, UsageError
+from warpgrade.errors import ConflictError, NotFoundError, StaleError, UsageError
 from warpgrade.service.accounts import user_named
+from warpgrade.service.mark_changes import guarding_marks
 from warpgrade.service.models import Asked, Name, Reason, Shown, Slug
-from warpgrade.service.records import assigned_named
+from warpgrade.service.records import Assigned, all_assigned, assigned_named
 from warpgrade.service.roles import require_staff
-from warpgrade.service.terms import Moment, Points, in_zone
+from warpgrade.service.terms import Moment, Points, Terms, in_zone
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Adjustment, Submission, User
 
+_Author = aliased(User)
+_NAMED = (
+    select(Adjustment, User.name, _Author.name)
+    .join(User, User.id == Adjustment.user_id)
+    .join(_Author, _Author.id == Adjustment.author_id)
+)
+
 
 class Extension(Asked):
-    """It replaces the student's earlier one. With neither a time nor attempts, it withdraws that."""
+    """A part that is left out stays as it was. With neither a time nor attempts, the extension is withdrawn."""
 
-    user: Name
-    due_at: Moment | None = None
-    extra_attempts: Annotated[int, Field(ge=0, le=10_000)] = 0
+    user: Name = Field(title="Student's login")
+    due_at: Moment | None = Field(None, title="Due")
+    extra_attempts: int = Field(0, ge=0, le=10_000, title="Extra attempts")
     reason: Reason
 
 
 class Override(Asked):
-    user: Name
+    user: Name = Field(title="Student's login")
     problem: Slug
     score: Points | None = Field(description="Null withdraws an earlier override.")
     reason: Reason
@@ -39,7 +48,7 @@ class Return(Asked):
 
 class AdjustmentView(Shown):
     id: int
-    kind: Literal["extension", "override", "return"]
+    kind: Literal["extension", "override", "return", "reinstatement"]
     user: str
     author: str
     reason: str
@@ -56,44 +65,99 @@ def _view(entry: Adjustment, user: str, author: str) -> AdjustmentView:
     return AdjustmentView(user=user, author=author, **stored)
 
 
-def _log(session: Session, author: User, user: User, assignment_id: int, **details: Any) -> AdjustmentView:
-    session.add(
-        entry := Adjustment(assignment_id=assignment_id, user_id=user.id, author_id=author.id, **details)
-    )
-    session.flush()
-    return _view(entry, user.name, author.name)
+def _with_names(assigned: Assigned) -> "Select[Adjustment, str, str]":
+    return _NAMED.where(Adjustment.assignment_id == assigned.id)
+
+
+def _last(session: Session, assigned: Assigned, user: User, **subject: object) -> AdjustmentView | None:
+    """Also makes one student's adjustments take turns."""
+    session.refresh(user, with_for_update={"key_share": True})
+    same = (getattr(Adjustment, name) == value for name, value in subject.items())
+    query = _with_names(assigned).where(Adjustment.user_id == user.id, *same).order_by(Adjustment.id.desc())
+    return _view(*row) if (row := session.execute(query.limit(1)).first()) else None
+
+
+@dataclass(frozen=True)
+class _Logging:
+    session: Session
+    author: User
+    assigned: Assigned
+    user: User
+    seen: int | None
+    confirmed: str | None
+
+    def after(self, last: AdjustmentView | None, **details: Any) -> AdjustmentView:
+        """The same entry twice in a row is logged once."""
+        if last and all(getattr(last, name) == value for name, value in details.items()):
+            return last
+        if last and self.seen is not None and last.id > self.seen:
+            raise StaleError(
+                f"{last.author} changed the {last.kind} of {last.user} after this page was opened, so nothing was "
+                "saved. The log has the change. To replace it, send this form again."
+            )
+        ids = {"assignment_id": self.assigned.id, "user_id": self.user.id, "author_id": self.author.id}
+        with guarding_marks(self.session, self.confirmed, self.assigned.slug, self.user.id):
+            self.session.add(entry := Adjustment(**ids, **details))
+            self.session.flush()
+        return _view(entry, self.user.name, self.author.name)
+
+
+def _due_time(terms: Terms, extension: Extension) -> datetime | None:
+    try:
+        due_at = extension.due_at and in_zone(extension.due_at, terms.time_zone)
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+    if due_at and due_at <= terms.due_at:
+        raise UsageError(f"An extension must end after the due time, {terms.local(terms.due_at)}.")
+    return due_at
 
 
 class Adjustments:
+    """`seen` is the id of the newest entry in the log that the author has read."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def extend(self, viewer: User, slug: str, extension: Extension) -> AdjustmentView:
+    def extend(
+        self, viewer: User, slug: str, extension: Extension, seen: int | None = None, confirmed: str | None = None
+    ) -> AdjustmentView:
         require_staff(viewer)
         with self._database.writing() as session:
             assigned, user = assigned_named(session, viewer, slug), user_named(session, extension.user)
-            terms = assigned.terms
-            try:
-                due_at = extension.due_at and in_zone(extension.due_at, terms.time_zone)
-            except ValueError as error:
-                raise UsageError(f"{error}.") from None
-            if due_at and due_at <= terms.due_at:
-                raise UsageError(f"An extension must end after the due time, {terms.local(terms.due_at)}.")
-            details = extension.model_dump(include={"extra_attempts", "reason"})
-            return _log(session, viewer, user, assigned.id, kind="extension", due_at=due_at, **details)
+            parts = {"due_at": _due_time(assigned.terms, extension), "extra_attempts": extension.extra_attempts}
+            last = _last(session, assigned, user, kind="extension")
+            if last and (given := parts.keys() & extension.model_fields_set):
+                parts |= last.model_dump(include=parts.keys() - given)
+            logging = _Logging(session, viewer, assigned, user, seen, confirmed)
+            return logging.after(last, kind="extension", reason=extension.reason, **parts)
 
-    def override(self, viewer: User, slug: str, override: Override) -> AdjustmentView:
+    def override(
+        self, viewer: User, slug: str, override: Override, seen: int | None = None, confirmed: str | None = None
+    ) -> AdjustmentView:
         require_staff(viewer)
         with self._database.writing() as session:
             assigned, user = assigned_named(session, viewer, slug), user_named(session, override.user)
             if not assigned.terms.item(override.problem):
                 raise UsageError(f"The assignment {slug} does not hold the problem {override.problem}.")
-            return _log(
-                session, viewer, user, assigned.id, kind="override", **override.model_dump(exclude={"user"})
-            )
+            last = _last(session, assigned, user, kind="override", problem=override.problem)
+            logging = _Logging(session, viewer, assigned, user, seen, confirmed)
+            return logging.after(last, kind="override", **override.model_dump(exclude={"user"}))
 
-    def return_attempt(self, viewer: User, submission_id: str, why: Return) -> AdjustmentView:
-        """The submission is kept, but no longer costs an attempt or earns a score."""
+    def return_attempt(
+        self, viewer: User, submission_id: str, why: Return, confirmed: str | None = None
+    ) -> AdjustmentView:
+        """The submission is kept, but no longer costs an attempt or earns a score. The second time does nothing."""
+        return self._set_returned(viewer, submission_id, "return", why, confirmed)
+
+    def reinstate(
+        self, viewer: User, submission_id: str, why: Return, confirmed: str | None = None
+    ) -> AdjustmentView:
+        """Undoes a return."""
+        return self._set_returned(viewer, submission_id, "reinstatement", why, confirmed)
+
+    def _set_returned(
+        self, viewer: User, submission_id: str, kind: str, why: Return, confirmed: str | None
+    ) -> AdjustmentView:
         require_staff(viewer)
         with self._database.writing() as session:
             submission = session.scalar(select(Submission).where(Submission.id == submission_id))
@@ -101,22 +165,42 @@ class Adjustments:
                 raise NotFoundError("There is no such submission.")
             if submission.assignment_id is None:
                 raise ConflictError("That submission belongs to no assignment, so it cost no attempt.")
+            assigned = next(one for one in all_assigned(session) if one.id == submission.assignment_id)
             user = session.get_one(User, submission.user_id)
+            last = _last(session, assigned, user, submission_id=submission.id)
+            if last and last.kind == kind:
+                return last
+            if last is None and kind != "return":
+                raise ConflictError("That attempt has not been returned.")
             details = {"submission_id": submission.id, "problem": submission.problem, "reason": why.reason}
-            return _log(session, viewer, user, submission.assignment_id, kind="return", **details)
+            return _Logging(session, viewer, assigned, user, None, confirmed).after(last, kind=kind, **details)
+
+    def in_force(self, viewer: User, slug: str, login: str | None = None) -> list[AdjustmentView]:
+        """Those that nothing has replaced or withdrawn, by student."""
+        require_staff(viewer)
+        with self._database.reading() as session:
+            query = _with_names(assigned_named(session, viewer, slug)).order_by(Adjustment.id)
+            query = query.where(Adjustment.user_id == user_named(session, login).id) if login else query
+            entries = (_view(*row) for row in session.execute(query))
+            latest = {(one.user, one.problem or "", one.submission_id or ""): one for one in entries}
+        return [
+            one
+            for _, one in sorted(latest.items())
+            if one.kind == "return" or one.due_at or one.extra_attempts or one.score is not None
+        ]
+
+    def return_of(self, viewer: User, submission_id: str) -> AdjustmentView | None:
+        """The entry that has returned the attempt, unless that is undone."""
+        require_staff(viewer)
+        query = _NAMED.where(Adjustment.submission_id == submission_id).order_by(Adjustment.id.desc())
+        with self._database.reading() as session:
+            last = session.execute(query.limit(1)).first()
+        return _view(*last) if last and last[0].kind == "return" else None
 
     def page(self, viewer: User, slug: str, before: int | None, limit: int) -> list[AdjustmentView]:
         """The newest first."""
         require_staff(viewer)
-        author = aliased(User)
-        query = (
-            select(Adjustment, User.name, author.name)
-            .join(User, User.id == Adjustment.user_id)
-            .join(author, author.id == Adjustment.author_id)
-            .order_by(Adjustment.id.desc())
-            .limit(limit)
-        )
-        query = query.where(Adjustment.id < before) if before else query
         with self._database.reading() as session:
-            query = query.where(Adjustment.assignment_id == assigned_named(session, viewer, slug).id)
-            return [_view(*row) for row in session.execute(query)]
+            query = _with_names(assigned_named(session, viewer, slug)).order_by(Adjustment.id.desc())
+            query = query.where(Adjustment.id < before) if before else query
+            return [_view(*row) for row in session.execute(query.limit(limit))]

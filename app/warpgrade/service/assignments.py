@@ -3,10 +3,14 @@
 import math
 from datetime import datetime
 
+from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, UsageError
+from warpgrade.service.staleness import require_version, version_of
+from warpgrade.service.mark_changes import guarding_marks
 from warpgrade.service.marks import Mark
 from warpgrade.service.models import Shown
 from warpgrade.service.records import Assigned, Record, assigned_named, record_of, visible_assigned
@@ -45,10 +49,20 @@ class AssignmentView(Shown):
     slug: str
     terms: Terms
     mine: Progress
+    revision: str = Field(description="It changes with the terms.")
 
     @classmethod
     def of(cls, assigned: Assigned, record: Record) -> "AssignmentView":
-        return cls(slug=assigned.slug, terms=assigned.terms, mine=Progress.of(record))
+        return cls(slug=assigned.slug, terms=assigned.terms, mine=Progress.of(record), revision=version_of(assigned.terms))
+
+
+def _check_problems(session: Session, terms: Terms, earlier: Terms | None) -> None:
+    is_retired = dict(session.execute(select(CurrentProblem.slug, CurrentProblem.retired)).all())
+    added = [item.problem for item in terms.problems if not (earlier and earlier.item(item.problem))]
+    if unknown := [name for name in added if name not in is_retired]:
+        raise UsageError(f"There is no problem named {', '.join(unknown)}. Publish it first.")
+    if retired := [name for name in added if is_retired[name]]:
+        raise UsageError(f"The problem {', '.join(retired)} is retired. Bring it back first.")
 
 
 class Assignments:
@@ -67,28 +81,44 @@ class Assignments:
             assigned = assigned_named(session, viewer, slug)
             return AssignmentView.of(assigned, record_of(session, assigned, viewer))
 
-    def put(self, viewer: User, slug: str, terms: Terms, *, must_be_new: bool = False) -> AssignmentView:
+    def put(
+        self,
+        viewer: User,
+        slug: str,
+        terms: Terms,
+        *,
+        must_be_new: bool = False,
+        expected: str | None = None,
+        confirmed: str | None = None,
+    ) -> AssignmentView:
         """New terms apply to work that was sent before them too."""
         require_instructor(viewer)
         taken = ConflictError(f"There is already an assignment named {slug}.")
         try:
             with self._database.writing() as session:
-                known = set(session.scalars(select(CurrentProblem.slug)))
-                if unknown := [item.problem for item in terms.problems if item.problem not in known]:
-                    raise UsageError(f"There is no problem named {', '.join(unknown)}. Publish it first.")
-                if (row := session.scalar(select(Assignment).where(Assignment.slug == slug))) and must_be_new:
+                named = select(Assignment).where(Assignment.slug == slug)
+                row = session.scalar(named.with_for_update(key_share=True))
+                earlier = Terms.model_validate(row.terms) if row else None
+                if row and must_be_new:
                     raise taken
-                row = row or Assignment(slug=slug)
-                row.terms = terms.model_dump(mode="json")
-                session.add(row)
+                if terms != earlier:
+                    require_version(expected, version_of(earlier), "The assignment")
+                    _check_problems(session, terms, earlier)
+                    with guarding_marks(session, confirmed, slug):
+                        row = row or Assignment(slug=slug)
+                        row.terms = terms.model_dump(mode="json")
+                        session.add(row)
         except IntegrityError:
             raise taken from None
         return self.get(viewer, slug)
 
-    def delete(self, viewer: User, slug: str) -> None:
+    def delete(self, viewer: User, slug: str, expected: str | None = None) -> None:
         require_instructor(viewer)
         with self._database.writing() as session:
-            row = session.get_one(Assignment, assigned_named(session, viewer, slug).id, with_for_update=True)
+            assigned = assigned_named(session, viewer, slug)
+            require_version(expected, version_of(assigned.terms), "The assignment")
+            if (row := session.get(Assignment, assigned.id, with_for_update=True)) is None:
+                return
             for table in (Submission, Adjustment):
                 if session.scalar(select(table.user_id).where(table.assignment_id == row.id).limit(1)):
                     raise ConflictError("The assignment has submissions or adjustments, so it is kept.")

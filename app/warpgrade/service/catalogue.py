@@ -2,15 +2,17 @@
 
 from typing import Literal
 
+from pydantic import Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from warpgrade.errors import ForbiddenError, NotFoundError
+from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError
 from warpgrade.problems.folder import Problem
 from warpgrade.report import Verdict
 from warpgrade.service.models import Asked, Shown
 from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned
 from warpgrade.service.roles import require_instructor, require_staff
+from warpgrade.service.staleness import require_version, version_of
 from warpgrade.service.terms import Standing
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
@@ -26,6 +28,8 @@ class ProblemSummary(Shown):
     practice: bool
     released: bool
     leaderboard: bool
+    retired: bool
+    revision: str = Field(description="It changes with the switches.")
     progress: Literal["new", "tried", "solved"]
 
 
@@ -45,6 +49,11 @@ class ProblemSwitches(Asked):
     practice: bool | None = None
     released: bool | None = None
     leaderboard: bool | None = None
+    retired: bool | None = Field(None, description="It ends practice, and no assignment can take the problem on.")
+
+
+def _revision(row: CurrentProblem) -> str:
+    return version_of([getattr(row, name) for name in ProblemSwitches.model_fields])
 
 
 def _is_visible(row: CurrentProblem, viewer: User, assigned: list[Assigned]) -> bool:
@@ -84,12 +93,21 @@ def _has_released(session: Session, assigned: Assigned, is_solved: bool) -> bool
         return True
     if terms.release_at or terms.release == "never":
         return terms.release_at is not None and terms.release_at <= now()
-    # Closed for everyone, since answers travel between classmates.
-    extensions = select(Adjustment.user_id, Adjustment.due_at).where(
-        Adjustment.assignment_id == assigned.id, Adjustment.kind == "extension"
+    return _has_closed_for_all(session, assigned)  # since answers travel between classmates
+
+
+def unclosed_holders(session: Session, slug: str) -> list[Assigned]:
+    return [one for one in all_assigned(session) if one.terms.item(slug) and not _has_closed_for_all(session, one)]
+
+
+def _has_closed_for_all(session: Session, assigned: Assigned) -> bool:
+    extensions = (
+        select(Adjustment.user_id, Adjustment.due_at)
+        .join(User, User.id == Adjustment.user_id)
+        .where(Adjustment.assignment_id == assigned.id, Adjustment.kind == "extension", User.active)
     )
     latest = dict(session.execute(extensions.order_by(Adjustment.id)).all())
-    return all(Standing(terms, due_at).closes_at < now() for due_at in (None, *latest.values()))
+    return all(Standing(assigned.terms, due_at).closes_at < now() for due_at in (None, *latest.values()))
 
 
 class Catalogue:
@@ -101,7 +119,7 @@ class Catalogue:
         return ProblemSummary.model_validate(
             {name: getattr(row, name) for name in ("slug", *ProblemSwitches.model_fields)}
             | {name: getattr(spec, name) for name in ("title", "order", "requires_gpu")}
-            | {"version": row.version_id, "progress": progress.get(row.slug, "new")}
+            | {"version": row.version_id, "revision": _revision(row), "progress": progress.get(row.slug, "new")}
         )
 
     def all(self, viewer: User) -> list[ProblemSummary]:
@@ -151,10 +169,19 @@ class Catalogue:
         problem = self.problem(viewer, slug)
         return problem.files if whole else problem.student_files()
 
-    def switch(self, viewer: User, slug: str, switches: ProblemSwitches) -> ProblemSummary:
+    def switch(
+        self, viewer: User, slug: str, switches: ProblemSwitches, expected: str | None = None
+    ) -> ProblemSummary:
         require_instructor(viewer)
         with self._database.writing() as session:
-            row = visible_problem(session, viewer, slug)
-            for name, value in switches.model_dump(exclude_none=True).items():
+            session.refresh(row := visible_problem(session, viewer, slug), with_for_update={"key_share": True})
+            if new := {name: value for name, value in switches if value not in (None, getattr(row, name))}:
+                require_version(expected, _revision(row), "What students see of this problem")
+            if new.get("retired") and (holders := unclosed_holders(session, slug)):
+                raise ConflictError(f"The assignment {holders[0].slug} holds the problem, and has not closed.")
+            for name, value in new.items():
                 setattr(row, name, value)
+            if row.retired and new.get("practice"):
+                raise ConflictError("A retired problem cannot be open for practice. Bring it back first.")
+            row.practice &= not row.retired
             return self._summary(session, row, _progress(session, viewer))

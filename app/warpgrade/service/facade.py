@@ -11,7 +11,10 @@ from warpgrade.service.adjustments import Adjustments
 from warpgrade.service.assignments import Assignments
 from warpgrade.service.catalogue import Catalogue
 from warpgrade.service.credentials import Credentials
-from warpgrade.service.drafts import Drafts
+from warpgrade.service.checks import Checks
+from warpgrade.service.history import History
+from warpgrade.service.merging import Merging
+from warpgrade.service.working_copies import WorkingCopies
 from warpgrade.service.gradebook import Gradebook
 from warpgrade.service.insights import Insights
 from warpgrade.service.intake import Intake
@@ -36,7 +39,9 @@ class Service:
             self.fleet, versions = Fleet(database, settings), Versions()
             self.accounts, self.roster = Accounts(database), Roster(database)
             self.credentials, self.passwords = Credentials(database), Passwords(database)
-            self.catalogue, self.drafts = Catalogue(database, versions), Drafts(queue, self.fleet)
+            self.merging = Merging(database)
+            self.catalogue, self.checks = Catalogue(database, versions), Checks(queue, self.fleet)
+            self.history, self.working_copies = History(database), WorkingCopies(database)
             self.intake = Intake(settings, queue, self.fleet, versions)
             self.submissions, self.following = Submissions(database), following.Following(database)
             self.assignments, self.adjustments = Assignments(database), Adjustments(database)

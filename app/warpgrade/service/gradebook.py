@@ -1,13 +1,18 @@
 """The class's marks, and their exports."""
 
+import math
+from collections.abc import Callable
 from typing import Literal
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from warpgrade.errors import UsageError
 from warpgrade.platforms import gradebook as formats
 from warpgrade.report import Verdict
 from warpgrade.service.assignments import Progress
+from warpgrade.service.mark_changes import STUDENTS
+from warpgrade.service.search import plain_letters, users_matching
 from warpgrade.service.models import Shown
 from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.roles import require_staff
@@ -15,8 +20,13 @@ from warpgrade.service.roster import entry_of
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Grade, Submission, User
 
+SORTS = "login, name, section, total, assignment:NAME or problem:NAME, and falls with a minus before that"
 _MOST_NAMED = 1000  # in one query
-_STUDENTS = select(User).where(User.role == "student", User.active)
+_TEXT_COLUMNS: dict[str, Callable[[User], str]] = {
+    "login": lambda user: user.name,
+    "name": lambda user: user.display_name or user.name,
+    "section": lambda user: user.section or "",
+}
 
 
 class GradebookRow(Shown):
@@ -35,7 +45,7 @@ def _chosen(session: Session, viewer: User, slug: str | None) -> list[Assigned]:
 def _table(session: Session, chosen: list[Assigned]) -> tuple[list[formats.Column], list[formats.Line]]:
     lines = {
         user.id: formats.Line(entry_of(user), [])
-        for user in session.scalars(_STUDENTS.order_by(User.folded_name))
+        for user in session.scalars(STUDENTS.order_by(User.folded_name))
     }
     for assigned in chosen:
         records = records_of(session, assigned, None)
@@ -46,14 +56,51 @@ def _table(session: Session, chosen: list[Assigned]) -> tuple[list[formats.Colum
     return [formats.Column(one.terms.title, one.terms.points) for one in chosen], list(lines.values())
 
 
+def _found(session: Session, search: str) -> list[User]:
+    ids = users_matching(session, search) if search else None
+    return [user for user in session.scalars(STUDENTS) if ids is None or user.id in ids]
+
+
+def _sorted(session: Session, chosen: list[Assigned], users: list[User], sort: str) -> list[User]:
+    """Ties go by login, and those with no mark come last either way."""
+    users = sorted(users, key=lambda user: (plain_letters(user.name), user.id))
+    column, descends = sort.removeprefix("-"), sort.startswith("-")
+    if text_of := _TEXT_COLUMNS.get(column):
+        return sorted(users, key=lambda user: plain_letters(text_of(user)), reverse=descends)
+    summed = [
+        (one, item)
+        for one in chosen
+        for item in one.terms.problems
+        if column in ("total", f"assignment:{one.slug}", f"problem:{item.problem}")
+    ]
+    if chosen and not summed:
+        raise UsageError(f"The gradebook sorts by {SORTS}.")
+    records = {one.slug: records_of(session, one, None) for one in chosen if any(one is its for its, _ in summed)}
+
+    def place(user: User) -> tuple[bool, float]:
+        marks = (records[one.slug][user.id].mark(item) for one, item in summed)
+        scores = [mark.score for mark in marks if mark.score is not None]
+        return not scores, round(math.fsum(scores), 2) * (-1 if descends else 1)
+
+    return sorted(users, key=place)
+
+
 class Gradebook:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def page(self, viewer: User, assignment: str | None, after: int, limit: int) -> list[GradebookRow]:
+    def page(
+        self, viewer: User, assignment: str | None, after: int, limit: int, search: str = "", sort: str = ""
+    ) -> list[GradebookRow]:
+        """`after` is the id of the student in the row before."""
         with self._database.reading() as session:
             chosen = _chosen(session, viewer, assignment)
-            users = session.scalars(_STUDENTS.where(User.id > after).order_by(User.id).limit(limit)).all()
+            if search or sort:
+                users = _sorted(session, chosen, _found(session, search), sort or "login")
+                start = next((at + 1 for at, user in enumerate(users) if user.id == after), 0)
+                users = users[start : start + limit]
+            else:
+                users = list(session.scalars(STUDENTS.where(User.id > after).order_by(User.id).limit(limit)))
             records = {one.slug: records_of(session, one, [user.id for user in users]) for one in chosen}
         return [
             GradebookRow(
@@ -71,13 +118,17 @@ class Gradebook:
             columns, lines = _table(session, _chosen(session, viewer, assignment))
         return (formats.canvas_csv if form == "canvas" else formats.plain_csv)(columns, lines)
 
+    def canvas_warnings(self, viewer: User, assignment: str | None) -> list[str]:
+        with self._database.reading() as session:
+            return formats.canvas_warnings(*_table(session, _chosen(session, viewer, assignment)))
+
     def unsettled(self, viewer: User, assignment: str | None) -> int:
         """How many marks may still change, because an attempt is being graded or the grader failed on one."""
         with self._database.reading() as session:
             count = 0
             for assigned in _chosen(session, viewer, assignment):
                 doubtful = (
-                    _STUDENTS.with_only_columns(User.id)
+                    STUDENTS.with_only_columns(User.id)
                     .join(Submission, Submission.user_id == User.id)
                     .outerjoin(Grade, IS_LATEST_GRADE)
                     .where(Submission.assignment_id == assigned.id)
@@ -89,8 +140,7 @@ class Gradebook:
                 count += sum(bool(mark.pending or mark.needs_rejudge) for mark in marks)
             return count
 
-    def fill_worksheet(self, viewer: User, assignment: str, worksheet: bytes) -> tuple[bytes, list[str]]:
-        """Moodle's worksheet filled in, and its rows that fit nobody."""
+    def fill_worksheet(self, viewer: User, assignment: str, worksheet: bytes) -> formats.FilledWorksheet:
         with self._database.reading() as session:
             (column,), lines = _table(session, _chosen(session, viewer, assignment))
         return formats.fill_moodle_worksheet(worksheet, column, lines)

@@ -19,6 +19,11 @@ STUCK_AFTER = 3
 _HAS_FAILED = Grade.verdict.not_in((Verdict.ACCEPTED, Verdict.GRADER_ERROR))
 
 
+class MadeBy(Shown):
+    user: str
+    submission: str  # their latest with the mistake
+
+
 class CommonMistake(Shown):
     problem: str
     code: str
@@ -26,6 +31,7 @@ class CommonMistake(Shown):
     submissions: int
     example: str  # a submission's id
     summary: str  # of that example
+    made_by: list[MadeBy]
 
 
 class StuckStudent(Shown):
@@ -64,12 +70,23 @@ def _latest(session: Session, number: int) -> tuple[Submission, Grade]:
     ).one()
 
 
+def _made_by(session: Session, problem: str, code: str) -> list[MadeBy]:
+    query = (
+        _students_work(User.name, Submission.id)
+        .join(Grade, IS_LATEST_GRADE)
+        .where(_HAS_FAILED, Submission.problem == problem, Grade.mistake == code)
+        .order_by(User.folded_name, Submission.number)
+    )
+    latest: dict[str, str] = dict(session.execute(query).tuples().all())
+    return [MadeBy(user=name, submission=submission) for name, submission in latest.items()]
+
+
 class Insights:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def mistakes(
-        self, viewer: User, problem: str | None, assignment: str | None, limit: int
+        self, viewer: User, problem: str | None, assignment: str | None, limit: int, skip: int = 0
     ) -> list[CommonMistake]:
         """Those that most students made come first."""
         students = func.count(distinct(Submission.user_id))
@@ -84,7 +101,7 @@ class Insights:
         )
         with self._database.reading() as session:
             rows = session.execute(
-                query.where(*_scope(session, viewer, problem, assignment)).limit(limit)
+                query.where(*_scope(session, viewer, problem, assignment)).limit(limit).offset(skip)
             ).all()
             return [
                 CommonMistake(
@@ -94,13 +111,14 @@ class Insights:
                     submissions=count,
                     example=example.id,
                     summary=grade.report["summary"],
+                    made_by=_made_by(session, slug, code),
                 )
                 for slug, code, people, count, number in rows
                 for example, grade in [_latest(session, number)]
             ]
 
     def stuck(
-        self, viewer: User, problem: str | None, assignment: str | None, limit: int
+        self, viewer: User, problem: str | None, assignment: str | None, limit: int, skip: int = 0
     ) -> list[StuckStudent]:
         """Those who have failed a problem several times, and never solved it."""
         failures = func.count().filter(_HAS_FAILED)
@@ -111,11 +129,11 @@ class Insights:
             .where(User.active)
             .group_by(User.name, Submission.problem)
             .having(failures >= STUCK_AFTER, solved == 0)
-            .order_by(failures.desc(), User.name)
+            .order_by(failures.desc(), User.name, Submission.problem)
         )
         with self._database.reading() as session:
             rows = session.execute(
-                query.where(*_scope(session, viewer, problem, assignment)).limit(limit)
+                query.where(*_scope(session, viewer, problem, assignment)).limit(limit).offset(skip)
             ).all()
             return [
                 StuckStudent(

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from warpgrade.platforms.roster import EMAIL
+
 Role = Literal["student", "ta", "instructor"]
 
 MAX_NAME_CHARS = 200
@@ -30,8 +32,15 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _email_or_empty(text: str) -> str:
+    if text and not EMAIL.fullmatch(text):
+        raise ValueError("must be an email address, such as name@example.edu")
+    return text
+
+
 Line = Annotated[str, Field(max_length=MAX_NAME_CHARS), AfterValidator(one_line)]
 Name = Annotated[Line, AfterValidator(_not_blank)]
+Email = Annotated[Line, AfterValidator(_email_or_empty)]
 Reason = Annotated[str, Field(max_length=1000), AfterValidator(one_line), AfterValidator(_not_blank)]
 Slug = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)]
 

@@ -91,8 +91,10 @@ def records_of(
             record.standing = Standing(assigned.terms, entry.due_at, entry.extra_attempts or 0)
         elif entry.kind == "override":
             record.overrides[entry.problem] = None if entry.score is None else (entry.score, entry.reason)
-        else:
+        elif entry.kind == "return":
             record.returned.add(entry.submission_id)
+        else:
+            record.returned.discard(entry.submission_id)
     for user_id, problem, *attempt in connection.execute(attempts, scope) if with_attempts else ():
         records[user_id].attempts[problem].append(Attempt(*attempt))
     return records

@@ -4,10 +4,15 @@ import uuid
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
 from sqlalchemy import Select, false, func, insert, literal, or_, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from warpgrade.errors import ConflictError, NotFoundError
+from warpgrade.problems.folder import CODE_FILES, Problem
+from warpgrade.service.confirmation import require_confirmed
+from warpgrade.service.mark_changes import MarkChange
+from warpgrade.service.rejudged_marks import IS_USABLE, marks_moved_by
 from warpgrade.queue import priorities
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.jobs import Queue
@@ -30,14 +35,15 @@ from warpgrade.store.tables import (
     now,
 )
 
-_IS_USABLE = Regrade.verdict != Verdict.GRADER_ERROR
 
 
 class RejudgeView(Shown):
     id: str
     problem: str
     version: str
-    status: Literal["running", "ready", "applied"]
+    status: Literal["running", "ready", "applied", "superseded"] = Field(
+        description="It is superseded once the problem grades otherwise, or later rejudges have replaced all of it."
+    )
     created_at: datetime
     total: int
     done: int
@@ -70,18 +76,41 @@ def _changes(rejudge: Rejudge) -> "Select[*tuple[Any, ...]]":
         .join(Submission, Submission.number == Regrade.submission_number)
         .join(User, User.id == Submission.user_id)
         .join(Grade, earlier)
-        .where(Regrade.rejudge_id == rejudge.id, _IS_USABLE, differs)
+        .where(Regrade.rejudge_id == rejudge.id, IS_USABLE, differs)
     )
 
 
-def _view(session: Session, rejudge: Rejudge) -> RejudgeView:
-    counts = select(func.count(), func.count().filter(~_IS_USABLE)).where(Regrade.rejudge_id == rejudge.id)
+def _what_grades(problem: Problem) -> object:
+    return [problem.files.get(name) for name in CODE_FILES], problem.spec.model_dump(exclude={"title", "order"})
+
+
+def _is_superseded(session: Session, versions: Versions, rejudge: Rejudge) -> bool:
+    live = session.get_one(CurrentProblem, rejudge.problem).version_id
+    if _what_grades(versions.get(session, live)) != _what_grades(versions.get(session, rejudge.problem_version_id)):
+        return True
+    later, its = aliased(Rejudge), aliased(Regrade)
+    is_replaced = (
+        select(its.rejudge_id)
+        .join(later, later.id == its.rejudge_id)
+        .where(its.submission_number == Regrade.submission_number, its.earlier_grade_id.is_not(None))
+        .where(later.created_at > rejudge.created_at)
+        .exists()
+    )
+    states = select(is_replaced).select_from(Regrade).where(Regrade.rejudge_id == rejudge.id, IS_USABLE)
+    return set(session.scalars(states.distinct())) == {True}
+
+
+def _view(session: Session, versions: Versions, rejudge: Rejudge) -> RejudgeView:
+    counts = select(func.count(), func.count().filter(~IS_USABLE)).where(Regrade.rejudge_id == rejudge.id)
     done, failed = session.execute(counts).one()
+    status: Literal["running", "ready", "applied", "superseded"] = "ready" if done == rejudge.total else "running"
+    if rejudge.applied_at or _is_superseded(session, versions, rejudge):
+        status = "applied" if rejudge.applied_at else "superseded"
     return RejudgeView(
         id=rejudge.id,
         problem=rejudge.problem,
         version=rejudge.problem_version_id,
-        status="applied" if rejudge.applied_at else "ready" if done == rejudge.total else "running",
+        status=status,
         created_at=rejudge.created_at,
         total=rejudge.total,
         done=done,
@@ -96,6 +125,12 @@ def _rejudge(session: Session, rejudge_id: str, *, locked: bool = False) -> Reju
     raise NotFoundError("There is no such rejudge.")
 
 
+def _drop(session: Session, rejudge: Rejudge) -> None:
+    for table in (Job, Regrade):  # a workflow whose job is gone does nothing
+        session.query(table).where(table.rejudge_id == rejudge.id).delete()
+    session.delete(rejudge)
+
+
 class Rejudges:
     def __init__(self, queue: Queue, fleet: Fleet, versions: Versions) -> None:
         self._queue, self._fleet, self._versions, self._database = queue, fleet, versions, queue.database
@@ -105,11 +140,13 @@ class Rejudges:
         with self._database.writing() as session:
             row = visible_problem(session, viewer, slug)
             session.refresh(row, with_for_update={"key_share": True})
-            others = select(Rejudge.id).join(Job, Job.rejudge_id == Rejudge.id).where(Rejudge.problem == slug)
+            others = select(Rejudge).join(Job, Job.rejudge_id == Rejudge.id).where(Rejudge.problem == slug)
             if running := session.scalar(others.limit(1)):
-                raise ConflictError(
-                    f"The rejudge {running} of this problem is still running. Wait for it, or discard it."
-                )
+                if not _is_superseded(session, self._versions, running):
+                    raise ConflictError(
+                        f"The rejudge {running.id} of this problem is still running. Wait for it, or discard it."
+                    )
+                _drop(session, running)
             chosen = (Submission.problem == slug) & (Submission.mode == "full")
             if assignment is not None:
                 chosen &= Submission.assignment_id == assigned_named(session, viewer, assignment).id
@@ -143,21 +180,21 @@ class Rejudges:
                 )
             )
             rejudge.total = session.scalars(select(func.count()).where(Job.rejudge_id == rejudge.id)).one()
-            view = _view(session, rejudge)
+            view = _view(session, self._versions, rejudge)
         self._queue.hand_over()
         return view
 
     def get(self, viewer: User, rejudge_id: str) -> RejudgeView:
         require_staff(viewer)
         with self._database.reading() as session:
-            return _view(session, _rejudge(session, rejudge_id))
+            return _view(session, self._versions, _rejudge(session, rejudge_id))
 
-    def recent(self, viewer: User, limit: int, problem: str | None = None) -> list[RejudgeView]:
+    def recent(self, viewer: User, limit: int, problem: str | None = None, skip: int = 0) -> list[RejudgeView]:
         require_staff(viewer)
         with self._database.reading() as session:
-            newest = select(Rejudge).order_by(Rejudge.created_at.desc()).limit(limit)
+            newest = select(Rejudge).order_by(Rejudge.created_at.desc()).limit(limit).offset(skip)
             newest = newest.where(Rejudge.problem == problem) if problem else newest
-            return [_view(session, rejudge) for rejudge in session.scalars(newest).all()]
+            return [_view(session, self._versions, rejudge) for rejudge in session.scalars(newest).all()]
 
     def changes(self, viewer: User, rejudge_id: str, after: str | None, limit: int) -> list[Change]:
         require_staff(viewer)
@@ -170,19 +207,29 @@ class Rejudges:
             )
             return [Change.model_validate(row) for row in session.execute(query.limit(limit))]
 
-    def apply(self, viewer: User, rejudge_id: str) -> RejudgeView:
+    def marks(self, viewer: User, rejudge_id: str) -> list[MarkChange]:
+        """Those that its grades move, under today's terms and adjustments."""
+        require_staff(viewer)
+        with self._database.reading() as session:
+            return marks_moved_by(session, _rejudge(session, rejudge_id))
+
+    def apply(self, viewer: User, rejudge_id: str, confirmed: str | None = None) -> RejudgeView:
         """Adds the new grades after the old, which are kept. Does nothing the second time."""
         require_instructor(viewer)
         with self._database.writing() as session:
             rejudge = _rejudge(session, rejudge_id, locked=True)
-            if (view := _view(session, rejudge)).status == "applied":
+            if (view := _view(session, self._versions, rejudge)).status == "applied":
                 return view
-            ours = (Regrade.rejudge_id == rejudge.id) & _IS_USABLE
+            if view.status == "superseded":
+                raise ConflictError(
+                    "The problem has changed since this rejudge began, or a later one has been applied. Start another."
+                )
+            ours = (Regrade.rejudge_id == rejudge.id) & IS_USABLE
             ungraded = select(Submission.id).join(Regrade).where(ours, Submission.status != "done")
             if view.status == "running" or session.scalar(ungraded.limit(1)):
                 raise ConflictError(f"The rejudge is not finished: {view.done} of {view.total} are graded.")
-            if session.get_one(CurrentProblem, rejudge.problem).version_id != rejudge.problem_version_id:
-                raise ConflictError("The problem has changed since this rejudge began. Start another.")
+            if confirmed is not None:
+                require_confirmed(confirmed, [], [one for one in marks_moved_by(session, rejudge) if one.is_lowered])
             latest = select(func.max(Grade.id)).where(Grade.submission_number == Regrade.submission_number)
             session.execute(update(Regrade).where(ours).values(earlier_grade_id=latest.scalar_subquery()))
             # A disturbed or simulated regrade must not take away the points that a right kernel's time earned.
@@ -199,13 +246,11 @@ class Rejudges:
                 *(getattr(Regrade, name) for name in names), literal(rejudge.applied_at, UtcTime)
             ).where(ours)
             session.execute(insert(Grade).from_select([*names, "created_at"], rows))
-            return _view(session, rejudge)
+            return _view(session, self._versions, rejudge)
 
     def discard(self, viewer: User, rejudge_id: str) -> None:
         require_instructor(viewer)
         with self._database.writing() as session:
-            if (rejudge := _rejudge(session, rejudge_id)).applied_at:
+            if (rejudge := _rejudge(session, rejudge_id, locked=True)).applied_at:
                 raise ConflictError("That rejudge has been applied, so it is kept.")
-            for table in (Job, Regrade):  # a workflow whose job is gone does nothing
-                session.query(table).where(table.rejudge_id == rejudge.id).delete()
-            session.delete(rejudge)
+            _drop(session, rejudge)

@@ -2,19 +2,24 @@
 
 import dataclasses
 from collections import defaultdict
+from datetime import datetime
 
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import Select, delete, func, select
+from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError
 from warpgrade.platforms.roster import RosterEntry, read_roster
-from warpgrade.service.accounts import adding_users, folded
+from warpgrade.service.accounts import changing_users, folded, user_numbered
+from warpgrade.service.staleness import require_version, version_of
 from warpgrade.service.credentials import Link, issue_link
-from warpgrade.service.roles import require_instructor
+from warpgrade.service.mark_changes import STUDENTS
+from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Token, User, now
 
 MAX_INVITATIONS = 1000
+_NOT_JOINED = STUDENTS.where(User.password_hash.is_(None), User.oidc_subject.is_(None))
 
 
 class RosterImport(BaseModel):
@@ -22,6 +27,42 @@ class RosterImport(BaseModel):
     updated: list[str] = []
     unchanged: int = 0
     missing: list[str] = []  # students who are not in the file; they are left as they are
+
+
+class NotJoined(BaseModel):
+    invited: int  # they hold a live link
+    uninvited: int
+    revision: str  # it changes whenever links are issued
+
+
+class Invitation(Link):
+    name: str | None
+
+
+class LinkState(BaseModel):
+    expires_at: datetime | None  # None with no live link
+    revision: str
+
+
+def _live_links() -> "Select[datetime | None]":
+    return select(Token.expires_at).where(Token.kind == "link", Token.expires_at > now())
+
+
+def _link_state(session: Session, user: User) -> LinkState:
+    expires_at = session.scalar(_live_links().where(Token.user_id == user.id))
+    return LinkState(expires_at=expires_at, revision=version_of(user.created_at, expires_at))
+
+
+def _not_joined(session: Session) -> NotJoined:
+    ids = _NOT_JOINED.with_only_columns(User.id)
+    ends = session.scalars(_live_links().where(Token.user_id.in_(ids)).order_by(Token.expires_at)).all()
+    everyone = session.scalars(select(func.count()).select_from(ids.subquery())).one()
+    return NotJoined(invited=len(ends), uninvited=everyone - len(ends), revision=version_of(ends[-1:]))
+
+
+def _invitation(session: Session, user: User) -> Invitation:
+    email = entry_of(user).address
+    return Invitation(**issue_link(session, user).model_dump() | {"email": email, "name": user.display_name})
 
 
 def entry_of(user: User) -> RosterEntry:
@@ -41,6 +82,14 @@ def _keys(login: str, canvas_id: str | None, email: str | None) -> list[tuple[st
     return [(kind, value) for kind, value in keys.items() if value]
 
 
+def _fitting(login: str, by_key: list[list[User]]) -> list[User]:
+    """An older database may hold logins that differ only in case. The one that is spelt as in the row is meant."""
+    found = list({user.id: user for users in by_key for user in users}.values())
+    if all(user.folded_name == folded(login) for user in found):
+        return [user for user in found if user.name == login] or found
+    return found
+
+
 class Roster:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -49,7 +98,7 @@ class Roster:
         """A row is the user with its login, Canvas id or email. Nobody's login or role changes."""
         require_instructor(viewer)
         entries, result = read_roster(data), RosterImport()
-        with adding_users(self._database) as session:
+        with changing_users(self._database) as session:
             users = session.scalars(select(User).order_by(User.id)).all()
             known: dict[tuple[str, str], list[User]] = defaultdict(list)
             for user in users:
@@ -63,7 +112,7 @@ class Roster:
                     if value and name != "login"
                 }
                 keys = _keys(entry.login, entry.canvas_id, entry.email)
-                found = list({user.id: user for key in keys for user in known.get(key, ())}.values())
+                found = _fitting(entry.login, [known.get(key, []) for key in keys])
                 if not found:
                     session.add(
                         User(name=entry.login, folded_name=folded(entry.login), role="student", **details)
@@ -74,7 +123,8 @@ class Roster:
                 if len(found) > 1:
                     names = " and ".join(one.name for one in found)
                     raise ConflictError(
-                        f"The row of {entry.login} fits the users {names}. Nothing was imported."
+                        f"The row of {entry.login} fits the users {names}. Merge or correct them. "
+                        "Nothing was imported."
                     )
                 if (other := matched.setdefault(user.id, entry.login)) != entry.login:
                     raise ConflictError(
@@ -90,19 +140,32 @@ class Roster:
         ]
         return result
 
-    def invite(self, viewer: User) -> list[Link]:
-        """Links for students who have not joined and hold no live link, so that asking again spoils none."""
+    def invite(self, viewer: User, *, again: bool = False, expected: str | None = None) -> list[Invitation]:
+        """Links for students who have not joined and hold no live link. `again` first revokes those that they hold."""
         require_instructor(viewer)
-        has_link = select(Token.id).where(
-            Token.user_id == User.id, Token.kind == "link", Token.expires_at > now()
-        )
-        waiting = select(User).where(
-            User.role == "student",
-            User.active,
-            User.password_hash.is_(None),
-            User.oidc_subject.is_(None),
-            ~has_link.exists(),
-        )
-        with self._database.writing() as session:
-            users = session.scalars(waiting.order_by(User.id).limit(MAX_INVITATIONS)).all()
-            return [issue_link(session, user) for user in users]
+        with changing_users(self._database) as session:
+            if again:
+                require_version(expected, _not_joined(session).revision, "The invitations")
+                theirs = Token.user_id.in_(_NOT_JOINED.with_only_columns(User.id))
+                session.execute(delete(Token).where(Token.kind == "link", theirs))
+            has_link = _live_links().where(Token.user_id == User.id).exists()
+            waiting = _NOT_JOINED.where(~has_link).order_by(User.id).limit(MAX_INVITATIONS)
+            return [_invitation(session, user) for user in session.scalars(waiting).all()]
+
+    def not_joined(self, viewer: User) -> NotJoined:
+        require_staff(viewer)
+        with self._database.reading() as session:
+            return _not_joined(session)
+
+    def link_state(self, viewer: User, user_id: int) -> LinkState:
+        require_staff(viewer)
+        with self._database.reading() as session:
+            return _link_state(session, user_numbered(session, user_id))
+
+    def invite_one(self, viewer: User, user_id: int, expected: str | None = None) -> Invitation:
+        """It replaces the user's earlier link, and also serves to reset a password."""
+        require_instructor(viewer)
+        with changing_users(self._database) as session:
+            user = user_numbered(session, user_id)
+            require_version(expected, _link_state(session, user).revision, f"The link of {user.name}")
+            return _invitation(session, user)

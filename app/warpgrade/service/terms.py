@@ -13,6 +13,7 @@ from warpgrade.scoring import Credit
 from warpgrade.service.models import Asked, Name, Slug
 
 Points = Annotated[float, Field(ge=0, le=100_000)]
+YEARS = range(2000, 2201)
 _DAY = timedelta(days=1)
 
 
@@ -35,7 +36,7 @@ def _with_time_of_day(value: object) -> object:
 
 
 def _in_range(moment: datetime) -> datetime:
-    if not 2000 <= moment.year <= 2200:
+    if moment.year not in YEARS:
         raise ValueError("must lie between the years 2000 and 2200")
     return moment
 
@@ -43,38 +44,42 @@ def _in_range(moment: datetime) -> datetime:
 Moment = Annotated[datetime, BeforeValidator(_with_time_of_day), AfterValidator(_in_range)]
 
 
+def readings(wall_time: datetime, time_zone: str) -> list[datetime]:
+    """The moments at which the zone's clocks show a time: none or two in the hour of a clock change."""
+    zone = zoneinfo.ZoneInfo(time_zone)
+    first, second = (wall_time.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    return [first] if first == second else [first, second] if first < second else []
+
+
 def in_zone(moment: datetime, time_zone: str) -> datetime:
     """A time with no offset is read in the zone, unless a change of the clocks makes that a guess."""
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=zoneinfo.ZoneInfo(time_zone))
-        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-            raise ValueError(
-                f"{moment:%Y-%m-%d %H:%M} is skipped or repeated in {time_zone}; give its UTC offset"
-            )
-    return moment.astimezone(UTC)
+    found = [moment.astimezone(UTC)] if moment.tzinfo else readings(moment, time_zone)
+    if len(found) != 1:
+        raise ValueError(f"{moment:%Y-%m-%d %H:%M} is skipped or repeated in {time_zone}; give its UTC offset")
+    return found[0]
 
 
 class Item(Asked):
     problem: Slug
-    points: Points = 10
-    speed_points: Points = 0
+    points: Points = Field(10, title="Points")
+    speed_points: Points = Field(0, title="Points for speed")
 
 
 class Terms(Asked):
     title: Name
     problems: Annotated[list[Item], Field(min_length=1, max_length=50)]
     time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
-    opens_at: Moment | None = None
-    due_at: Moment
-    grace_minutes: int = Field(0, ge=0, le=1440)
-    late_days: int = Field(0, ge=0, le=365)
-    late_percent_per_day: float = Field(0, ge=0, le=100)
-    max_attempts: int | None = Field(None, ge=1, le=10_000)
-    counts: Literal["best", "last"] = "best"
+    opens_at: Moment | None = Field(None, title="Opens")
+    due_at: Moment = Field(title="Due")
+    grace_minutes: int = Field(0, ge=0, le=1440, title="Minutes of grace")
+    late_days: int = Field(0, ge=0, le=365, title="Days that late work is taken")
+    late_percent_per_day: float = Field(0, ge=0, le=100, title="Percent off for each day begun")
+    max_attempts: int | None = Field(None, ge=1, le=10_000, title="Attempts at each problem")
+    counts: Literal["best", "last"] = Field("best", title="What counts")
     credit: Credit = "all"
-    speed_target: float = Field(0.9, gt=0, le=100)
-    release: Literal["closed", "solved", "never"] = "closed"
-    release_at: Moment | None = None
+    speed_target: float = Field(0.9, gt=0, le=100, title="Speed that earns all its points")
+    release: Literal["closed", "solved", "never"] = Field("closed", title="Release the answers")
+    release_at: Moment | None = Field(None, title="Or release them at")
 
     @field_validator("opens_at", "due_at", "release_at")
     @classmethod
@@ -88,7 +93,7 @@ class Terms(Asked):
         if len({item.problem for item in self.problems}) < len(self.problems):
             raise ValueError("a problem is listed twice")
         if self.late_percent_per_day and not self.late_days:
-            raise ValueError("late_percent_per_day needs late_days, the days for which late work is taken")
+            raise ValueError("late_percent_per_day needs late_days to be at least 1")
         return self
 
     @property
@@ -102,7 +107,9 @@ class Terms(Asked):
         return self.opens_at is None or self.opens_at <= at
 
     def local(self, moment: datetime) -> str:
-        return f"{moment.astimezone(zoneinfo.ZoneInfo(self.time_zone)):%a %d %b %Y, %H:%M} ({self.time_zone})"
+        local = moment.astimezone(zoneinfo.ZoneInfo(self.time_zone))
+        which = f" {local:%Z}" if len(readings(local, self.time_zone)) > 1 else ""
+        return f"{local:%a %d %b %Y, %H:%M}{which} ({self.time_zone})"
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,7 @@ class ProblemVersion(Row):
     id: Mapped[str] = mapped_column(primary_key=True)
     slug: Mapped[str]
     files: Mapped[dict[str, str]] = mapped_column(JSON)
+    author_id: Mapped[int | None]  # None if it came with warpgrade
 
 
 class CurrentProblem(Row):
@@ -123,10 +124,11 @@ class CurrentProblem(Row):
     practice: Mapped[bool] = mapped_column(server_default=text("true"))
     released: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
     leaderboard: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
+    retired: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
 
 
-class Draft(Row):
-    """A problem's files, on their way through the check."""
+class ProblemCheck(Row):
+    """A problem's files, on their way through the check. The table and the API's routes call it a draft."""
 
     __tablename__ = "drafts"
 
@@ -139,6 +141,24 @@ class Draft(Row):
     progress: Mapped[str] = mapped_column(default="")
     check: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     version_id: Mapped[str | None] = mapped_column(ForeignKey("problem_versions.id"))
+    base_version_id: Mapped[str | None]  # the version that its files are an edit of
+    left_out: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))  # of its zip
+    cancelled: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
+    discarded: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
+
+
+class WorkingCopy(Row):
+    """A problem's files, as they stand in one instructor's editor."""
+
+    __tablename__ = "working_copies"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    slug: Mapped[str]
+    files: Mapped[dict[str, str]] = mapped_column(JSON, deferred=True)
+    base_version_id: Mapped[str | None]
+    check_id: Mapped[str | None]  # the last check of them
+    saved_at: Mapped[datetime]
 
 
 class Assignment(Row):
@@ -255,7 +275,7 @@ class Job(Row):
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     submission_number: Mapped[int | None] = mapped_column(ForeignKey("submissions.number"), index=True)
     rejudge_id: Mapped[str | None] = mapped_column(ForeignKey("rejudges.id"))
-    draft_id: Mapped[str | None] = mapped_column(ForeignKey("drafts.id"))
+    check_id: Mapped[str | None] = mapped_column("draft_id", ForeignKey("drafts.id"))
     priority: Mapped[int]
     needs_gpu: Mapped[bool] = mapped_column(default=False)
     is_slow: Mapped[bool] = mapped_column(default=False)

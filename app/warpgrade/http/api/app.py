@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 
+from warpgrade.errors import UnconfirmedError
 from warpgrade.http.api import operations
 from warpgrade.http.api.routes import accounts, course, problems, submissions
 from warpgrade.http.guards import Guards
@@ -20,6 +21,8 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
 
 
 async def _as_problem_details(request: Request, error: Exception) -> Response:
+    if isinstance(error, UnconfirmedError):
+        return problem_response(*explain(error), confirmation=error.confirmation, lowered=error.lowered)
     return problem_response(*explain(error))
 
 

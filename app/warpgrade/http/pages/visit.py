@@ -14,7 +14,7 @@ from warpgrade.errors import ConflictError, NotSignedInError, StaleError, UsageE
 from warpgrade.http.guards import CONTENT_POLICY, MAX_BODY_BYTES
 from warpgrade.http.pages import cookies, repeats
 from warpgrade.http.pages.links import Links
-from warpgrade.http.problem_details import describe_faults, explain
+from warpgrade.http.problem_details import describe_form_faults, explain
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
 from warpgrade.service.roles import require_instructor, require_staff
@@ -32,7 +32,10 @@ _NOT_TYPED = (
     "form_user",
     "form_version",
     "next",
-    "origin",
+    "base",
+    "check_id",
+    "copy_id",
+    "confirmed",
     "mode",
     "check",
     "path",
@@ -105,7 +108,7 @@ class Visit:
         try:
             return model.model_validate(fields | given)
         except ValidationError as error:
-            raise UsageError(f"{describe_faults(error.errors())}.") from None
+            raise UsageError(describe_form_faults(model, error)) from None
 
     def refuse(self, error: Exception) -> None:
         self.refusal, self._is_stale = explain(error), isinstance(error, StaleError)

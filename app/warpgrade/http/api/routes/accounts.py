@@ -4,11 +4,13 @@ from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from warpgrade.http.parameters import (
     PREFIX,
     Address,
+    Confirmed,
+    Revision,
     Cursor,
     Id,
     Paged,
@@ -20,9 +22,9 @@ from warpgrade.http.parameters import (
 )
 from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.service.accounts import NewUser, UserChanges, UserView
-from warpgrade.service.credentials import IssuedToken, Link, NewToken, TokenView
+from warpgrade.service.credentials import IssuedToken, NewToken, TokenView
 from warpgrade.service.models import MAX_ID, Asked, Line
-from warpgrade.service.roster import RosterImport
+from warpgrade.service.roster import Invitation, RosterImport
 
 router = APIRouter(prefix=PREFIX, tags=["accounts"])
 
@@ -48,16 +50,21 @@ class Preferences(Asked):
     shows_name: bool
 
 
+class Merge(Asked):
+    into: int = Field(ge=1, le=MAX_ID, description="The id of the account that stays.")
+
+
 class LinkView(BaseModel):
     user: str
+    name: str | None
     email: str | None
     url: str
     expires_at: datetime
 
     @classmethod
-    def of(cls, request: Request, link: Link) -> "LinkView":
+    def of(cls, request: Request, link: Invitation) -> "LinkView":
         return cls(
-            user=link.user, email=link.email, url=site_url(request) + link.path, expires_at=link.expires_at
+            user=link.user, name=link.name, email=link.email, url=site_url(request) + link.path, expires_at=link.expires_at
         )
 
 
@@ -129,15 +136,23 @@ def create_user(service: TheService, viewer: Viewer, asked: NewUser) -> UserView
 
 
 @router.patch("/users/{user_id}")
-def change_user(service: TheService, viewer: Viewer, user_id: Id, asked: UserChanges) -> UserView:
+def change_user(service: TheService, viewer: Viewer, user_id: Id, asked: UserChanges, revision: Revision = None, confirmed: Confirmed = None) -> UserView:
     """Switching an account off revokes its tokens, and keeps its work."""
-    return service.accounts.change(viewer, user_id, asked)
+    return service.accounts.change(viewer, user_id, asked, revision, confirmed)
+
+
+@router.post("/users/{user_id}/merge")
+def merge_user(
+    service: TheService, viewer: Viewer, user_id: Id, asked: Merge, confirmed: Confirmed = None
+) -> UserView:
+    """Gives the account's work to another, and deletes it."""
+    return service.merging.merge(viewer, user_id, asked.into, confirmed)
 
 
 @router.post("/users/{user_id}/link", status_code=201)
 def make_link(service: TheService, viewer: Viewer, request: Request, user_id: Id) -> LinkView:
     """An invitation, or a way to reset a password. It replaces the user's earlier link."""
-    return LinkView.of(request, service.credentials.link(viewer, user_id))
+    return LinkView.of(request, service.roster.invite_one(viewer, user_id))
 
 
 @router.post("/roster", openapi_extra=OPENAPI_BODY)
@@ -146,6 +161,6 @@ def import_roster(service: TheService, viewer: Viewer, data: Upload) -> RosterIm
 
 
 @router.post("/roster/invitations", status_code=201)
-def invite_roster(service: TheService, viewer: Viewer, request: Request) -> list[LinkView]:
+def invite_roster(service: TheService, viewer: Viewer, request: Request, again: Annotated[bool, Query(description="First revoke the links of all who have not joined.")] = False) -> list[LinkView]:
     """For up to 1,000 students who have neither joined nor a live link."""
-    return [LinkView.of(request, link) for link in service.roster.invite(viewer)]
+    return [LinkView.of(request, link) for link in service.roster.invite(viewer, again=again)]

@@ -7,8 +7,9 @@ from pydantic import BaseModel, Field
 
 from warpgrade.http.parameters import (
     PREFIX,
+    Confirmed,
     Cursor,
-    Limit,
+    Revision,
     Paged,
     TheService,
     Upload,
@@ -20,7 +21,7 @@ from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.queue.fleet import QueueStatus
 from warpgrade.service.adjustments import AdjustmentView, Extension, Override, Return
 from warpgrade.service.assignments import AssignmentView
-from warpgrade.service.gradebook import GradebookRow
+from warpgrade.service.gradebook import SORTS, GradebookRow
 from warpgrade.service.insights import CommonMistake, StuckStudent
 from warpgrade.service.models import Slug
 from warpgrade.service.roles import require_staff
@@ -33,7 +34,8 @@ _UNSETTLED = "The marks that may still change: an attempt is being graded, or th
 
 class Worksheet(BaseModel):
     csv: str
-    unmatched: list[str]
+    unmatched: list[str] = Field(description="The rows that fit no student.")
+    missing: list[str] = Field(description="The students who have a mark and no row.")
     unsettled: int = Field(description=_UNSETTLED)
 
 
@@ -49,9 +51,9 @@ def get_assignment(service: TheService, viewer: Viewer, slug: str) -> Assignment
 
 @router.put("/assignments/{slug}")
 def put_assignment(
-    service: TheService, viewer: Viewer, slug: Annotated[Slug, Path()], terms: Terms
+    service: TheService, viewer: Viewer, slug: Annotated[Slug, Path()], terms: Terms, revision: Revision = None, confirmed: Confirmed = None
 ) -> AssignmentView:
-    return service.assignments.put(viewer, slug, terms)
+    return service.assignments.put(viewer, slug, terms, expected=revision, confirmed=confirmed)
 
 
 @router.delete("/assignments/{slug}", status_code=204)
@@ -60,18 +62,26 @@ def delete_assignment(service: TheService, viewer: Viewer, slug: str) -> None:
 
 
 @router.post("/assignments/{slug}/extensions", status_code=201)
-def extend(service: TheService, viewer: Viewer, slug: str, asked: Extension) -> AdjustmentView:
-    return service.adjustments.extend(viewer, slug, asked)
+def extend(service: TheService, viewer: Viewer, slug: str, asked: Extension, confirmed: Confirmed = None) -> AdjustmentView:
+    return service.adjustments.extend(viewer, slug, asked, confirmed=confirmed)
 
 
 @router.post("/assignments/{slug}/overrides", status_code=201)
-def override(service: TheService, viewer: Viewer, slug: str, asked: Override) -> AdjustmentView:
-    return service.adjustments.override(viewer, slug, asked)
+def override(service: TheService, viewer: Viewer, slug: str, asked: Override, confirmed: Confirmed = None) -> AdjustmentView:
+    return service.adjustments.override(viewer, slug, asked, confirmed=confirmed)
 
 
 @router.post("/submissions/{submission_id}/return", status_code=201)
-def return_attempt(service: TheService, viewer: Viewer, submission_id: str, asked: Return) -> AdjustmentView:
-    return service.adjustments.return_attempt(viewer, submission_id, asked)
+def return_attempt(service: TheService, viewer: Viewer, submission_id: str, asked: Return, confirmed: Confirmed = None) -> AdjustmentView:
+    return service.adjustments.return_attempt(viewer, submission_id, asked, confirmed)
+
+
+@router.post("/submissions/{submission_id}/reinstate", status_code=201)
+def reinstate(
+    service: TheService, viewer: Viewer, submission_id: str, asked: Return, confirmed: Confirmed = None
+) -> AdjustmentView:
+    """Undoes a return."""
+    return service.adjustments.reinstate(viewer, submission_id, asked, confirmed)
 
 
 @router.get("/assignments/{slug}/adjustments")
@@ -86,17 +96,17 @@ def list_adjustments(
 @router.post("/assignments/{slug}/moodle-worksheet", openapi_extra=OPENAPI_BODY)
 def fill_worksheet(service: TheService, viewer: Viewer, slug: str, worksheet: Upload) -> Worksheet:
     """Takes the grading worksheet as Moodle gives it, and fills in the grades and feedback."""
-    filled, unmatched = service.gradebook.fill_worksheet(viewer, slug, worksheet)
+    filled = service.gradebook.fill_worksheet(viewer, slug, worksheet)
     return Worksheet(
-        csv=filled.decode(), unmatched=unmatched, unsettled=service.gradebook.unsettled(viewer, slug)
+        csv=filled.data.decode(), unmatched=filled.unmatched, missing=filled.missing, unsettled=service.gradebook.unsettled(viewer, slug)
     )
 
 
 @router.get("/gradebook")
 def get_gradebook(
-    service: TheService, viewer: Viewer, pager: Paged, assignment: str | None = None, after: Cursor = 0
+    service: TheService, viewer: Viewer, pager: Paged, assignment: str | None = None, after: Cursor = 0, search: str = "", sort: Annotated[str, Query(description=f"By {SORTS}.")] = ""
 ) -> list[GradebookRow]:
-    found = service.gradebook.page(viewer, assignment, after, pager.to_fetch)
+    found = service.gradebook.page(viewer, assignment, after, pager.to_fetch, search, sort)
     return pager.page(found, "after", lambda last: last.user_id)
 
 
@@ -116,26 +126,34 @@ def export_gradebook(
     return response
 
 
+@router.get("/gradebook/canvas-warnings")
+def list_canvas_warnings(service: TheService, viewer: Viewer, assignment: str | None = None) -> list[str]:
+    """What Canvas will do with the export that its sender may not expect."""
+    return service.gradebook.canvas_warnings(viewer, assignment)
+
+
 @router.get("/class/mistakes")
 def list_mistakes(
     service: TheService,
     viewer: Viewer,
+    pager: Paged,
     problem: str | None = None,
     assignment: str | None = None,
-    limit: Limit = 50,
+    skip: Cursor = 0,
 ) -> list[CommonMistake]:
-    return service.insights.mistakes(viewer, problem, assignment, limit)
+    return pager.page_after(skip, service.insights.mistakes(viewer, problem, assignment, pager.to_fetch, skip))
 
 
 @router.get("/class/stuck")
 def list_stuck(
     service: TheService,
     viewer: Viewer,
+    pager: Paged,
     problem: str | None = None,
     assignment: str | None = None,
-    limit: Limit = 50,
+    skip: Cursor = 0,
 ) -> list[StuckStudent]:
-    return service.insights.stuck(viewer, problem, assignment, limit)
+    return pager.page_after(skip, service.insights.stuck(viewer, problem, assignment, pager.to_fetch, skip))
 
 
 @router.get("/class/sources", **downloads("zip"))

@@ -4,11 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from warpgrade.http.parameters import PREFIX, Limit, Paged, TheService, Upload, Viewer, download, downloads
+from warpgrade.http.parameters import PREFIX, Cursor, Confirmed, Revision, Limit, Paged, TheService, Upload, Viewer, download, downloads
 from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.problems.archive import pack
 from warpgrade.service.catalogue import Answers, ProblemDetail, ProblemSummary, ProblemSwitches
-from warpgrade.service.drafts import DraftView
+from warpgrade.service.checks import CheckView
+from warpgrade.service.history import FileChange, VersionView
+from warpgrade.service.mark_changes import MarkChange
 from warpgrade.service.leaderboard import Leaderboard
 from warpgrade.service.rejudges import Change, RejudgeView
 
@@ -26,8 +28,27 @@ def get_problem(service: TheService, viewer: Viewer, slug: str) -> ProblemDetail
 
 
 @router.patch("/problems/{slug}")
-def switch_problem(service: TheService, viewer: Viewer, slug: str, asked: ProblemSwitches) -> ProblemSummary:
-    return service.catalogue.switch(viewer, slug, asked)
+def switch_problem(service: TheService, viewer: Viewer, slug: str, asked: ProblemSwitches, revision: Revision = None) -> ProblemSummary:
+    return service.catalogue.switch(viewer, slug, asked, revision)
+
+
+@router.get("/problems/{slug}/versions")
+def list_versions(service: TheService, viewer: Viewer, slug: str) -> list[VersionView]:
+    return service.history.versions(viewer, slug)
+
+
+@router.get("/problems/{slug}/versions/{version_id}/changes")
+def compare_versions(
+    service: TheService, viewer: Viewer, slug: str, version_id: str, against: str | None = None
+) -> list[FileChange]:
+    """From the version `against`, which is by default the live one."""
+    return service.history.changes(viewer, slug, version_id, against)
+
+
+@router.post("/problems/{slug}/versions/{version_id}/publish", status_code=204)
+def publish_version(service: TheService, viewer: Viewer, slug: str, version_id: str) -> None:
+    """Makes it the live version. No grade changes."""
+    service.history.make_live(viewer, slug, version_id)
 
 
 @router.get("/problems/{slug}/answers")
@@ -60,24 +81,30 @@ def upload_problem(
     slug: str,
     archive: Upload,
     publish: Annotated[bool, Query(description="As soon as it passes its check.")] = True,
-) -> DraftView:
+) -> CheckView:
     """Takes a zip of a problem's folder, and queues its check."""
-    return service.drafts.add_archive(viewer, slug, archive, publishes=publish)
+    return service.checks.add_archive(viewer, slug, archive, publishes=publish)
 
 
 @router.get("/drafts")
-def list_drafts(service: TheService, viewer: Viewer, limit: Limit = 50) -> list[DraftView]:
-    return service.drafts.recent(viewer, limit)
+def list_drafts(service: TheService, viewer: Viewer, pager: Paged, problem: str | None = None, skip: Cursor = 0) -> list[CheckView]:
+    return pager.page_after(skip, service.checks.page(viewer, problem, skip, pager.to_fetch))
 
 
 @router.get("/drafts/{draft_id}")
-def get_draft(service: TheService, viewer: Viewer, draft_id: str) -> DraftView:
-    return service.drafts.get(viewer, draft_id)
+def get_draft(service: TheService, viewer: Viewer, draft_id: str) -> CheckView:
+    return service.checks.get(viewer, draft_id)
 
 
 @router.post("/drafts/{draft_id}/publish")
-def publish_draft(service: TheService, viewer: Viewer, draft_id: str) -> DraftView:
-    return service.drafts.publish(viewer, draft_id)
+def publish_draft(service: TheService, viewer: Viewer, draft_id: str, confirmed: Confirmed = None) -> CheckView:
+    return service.checks.publish(viewer, draft_id, confirmed)
+
+
+@router.post("/drafts/{draft_id}/cancel")
+def cancel_draft(service: TheService, viewer: Viewer, draft_id: str) -> CheckView:
+    """Stops its check. Its files are kept."""
+    return service.checks.cancel(viewer, draft_id)
 
 
 @router.post("/problems/{slug}/rejudges", status_code=202)
@@ -106,9 +133,15 @@ def list_changes(
     return pager.page(found, "after", lambda last: last.submission)
 
 
+@router.get("/rejudges/{rejudge_id}/marks")
+def list_moved_marks(service: TheService, viewer: Viewer, rejudge_id: str) -> list[MarkChange]:
+    """The marks that its grades move, before and after."""
+    return service.rejudges.marks(viewer, rejudge_id)
+
+
 @router.post("/rejudges/{rejudge_id}/apply")
-def apply_rejudge(service: TheService, viewer: Viewer, rejudge_id: str) -> RejudgeView:
-    return service.rejudges.apply(viewer, rejudge_id)
+def apply_rejudge(service: TheService, viewer: Viewer, rejudge_id: str, confirmed: Confirmed = None) -> RejudgeView:
+    return service.rejudges.apply(viewer, rejudge_id, confirmed)
 
 
 @router.delete("/rejudges/{rejudge_id}", status_code=204)

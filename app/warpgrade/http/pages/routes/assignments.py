@@ -1,65 +1,80 @@
-"""Assignments' terms, and one student's extension or override."""
+"""Assignments, and their terms."""
 
-import zoneinfo
-from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Response
+from pydantic import Field, ValidationError
 
 from warpgrade.errors import UsageError
+from warpgrade.http.pages.confirming import attempt_confirmed
+from warpgrade.http.pages.time_fields import time_field, time_sent
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor
-from warpgrade.service.adjustments import Extension, Override
+from warpgrade.http.problem_details import describe_form_faults
 from warpgrade.service.models import Asked, Slug
 from warpgrade.service.terms import Item, Terms, time_zones
 
 router = APIRouter(prefix="/course")
+
+_TIMES = ("opens_at", "due_at", "release_at")
 
 
 class _Named(Asked):
     short_name: Slug
 
 
-def _in_form(value: object, time_zone: str) -> object:
-    if isinstance(value, datetime):
-        return f"{value.astimezone(zoneinfo.ZoneInfo(time_zone)):%Y-%m-%dT%H:%M:%S}".removesuffix(":00")
-    return f"{value:g}" if isinstance(value, float) else value
-
-
 def _form(visit: Visit, slug: str | None) -> Response:
-    terms = visit.service.assignments.get(visit.user, slug).terms if slug else None
+    assignment = visit.service.assignments.get(visit.user, slug) if slug else None
     values: dict[str, Any] = {
         name: None if field.is_required() else field.default for name, field in Terms.model_fields.items()
     }
-    values |= dict(terms or ())
+    values |= dict(assignment.terms if assignment else ())
+    time_zone = visit.text("time_zone") or values["time_zone"]
     items = {item.problem: item for item in values.pop("problems") or ()}
     problems = {one.slug: one for one in visit.service.catalogue.in_order(visit.user)}
+    offered = [*items, *(name for name, one in problems.items() if not (one.retired or name in items))]
     return visit.page(
         "course/terms.html",
-        slug=slug,
-        terms={name: _in_form(value, values["time_zone"]) for name, value in values.items()},
+        assignment=assignment,
+        terms=values,
+        times={
+            name: time_field(visit, name, values[name], time_zone if name in visit.form else values["time_zone"])
+            for name in _TIMES
+        },
         chosen=items,
-        rows=[(problems[name], items.get(name) or Item(problem=name)) for name in {**items, **problems}],
+        rows=[(problems[name], items.get(name) or Item(problem=name)) for name in offered],
         time_zones=sorted(time_zones()),
     )
 
 
-def _save(visit: Visit, slug: str | None) -> Response:
-    def act() -> Response:
-        items = [
-            {
-                "problem": name,
-                **{part: visit.text(f"{part}.{name}") or 0 for part in ("points", "speed_points")},
-            }
-            for name in visit.texts("problem")
-        ]
-        if not items:
-            raise UsageError("Choose at least one problem.")
-        name, terms = slug or visit.asked(_Named).short_name, visit.asked(Terms, problems=items)
-        visit.service.assignments.put(visit.user, name, terms, must_be_new=slug is None)
-        return visit.go(f"/course/assignments/{name}", "The assignment is saved.")
+def _item_sent(visit: Visit, name: str) -> Item:
+    points, speed_points = (visit.text(f"{part}.{name}") for part in ("points", "speed_points"))
+    try:
+        return Item.model_validate({"problem": name, "points": points, "speed_points": speed_points or 0})
+    except ValidationError as error:
+        raise UsageError(f"For {name}: {describe_form_faults(Item, error)}") from None
 
-    return visit.attempt(act, lambda: _form(visit, slug))
+
+def _terms_sent(visit: Visit) -> Terms:
+    if not (items := [_item_sent(visit, name) for name in visit.texts("problem")]):
+        raise UsageError("Choose at least one problem.")
+    time_zone = visit.text("time_zone") or "UTC"
+    times = {name: time_sent(visit, name, str(Terms.model_fields[name].title), time_zone) for name in _TIMES}
+    return visit.asked(Terms, problems=items, **{name: time for name, time in times.items() if time})
+
+
+def _save(visit: Visit, slug: str | None) -> Response:
+    def act(confirmed: str) -> Response:
+        name, terms = slug or visit.asked(_Named).short_name, _terms_sent(visit)
+        visit.service.assignments.put(
+            visit.user, name, terms, must_be_new=slug is None, expected=visit.version, confirmed=confirmed
+        )
+        return visit.go(
+            visit.url_for("assignments.assignment_page", slug=name),
+            f"The assignment is saved. It is due {terms.local(terms.due_at)}.",
+        )
+
+    return attempt_confirmed(visit, act, lambda: _form(visit, slug))
 
 
 @router.get("/assignments")
@@ -79,13 +94,18 @@ def create(visit: Instructor) -> Response:
 
 @router.get("/assignments/{slug}")
 def assignment_page(visit: Staff, slug: str, before: Cursor = 0) -> Response:
-    found = visit.service.adjustments.page(visit.user, slug, before, PAGE_SIZE + 1)
+    adjustments, assignment = visit.service.adjustments, visit.service.assignments.get(visit.user, slug)
+    newest = adjustments.page(visit.user, slug, None, 1)  # first, so that the page shows at least that
+    found = adjustments.page(visit.user, slug, before, PAGE_SIZE + 1)
     log, more = visit.paged(found, "before", lambda one: one.id)
     return visit.page(
         "course/assignment.html",
-        assignment=visit.service.assignments.get(visit.user, slug),
+        assignment=assignment,
+        seen=newest[0].id if newest else 0,
+        in_force=adjustments.in_force(visit.user, slug),
+        due=time_field(visit, "due_at", None, assignment.terms.time_zone),
         log=log,
-        more=more and f"/course/assignments/{slug}{more}",
+        more=more and visit.url_for("assignments.assignment_page", slug=slug) + more,
     )
 
 
@@ -103,27 +123,7 @@ def edit(visit: Instructor, slug: str) -> Response:
 @router.post("/assignments/{slug}/delete")
 def delete(visit: Instructor, slug: str) -> Response:
     def act() -> Response:
-        visit.service.assignments.delete(visit.user, slug)
-        return visit.go("/course/assignments", "The assignment is deleted.")
-
-    return visit.attempt(act, lambda: assignment_page(visit, slug))
-
-
-@router.post("/assignments/{slug}/extensions")
-def extend(visit: Staff, slug: str) -> Response:
-    def act() -> Response:
-        visit.service.adjustments.extend(visit.user, slug, visit.asked(Extension))
-        return visit.go(f"/course/assignments/{slug}", "The extension is logged.")
-
-    return visit.attempt(act, lambda: assignment_page(visit, slug))
-
-
-@router.post("/assignments/{slug}/overrides")
-def override(visit: Staff, slug: str) -> Response:
-    def act() -> Response:
-        visit.service.adjustments.override(
-            visit.user, slug, visit.asked(Override, score=visit.text("score") or None)
-        )
-        return visit.go(f"/course/assignments/{slug}", "The score is logged.")
+        visit.service.assignments.delete(visit.user, slug, visit.version)
+        return visit.go(visit.url_for("assignments.list_page"), "The assignment is deleted.")
 
     return visit.attempt(act, lambda: assignment_page(visit, slug))

@@ -1,105 +1,94 @@
-"""The course's problems: creating, editing, uploading, checking and publishing them."""
+"""The course's problems: what students see of each, its versions, and its unpublished work."""
+
+from typing import Any
 
 from fastapi import APIRouter, Response
-from fastapi.responses import HTMLResponse
 
-from warpgrade.authoring.template import new_problem_files, public_answers_notice
-from warpgrade.errors import UsageError
-from warpgrade.http.pages import prose
-from warpgrade.http.pages.visit import Instructor, Staff, Visit
-from warpgrade.http.parameters import download
-from warpgrade.problems.archive import MAX_FILE_BYTES, pack
-from warpgrade.problems.folder import bundled_slugs, check_slug
+from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
+from warpgrade.http.parameters import Cursor, download
+from warpgrade.problems.archive import pack
+from warpgrade.problems.folder import bundled_slugs
 from warpgrade.service.catalogue import ProblemSwitches
-from warpgrade.service.drafts import DraftView
 
 router = APIRouter(prefix="/course")
 
-_RECENT = 10
-_FIRST = (
-    "statement.md",
-    "problem.toml",
-    "problem.py",
-    "reference.py",
-    "starter.py",
-    "background.md",
-    "walkthrough.md",
-)
+
+def _unpublished(visit: Visit, slug: str | None = None) -> dict[str, Any]:
+    """The viewer's working copies, each with its last check, and the checks that belong to none of them."""
+    service, user = visit.service, visit.user
+    if not user.is_instructor:
+        return {"copies": [], "checks": []}
+    copies = service.working_copies.all(user, slug)
+    covered = {one.check_id for one in copies}
+    return {
+        "copies": [(one, one.check_id and service.checks.get(user, one.check_id)) for one in copies],
+        "checks": [one for one in service.checks.unpublished(user, slug) if one.id not in covered],
+    }
 
 
 @router.get("/problems")
 def problems_page(visit: Staff) -> Response:
-    service, user = visit.service, visit.user
     return visit.page(
         "course/problems.html",
-        problems=service.catalogue.in_order(user),
-        drafts=service.drafts.recent(user, _RECENT) if user.is_instructor else [],
+        problems=visit.service.catalogue.in_order(visit.user),
+        held_back=visit.service.history.held_back(visit.user),
         bundled=bundled_slugs(),
+        **_unpublished(visit),
     )
-
-
-def _editor(
-    visit: Visit,
-    slug: str,
-    files: dict[str, str],
-    origin: str,
-    draft: DraftView | None = None,
-    warning: str = "",
-) -> Response:
-    """`origin` names what the files began as, and so which of the browser's unsent edits belong to them."""
-    order = sorted(files, key=lambda name: (_FIRST.index(name) if name in _FIRST else len(_FIRST), name))
-    return visit.page(
-        "course/editor.html",
-        slug=slug,
-        files={name: files[name] for name in order},
-        previews={
-            name: prose.to_html(text[:MAX_FILE_BYTES]) for name, text in files.items() if name.endswith(".md")
-        },
-        added=visit.text("new_path").strip(),
-        origin=origin,
-        draft=draft,
-        warning=warning,
-    )
-
-
-@router.get("/new-problem")
-def new_problem_page(visit: Instructor, slug: str = "", base: str = "") -> Response:
-    def act() -> Response:
-        check_slug(slug)
-        if slug in (one.slug for one in visit.service.catalogue.all(visit.user)):
-            raise UsageError(f"There is already a problem named {slug}. Edit it, or choose another name.")
-        warning = public_answers_notice(base) if base else ""
-        return _editor(visit, slug, new_problem_files(slug, base or None), f"new-{base}", warning=warning)
-
-    return visit.attempt(act, lambda: problems_page(visit))
 
 
 @router.post("/problems")
 def upload(visit: Instructor) -> Response:
     def act() -> Response:
         slug = visit.text("slug") or None
-        draft = visit.service.drafts.add_archive(visit.user, slug, visit.required_upload(), publishes=False)
-        return visit.go(f"/course/drafts/{draft.id}")
+        check = visit.service.checks.add_archive(visit.user, slug, visit.required_upload(), publishes=False)
+        return visit.go(visit.url_for("editor.check_page", draft_id=check.id))
 
     return visit.attempt(act, lambda: problems_page(visit))
 
 
+@router.get("/checks")
+def checks_page(visit: Instructor, problem: str = "", skip: Cursor = 0) -> Response:
+    found = visit.service.checks.page(visit.user, problem or None, skip, PAGE_SIZE + 1)
+    checks, more = visit.paged(found, "skip", lambda _: skip + PAGE_SIZE)
+    return visit.page("course/checks.html", checks=checks, more=more, problem=problem)
+
+
 @router.get("/problems/{slug}")
-def problem_page(visit: Staff, slug: str) -> Response:
+def problem_page(visit: Staff, slug: str, skip: Cursor = 0) -> Response:
     service, user = visit.service, visit.user
+    problem, found = service.catalogue.detail(user, slug), service.rejudges.recent(user, PAGE_SIZE + 1, slug, skip)
+    rejudges, more = visit.paged(found, "skip", lambda _: skip + PAGE_SIZE)
     return visit.page(
         "course/problem.html",
-        problem=service.catalogue.detail(user, slug),
+        problem=problem,
         assignments=service.assignments.all(user, slug),
-        rejudges=service.rejudges.recent(user, _RECENT, slug),
+        versions=service.history.versions(user, slug),
+        is_held_back=slug in service.history.held_back(user),
+        rejudges=rejudges,
+        more=more and visit.url_for("authoring.problem_page", slug=slug) + more,
+        **_unpublished(visit, slug),
     )
+
+
+def _switch(visit: Visit, slug: str, names: tuple[str, ...], notice: str) -> Response:
+    def act() -> Response:
+        switches = ProblemSwitches(**{name: bool(visit.text(name)) for name in names})
+        visit.service.catalogue.switch(visit.user, slug, switches, visit.version)
+        return visit.go(visit.url_for("authoring.problem_page", slug=slug), notice)
+
+    return visit.attempt(act, lambda: problem_page(visit, slug))
 
 
 @router.post("/problems/{slug}")
 def switch(visit: Instructor, slug: str) -> Response:
-    switches = ProblemSwitches(**{name: bool(visit.text(name)) for name in ProblemSwitches.model_fields})
-    visit.service.catalogue.switch(visit.user, slug, switches)
-    return visit.go(f"/course/problems/{slug}", "Saved.")
+    return _switch(visit, slug, ("practice", "released", "leaderboard"), "Saved.")
+
+
+@router.post("/problems/{slug}/retire")
+def retire(visit: Instructor, slug: str) -> Response:
+    notice = "The problem is retired." if visit.text("retired") else "The problem is back, with practice off."
+    return _switch(visit, slug, ("retired",), notice)
 
 
 @router.get("/problems/{slug}/archive")
@@ -107,46 +96,33 @@ def archive(visit: Staff, slug: str) -> Response:
     return download(pack(slug, visit.service.catalogue.files(visit.user, slug, whole=True)), slug, "zip")
 
 
-@router.get("/problems/{slug}/edit")
-def edit_page(visit: Instructor, slug: str) -> Response:
-    problem = visit.service.catalogue.problem(visit.user, slug)
-    return _editor(visit, slug, problem.files, problem.version)
+@router.get("/problems/{slug}/versions/{version_id}")
+def version_page(visit: Staff, slug: str, version_id: str, against: str = "") -> Response:
+    """By default it is compared with the live version, and the live one with the one before it."""
+    history = visit.service.history
+    versions = {one.id: one for one in history.versions(visit.user, slug)}
+    live, ids = next(one for one in versions.values() if one.is_live), list(versions)
+    if not against:
+        against = live.id if version_id != live.id else ids[(ids.index(live.id) + 1) % len(ids)]
+    changes = history.changes(visit.user, slug, version_id, against)
+    return visit.page(
+        "course/version.html",
+        slug=slug,
+        changes=changes,
+        version=versions[version_id],
+        versions=versions.values(),
+        against=against,
+        live=live,
+    )
 
 
-@router.post("/problems/{slug}/edit")
-def edit(visit: Instructor, slug: str) -> Response:
-    """Only `check` stores anything. The other buttons show the files again, with one added or removed."""
-    check_slug(slug)
-    files = dict(zip(visit.texts("path"), visit.texts("text"), strict=False))
-    files.pop(visit.text("remove"), None)
-    if added := visit.text("new_path").strip():
-        files.setdefault(added, "")
-
-    def show() -> Response:
-        return _editor(visit, slug, files, visit.text("origin"))
-
-    def check() -> Response:
+@router.post("/problems/{slug}/versions/{version_id}")
+def make_live(visit: Instructor, slug: str, version_id: str) -> Response:
+    def act() -> Response:
+        visit.service.history.make_live(visit.user, slug, version_id, visit.version)
         return visit.go(
-            f"/course/drafts/{visit.service.drafts.add(visit.user, slug, files, publishes=False).id}"
+            visit.url_for("authoring.problem_page", slug=slug),
+            f"Version {version_id} is live. Earlier grades stand until you rejudge.",
         )
 
-    return visit.attempt(check, show) if visit.text("check") else show()
-
-
-@router.post("/preview")
-def preview(visit: Instructor) -> Response:
-    if len(text := visit.text("text")) > MAX_FILE_BYTES:
-        raise UsageError("The file is too large for a problem.")
-    return HTMLResponse(prose.to_html(text).encode(errors="replace"))
-
-
-@router.get("/drafts/{draft_id}")
-def draft_page(visit: Instructor, draft_id: str) -> Response:
-    draft = visit.service.drafts.get(visit.user, draft_id)
-    return _editor(visit, draft.slug, visit.service.drafts.files(visit.user, draft_id), draft.id, draft)
-
-
-@router.post("/drafts/{draft_id}/publish")
-def publish(visit: Instructor, draft_id: str) -> Response:
-    draft = visit.service.drafts.publish(visit.user, draft_id)
-    return visit.go(f"/course/problems/{draft.slug}", f"Published as version {draft.version_id}.")
+    return visit.attempt(act, lambda: version_page(visit, slug, version_id))

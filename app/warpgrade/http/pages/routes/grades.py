@@ -5,26 +5,30 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from warpgrade.errors import UsageError
-from warpgrade.http.pages.visit import PAGE_SIZE, Staff
+from warpgrade.http.pages.visit import PAGE_SIZE, Staff, Visit
 from warpgrade.http.parameters import Cursor, download
+from warpgrade.platforms.tables import some_of
 from warpgrade.service.insights import STUCK_AFTER
 
 router = APIRouter(prefix="/course")
 
-_NAMED_ROWS = 10
-
 
 @router.get("/gradebook")
-def gradebook_page(visit: Staff, assignment: str = "", after: Cursor = 0) -> Response:
-    found = visit.service.gradebook.page(visit.user, assignment or None, after, PAGE_SIZE + 1)
+def gradebook_page(
+    visit: Staff, assignment: str = "", after: Cursor = 0, search: str = "", sort: str = ""
+) -> Response:
+    gradebook, sort = visit.service.gradebook, sort or "login"
+    found = gradebook.page(visit.user, assignment or None, after, PAGE_SIZE + 1, search, sort)
     rows, more = visit.paged(found, "after", lambda one: one.user_id)
     assignments = visit.service.assignments.all(visit.user)
     return visit.page(
         "course/gradebook.html",
         rows=rows,
-        more=more and f"/course/gradebook{more}",
+        more=more and visit.url_for("grades.gradebook_page") + more,
+        search=search,
+        sort=sort,
         assignments=assignments,
-        unsettled=visit.service.gradebook.unsettled(visit.user, assignment or None),
+        unsettled=gradebook.unsettled(visit.user, assignment or None),
         chosen=next((one for one in assignments if one.slug == assignment), None),
     )
 
@@ -42,27 +46,59 @@ def export(
     return visit.attempt(act, lambda: gradebook_page(visit, assignment))
 
 
-@router.post("/gradebook/moodle")
-def fill_worksheet(visit: Staff, assignment: str) -> Response:
-    def act() -> Response:
-        filled, unmatched = visit.service.gradebook.fill_worksheet(
-            visit.user, assignment, visit.required_upload()
-        )
-        if unmatched and not visit.text("skips_unmatched"):
-            more = f" and {len(unmatched) - _NAMED_ROWS} more" if len(unmatched) > _NAMED_ROWS else ""
-            raise UsageError(f"No student here fits {', '.join(unmatched[:_NAMED_ROWS])}{more}.")
-        return download(filled, f"worksheet-{assignment}", "csv")
+def _platform_page(visit: Visit, template: str, assignment: str, **context: object) -> Response:
+    return visit.page(
+        template,
+        assignment=assignment,
+        assignments=visit.service.assignments.all(visit.user),
+        unsettled=visit.service.gradebook.unsettled(visit.user, assignment or None),
+        **context,
+    )
 
-    return visit.attempt(act, lambda: gradebook_page(visit, assignment))
+
+@router.get("/gradebook/canvas")
+def canvas_page(visit: Staff, assignment: str = "") -> Response:
+    warnings = visit.service.gradebook.canvas_warnings(visit.user, assignment or None)
+    return _platform_page(visit, "course/canvas.html", assignment, warnings=warnings)
+
+
+@router.get("/gradebook/moodle")
+def moodle_page(visit: Staff, assignment: str = "") -> Response:
+    return _platform_page(visit, "course/moodle.html", assignment)
+
+
+@router.post("/gradebook/moodle")
+def fill_worksheet(visit: Staff, assignment: str = "") -> Response:
+    assignment = visit.text("assignment") or assignment
+
+    def act() -> Response:
+        filled = visit.service.gradebook.fill_worksheet(visit.user, assignment, visit.required_upload())
+        gaps = [f"No student here fits {some_of(filled.unmatched)}."] * bool(filled.unmatched)
+        gaps += [f"The worksheet has no row for the mark of {some_of(filled.missing)}."] * bool(filled.missing)
+        if gaps and not visit.text("skips_unmatched"):
+            raise UsageError(" ".join([*gaps, "To go on without them, tick the box and choose the file again."]))
+        return download(filled.data, f"worksheet-{assignment}", "csv")
+
+    return visit.attempt(act, lambda: moodle_page(visit, assignment))
 
 
 @router.get("/class")
-def class_page(visit: Staff, problem: str = "", assignment: str = "") -> Response:
-    service, scope = visit.service, (visit.user, problem or None, assignment or None, PAGE_SIZE)
+def class_page(
+    visit: Staff, problem: str = "", assignment: str = "", skip_mistakes: Cursor = 0, skip_stuck: Cursor = 0
+) -> Response:
+    service, scope = visit.service, (visit.user, problem or None, assignment or None, PAGE_SIZE + 1)
+    mistakes, more_mistakes = visit.paged(
+        service.insights.mistakes(*scope, skip_mistakes), "skip_mistakes", lambda _: skip_mistakes + PAGE_SIZE
+    )
+    stuck, more_stuck = visit.paged(
+        service.insights.stuck(*scope, skip_stuck), "skip_stuck", lambda _: skip_stuck + PAGE_SIZE
+    )
     return visit.page(
         "course/class.html",
-        mistakes=service.insights.mistakes(*scope),
-        stuck=service.insights.stuck(*scope),
+        mistakes=mistakes,
+        more_mistakes=more_mistakes,
+        stuck=stuck,
+        more_stuck=more_stuck,
         stuck_after=STUCK_AFTER,
         titles={one.slug: one.title for one in service.catalogue.all(visit.user)},
         assignments=service.assignments.all(visit.user),

@@ -3,29 +3,37 @@
 from fastapi import APIRouter, Response
 
 from warpgrade.errors import ConflictError
+from warpgrade.http.pages.confirming import attempt_confirmed
+from pydantic import Field
+from warpgrade.service.models import Asked, Name
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, Id, download, site_url
 from warpgrade.platforms.tables import write_table
 from warpgrade.service.accounts import NewUser, UserChanges
-from warpgrade.service.credentials import Link
-from warpgrade.service.roster import RosterImport
+from warpgrade.service.roster import Invitation, RosterImport
 
 router = APIRouter(prefix="/course")
+
+
+class _Merge(Asked):
+    into: Name = Field(title="Login of the account that stays")
 
 
 def _roster(visit: Visit, search: str = "", after: int = 0, imported: RosterImport | None = None) -> Response:
     found = visit.service.accounts.page(visit.user, search, after, PAGE_SIZE + 1)
     people, more = visit.paged(found, "after", lambda one: one.id)
     return visit.page(
-        "course/people.html", people=people, more=more and f"/course/people{more}", imported=imported
+        "course/people.html", people=people, more=more and visit.url_for("people.roster_page") + more, imported=imported,
+        not_joined=visit.service.roster.not_joined(visit.user), namesakes=visit.service.accounts.namesakes(visit.user),
     )
 
 
-def _person(visit: Visit, user_id: int, link: Link | None = None) -> Response:
+def _person(visit: Visit, user_id: int, link: Invitation | None = None) -> Response:
     return visit.page(
         "course/person.html",
         person=visit.service.accounts.get(visit.user, user_id),
         link=link,
+        link_state=visit.service.roster.link_state(visit.user, user_id),
         site=site_url(visit.request),
     )
 
@@ -37,11 +45,11 @@ def roster_page(visit: Staff, search: str = "", after: Cursor = 0) -> Response:
 
 @router.post("/people")
 def add(visit: Instructor) -> Response:
-    def act() -> Response:
-        person = visit.service.accounts.create(visit.user, visit.asked(NewUser))
-        return _person(visit, person.id, visit.service.credentials.link(visit.user, person.id))
+    def act(confirmed: str) -> Response:
+        person = visit.service.accounts.create(visit.user, visit.asked(NewUser), confirmed)
+        return _person(visit, person.id, visit.service.roster.invite_one(visit.user, person.id))
 
-    return visit.attempt(act, lambda: _roster(visit))
+    return attempt_confirmed(visit, act, lambda: _roster(visit))
 
 
 @router.post("/roster")
@@ -52,20 +60,29 @@ def import_roster(visit: Instructor) -> Response:
     )
 
 
-@router.post("/invitations")
-def invite(visit: Instructor) -> Response:
+def _invitations(visit: Visit, *, again: bool) -> Response:
     def act() -> Response:
-        site, links = site_url(visit.request), list[Link]()
-        while batch := visit.service.roster.invite(visit.user):
+        site, roster = site_url(visit.request), visit.service.roster
+        links = roster.invite(visit.user, again=again, expected=visit.version)
+        while batch := roster.invite(visit.user):
             links += batch
         if not links:
-            raise ConflictError(
-                "Every student has joined, or holds a live link. A person's page makes a new one."
-            )
-        rows = ([link.user, link.email, site + link.path, link.expires_at.isoformat()] for link in links)
-        return download(write_table([["login", "email", "link", "expires"], *rows]), "invitations", "csv")
+            advice = "" if again else ", or holds a live link. If the links are lost, issue them all again"
+            raise ConflictError(f"Every student has joined{advice}.")
+        rows = ([one.user, one.email, site + one.path, one.expires_at.isoformat(), one.name] for one in links)
+        return download(write_table([["login", "email", "link", "expires", "name"], *rows]), "invitations", "csv")
 
     return visit.attempt(act, lambda: _roster(visit))
+
+
+@router.post("/invitations")
+def invite(visit: Instructor) -> Response:
+    return _invitations(visit, again=False)
+
+
+@router.post("/invitations/again")
+def invite_again(visit: Instructor) -> Response:
+    return _invitations(visit, again=True)
 
 
 @router.get("/people/{user_id}")
@@ -75,19 +92,30 @@ def person_page(visit: Staff, user_id: Id) -> Response:
 
 @router.post("/people/{user_id}")
 def change(visit: Instructor, user_id: Id) -> Response:
-    def act() -> Response:
-        emptiable = {name: visit.text(name) for name in ("display_name", "email")}
-        changes = visit.asked(UserChanges, active=bool(visit.text("active")), **emptiable)
-        person = visit.service.accounts.change(visit.user, user_id, changes)
-        has_left_the_staff = person.id == visit.user.id and person.role == "student"
-        return visit.go("/" if has_left_the_staff else f"/course/people/{user_id}", "Saved.")
+    def act(confirmed: str) -> Response:
+        texts = {name: visit.text(name) for name in ("name", "display_name", "email") if name in visit.form}
+        changes = visit.asked(UserChanges, active=bool(visit.text("active")), **texts)
+        person = visit.service.accounts.change(visit.user, user_id, changes, visit.version, confirmed)
+        if person.id == visit.user.id and person.role == "student":
+            return visit.go(visit.url_for("workspace.home"), "Saved.")
+        return visit.go(visit.url_for("people.person_page", user_id=user_id), "Saved.")
 
-    return visit.attempt(act, lambda: _person(visit, user_id))
+    return attempt_confirmed(visit, act, lambda: _person(visit, user_id))
 
 
 @router.post("/people/{user_id}/link")
 def make_link(visit: Instructor, user_id: Id) -> Response:
     return visit.attempt(
-        lambda: _person(visit, user_id, visit.service.credentials.link(visit.user, user_id)),
+        lambda: _person(visit, user_id, visit.service.roster.invite_one(visit.user, user_id, visit.version)),
         lambda: _person(visit, user_id),
     )
+
+
+@router.post("/people/{user_id}/merge")
+def merge(visit: Instructor, user_id: Id) -> Response:
+    def act(confirmed: str) -> Response:
+        into = visit.service.accounts.id_of(visit.user, visit.asked(_Merge).into)
+        visit.service.merging.merge(visit.user, user_id, into, confirmed)
+        return visit.go(visit.url_for("people.person_page", user_id=into), "The two accounts are now this one.")
+
+    return attempt_confirmed(visit, act, lambda: _person(visit, user_id))

@@ -7,9 +7,8 @@ from fastapi import APIRouter, Header, Response
 from warpgrade.errors import NotFoundError
 from warpgrade.http.events import event_stream
 from warpgrade.http.pages import listings
-from warpgrade.http.pages.visit import PAGE_SIZE, Member, Staff
+from warpgrade.http.pages.visit import PAGE_SIZE, Member
 from warpgrade.http.parameters import download
-from warpgrade.service.adjustments import Return
 from warpgrade.service.submissions import Filter
 
 router = APIRouter(prefix="/submissions")
@@ -49,6 +48,7 @@ def submission_page(visit: Member, submission_id: str, against: str = "") -> Res
         against=against,
         changes=listings.compare(before, source) if before and source else None,
         grades=submissions.grades(viewer, shown.id),
+        returned=viewer.is_staff and visit.service.adjustments.return_of(viewer, shown.id),
     )
 
 
@@ -71,14 +71,3 @@ def chart(visit: Member, submission_id: str, dark: bool = False) -> Response:
         raise NotFoundError("Only a right kernel's profile on a real GPU has a chart.")
     image = chart_png(report.profile, report.timing.device, dark)
     return Response(image, media_type="image/png", headers={"Cache-Control": "private, max-age=86400"})
-
-
-@router.post("/{submission_id}/return")
-def return_attempt(visit: Staff, submission_id: str) -> Response:
-    def act() -> Response:
-        visit.service.adjustments.return_attempt(visit.user, submission_id, visit.asked(Return))
-        return visit.go(
-            f"/submissions/{submission_id}", "The attempt is returned: it costs none, and earns no score."
-        )
-
-    return visit.attempt(act, lambda: submission_page(visit, submission_id))

@@ -1,4 +1,4 @@
-"""Students' drafts, and the forms that have been sent."""
+"""Students' drafts, instructors' working copies, the history of problems, and the forms that have been sent."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -33,3 +33,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_sent_forms"),
     )
     op.create_index("ix_sent_forms_user_id", "sent_forms", ["user_id"])
+    op.create_table(
+        "working_copies",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("user_id", sa.Integer, nullable=False),
+        sa.Column("slug", sa.String, nullable=False),
+        sa.Column("files", sa.JSON, nullable=False),
+        sa.Column("base_version_id", sa.String),
+        sa.Column("check_id", sa.String),
+        sa.Column("saved_at", _TIME, nullable=False),
+        sa.Column("created_at", _TIME, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_working_copies"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_working_copies_user_id"),
+    )
+    op.create_index("ix_working_copies_user_id", "working_copies", ["user_id"])
+    for table, switch in (("problems", "retired"), ("drafts", "cancelled"), ("drafts", "discarded")):
+        op.add_column(table, sa.Column(switch, sa.Boolean, nullable=False, server_default=sa.text("false")))
+    op.add_column("drafts", sa.Column("base_version_id", sa.String))
+    op.add_column("drafts", sa.Column("left_out", sa.JSON))
+    op.add_column("problem_versions", sa.Column("author_id", sa.Integer))
+    op.execute(
+        """UPDATE problem_versions SET author_id = (
+            SELECT user_id FROM drafts
+            WHERE version_id = problem_versions.id AND drafts.created_at <= problem_versions.created_at
+            ORDER BY drafts.created_at LIMIT 1
+        )"""
+    )
