@@ -1,6 +1,6 @@
 """The errors whose message is meant for the user. A wrong kernel is a verdict, never one of these."""
 
-from typing import Any
+from collections.abc import Sequence
 
 
 class WarpgradeError(Exception):
@@ -44,7 +44,7 @@ class TooManyError(UsageError):
 class UnconfirmedError(ConflictError):
     """The request has effects that its author must see first. Sent again with `confirmation`, it goes through."""
 
-    def __init__(self, message: str, confirmation: str, lowered: list[dict[str, Any]]) -> None:
+    def __init__(self, message: str, confirmation: str, lowered: Sequence[object]) -> None:
         super().__init__(message)
         self.confirmation, self.lowered = confirmation, lowered
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from warpgrade.cli.client import connect, route
+from warpgrade.cli.confirming import Yes, send_confirmed
 from warpgrade.cli.options import AsJson
 from warpgrade.cli.output import local_time, print_json, print_table, say
 from warpgrade.errors import UsageError
@@ -13,6 +14,7 @@ app = typer.Typer(help="Set assignments, and adjust them for one student.", no_a
 
 Slug = Annotated[str, typer.Argument(help="The assignment's short name.")]
 Student = Annotated[str, typer.Argument(help="The student's login.")]
+SubmissionId = Annotated[str, typer.Argument(metavar="SUBMISSION")]
 Reason = Annotated[str, typer.Option(help="Kept in the log. An override's is shown to the student.")]
 _TIME = "Such as '2030-03-01 23:59', in the assignment's time zone unless it has an offset."
 _NONE = "none"
@@ -60,6 +62,7 @@ def set_assignment(
     release_at: Annotated[
         str | None, typer.Option(help="A time at which answers show instead, or `none`.")
     ] = None,
+    yes: Yes = False,
 ) -> None:
     """Create an assignment, or change the terms that are given."""
     client = connect()
@@ -79,12 +82,13 @@ def set_assignment(
         "release": release,
         "release_at": release_at,
     }
-    earlier = {one["slug"]: one["terms"] for one in client.json("GET", route("assignments"))}
-    if slug not in earlier and not (problem and due):
+    earlier = next((one for one in client.json("GET", route("assignments")) if one["slug"] == slug), {})
+    if not earlier and not (problem and due):
         raise UsageError("A new assignment needs --problem and --due.")
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     changes |= {name: None for name in ("opens_at", "max_attempts", "release_at") if given[name] == _NONE}
-    saved = client.json("PUT", route("assignments", slug), json=earlier.get(slug, {"title": slug}) | changes)
+    terms, params = earlier.get("terms", {"title": slug}) | changes, {"revision": earlier.get("revision")}
+    saved = send_confirmed(client, "PUT", route("assignments", slug), yes, json=terms, params=params)
     say(f"{slug} is due at {local_time(saved['terms']['due_at'])}, for {saved['mine']['points']:g} points.")
 
 
@@ -121,12 +125,17 @@ def extend(
     slug: Slug,
     student: Student,
     reason: Reason,
-    due: Annotated[str | None, typer.Option(help=_TIME)] = None,
-    extra_attempts: int = 0,
+    due: Annotated[str | None, typer.Option(help=f"{_TIME} Or `none`.")] = None,
+    extra_attempts: Annotated[int | None, typer.Option(help="In all, at each problem.")] = None,
+    yes: Yes = False,
 ) -> None:
-    """Give a student more time or attempts. It replaces their earlier extension."""
-    asked = {"user": student, "due_at": due, "extra_attempts": extra_attempts, "reason": reason}
-    say(_describe(connect().json("POST", route("assignments", slug, "extensions"), json=asked)))
+    """Give a student more time or attempts. What is not given stays. With neither, withdraw their extension."""
+    asked: dict[str, Any] = {"user": student, "reason": reason}
+    if due is not None:
+        asked["due_at"] = None if due == _NONE else due
+    if extra_attempts is not None:
+        asked["extra_attempts"] = extra_attempts
+    _adjust(route("assignments", slug, "extensions"), asked, yes)
 
 
 @app.command()
@@ -136,6 +145,7 @@ def override(
     problem: str,
     score: Annotated[str, typer.Argument(help="A number, or `none` to withdraw an override.")],
     reason: Reason,
+    yes: Yes = False,
 ) -> None:
     """Set a student's score for one problem. It outlasts later submissions and rejudges."""
     asked = {
@@ -144,19 +154,19 @@ def override(
         "score": None if score == _NONE else score,
         "reason": reason,
     }
-    say(_describe(connect().json("POST", route("assignments", slug, "overrides"), json=asked)))
+    _adjust(route("assignments", slug, "overrides"), asked, yes)
 
 
 @app.command("return")
-def return_attempt(
-    submission_id: Annotated[str, typer.Argument(metavar="SUBMISSION")], reason: Reason
-) -> None:
+def return_attempt(submission_id: SubmissionId, reason: Reason, yes: Yes = False) -> None:
     """Give an attempt back. The submission no longer costs one, nor earns a score."""
-    say(
-        _describe(
-            connect().json("POST", route("submissions", submission_id, "return"), json={"reason": reason})
-        )
-    )
+    _adjust(route("submissions", submission_id, "return"), {"reason": reason}, yes)
+
+
+@app.command()
+def reinstate(submission_id: SubmissionId, reason: Reason, yes: Yes = False) -> None:
+    """Undo the return of an attempt."""
+    _adjust(route("submissions", submission_id, "reinstate"), {"reason": reason}, yes)
 
 
 @app.command()
@@ -167,6 +177,10 @@ def log(slug: Slug, as_json: AsJson = False) -> None:
     print_json(entries) if as_json else print_table(("when", "by", "what", "why"), rows, "No adjustments.")
 
 
+def _adjust(path: str, asked: dict[str, Any], yes: bool) -> None:
+    say(_describe(send_confirmed(connect(), "POST", path, yes, json=asked)))
+
+
 def _describe(entry: dict[str, Any]) -> str:
     if entry["kind"] == "extension":
         due = local_time(entry["due_at"]) or "as for everyone"
@@ -175,4 +189,5 @@ def _describe(entry: dict[str, Any]) -> str:
         return f"{entry['user']}: {entry['problem']} " + (
             "as graded." if entry["score"] is None else f"set to {entry['score']:g}."
         )
-    return f"{entry['user']}: the attempt {entry['submission_id']} is returned."
+    state = "returned" if entry["kind"] == "return" else "no longer returned"
+    return f"{entry['user']}: the attempt {entry['submission_id']} is {state}."

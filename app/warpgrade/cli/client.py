@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 import httpx2
 from platformdirs import user_config_path
 
-from warpgrade.errors import NotSignedInError, UnavailableError, UsageError
+from warpgrade.errors import NotSignedInError, UnavailableError, UnconfirmedError, UsageError
 
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 60, 2
 _COMES_BACK = (502, 503, 504)
@@ -110,7 +110,10 @@ class Client:
 
     def _failure(self, response: httpx2.Response) -> Exception:
         try:
-            detail = str(response.json()["detail"])
+            details = response.json()
+            detail = str(details["detail"])
+            if confirmation := details.get("confirmation"):
+                return UnconfirmedError(detail, confirmation, details["lowered"])
         except (ValueError, KeyError, TypeError):
             moved = (
                 f", and points to {response.headers['Location']}" if response.has_redirect_location else ""

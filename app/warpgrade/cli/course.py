@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from warpgrade.cli.client import Client, connect, route
+from warpgrade.cli.confirming import Yes, send_confirmed
 from warpgrade.cli.options import AsJson, AssignmentFilter
 from warpgrade.cli.output import local_time, print_json, print_table, say, write_output
 from warpgrade.errors import NotFoundError, UsageError
@@ -71,14 +72,31 @@ def add_to_roster(
 
 @roster.command("set")
 def set_user(
-    name: str, role: Role | None = None, active: bool | None = None, email: str | None = None
+    name: str,
+    role: Role | None = None,
+    active: bool | None = None,
+    email: str | None = None,
+    login: Annotated[str | None, typer.Option(help="Their new login.")] = None,
+    yes: Yes = False,
 ) -> None:
-    """Change a user's role or email, or switch their account off."""
-    client = connect()
-    user = client.json(
-        "PATCH", route("users", _user_id(client, name)), json={"role": role, "active": active, "email": email}
-    )
+    """Change a user's role, email or login, or switch their account off."""
+    client, changes = connect(), {"role": role, "active": active, "email": email, "name": login}
+    given = {key: value for key, value in changes.items() if value is not None}
+    user = send_confirmed(client, "PATCH", route("users", _user_id(client, name)), yes, json=given)
     say(f"{user['name']}: {user['role']}, {'active' if user['active'] else 'switched off'}.")
+
+
+@roster.command()
+def merge(
+    name: Annotated[str, typer.Argument(help="The login that is deleted.")],
+    into: Annotated[str, typer.Option(help="The login that stays.")],
+    yes: Yes = False,
+) -> None:
+    """Make one account of a person's two."""
+    client = connect()
+    path = route("users", _user_id(client, name), "merge")
+    user = send_confirmed(client, "POST", path, yes, json={"into": _user_id(client, into)})
+    say(f"The two accounts are now {user['name']}.")
 
 
 @roster.command()
@@ -87,6 +105,9 @@ def invite(
         str | None, typer.Argument(help="Print a new link for this user, as for a lost password.")
     ] = None,
     out: Out = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="First revoke the links of all who have not joined.")
+    ] = False,
 ) -> None:
     """Make a CSV of links, for a mail merge, for the students who have neither joined nor a live link."""
     client = connect()
@@ -94,19 +115,27 @@ def invite(
         return say(client.json("POST", route("users", _user_id(client, name), "link"))["url"])
     if out and (out.exists() or not out.parent.is_dir()):  # links are shown once, so none may be lost
         raise UsageError(f"--out takes a new file in a folder that exists, not {out}.")
-    rows: list[list[Any]] = [["login", "email", "link", "expires"]]
+    rows: list[list[Any]] = [["login", "email", "link", "expires", "name"]]
     try:
-        while links := client.json("POST", route("roster", "invitations")):
-            rows += [[link["user"], link["email"], link["url"], link["expires_at"]] for link in links]
+        while links := client.json("POST", route("roster", "invitations"), params={"again": again}):
+            rows += [[link[key] for key in ("user", "email", "url", "expires_at", "name")] for link in links]
+            again = False
     finally:
         write_output(write_table(rows), out)
     return None
 
 
 @gradebook.command("show")
-def show_gradebook(assignment: AssignmentFilter = None, as_json: AsJson = False) -> None:
+def show_gradebook(
+    assignment: AssignmentFilter = None,
+    search: str | None = None,
+    sort: Annotated[
+        str | None, typer.Option(help="login, name, section or total; --sort=-total falls.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Show each student's score for each assignment. With --json, for each problem too."""
-    found = list(connect().every(route("gradebook"), assignment=assignment))
+    found = list(connect().every(route("gradebook"), assignment=assignment, search=search, sort=sort))
     rows = ([one["user"], *(progress["score"] for progress in one["assignments"].values())] for one in found)
     headers = ["student", *(found[0]["assignments"] if found else ())]
     print_json(found) if as_json else print_table(headers, rows, "No students.")
@@ -126,6 +155,11 @@ def export(
     if form != "moodle" and not worksheet:
         params = {"format": form, "assignment": assignment}
         response = client.send("GET", route("gradebook", "export"), params=params)
+        if form == "canvas":
+            for warning in client.json(
+                "GET", route("gradebook", "canvas-warnings"), params={"assignment": assignment}
+            ):
+                say(warning, aside=True)
         _warn_of(int(response.headers["Unsettled-Marks"]))
         return write_output(response.content, out)
     if not (assignment and worksheet and form == "moodle"):
@@ -134,6 +168,8 @@ def export(
     filled = client.json("POST", route("assignments", assignment, "moodle-worksheet"), files=files)
     for row in filled["unmatched"]:
         say(f"No student fits {row}.", aside=True)
+    for login in filled["missing"]:
+        say(f"The worksheet has no row for the mark of {login}.", aside=True)
     _warn_of(filled["unsettled"])
     return write_output(filled["csv"].encode(), out)
 
@@ -149,10 +185,8 @@ def _warn_of(unsettled: int) -> None:
 def mistakes(
     problem: ProblemFilter = None, assignment: AssignmentFilter = None, as_json: AsJson = False
 ) -> None:
-    """The mistakes that most students make."""
-    found = connect().json(
-        "GET", route("class", "mistakes"), params={"problem": problem, "assignment": assignment}
-    )
+    """The mistakes that most students make. With --json, who made each."""
+    found = list(connect().every(route("class", "mistakes"), problem=problem, assignment=assignment))
     _list(found, ("problem", "code", "students", "submissions", "summary"), as_json, "No mistakes yet.")
 
 
@@ -161,8 +195,7 @@ def stuck(
     problem: ProblemFilter = None, assignment: AssignmentFilter = None, as_json: AsJson = False
 ) -> None:
     """Who has failed a problem three times or more, and not solved it."""
-    params = {"problem": problem, "assignment": assignment, "limit": 200}
-    found = connect().json("GET", route("class", "stuck"), params=params)
+    found = list(connect().every(route("class", "stuck"), problem=problem, assignment=assignment))
     _list(
         found,
         ("user", "problem", "failures", "last_mistake", "last_at", "last_submission"),

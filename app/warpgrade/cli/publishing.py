@@ -9,8 +9,9 @@ from rich.console import Console
 
 from warpgrade.authoring.findings import CheckReport
 from warpgrade.cli.client import Client, connect, route
+from warpgrade.cli.confirming import Yes, describe_mark_change, send_confirmed
 from warpgrade.cli.options import EXIT_FAILED, AsJson, AssignmentFilter
-from warpgrade.cli.output import print_json, print_table, say
+from warpgrade.cli.output import local_time, print_json, print_table, say
 from warpgrade.cli.render_check import print_check
 from warpgrade.cli.text import plain
 from warpgrade.problems.archive import pack, unpack, write_folder
@@ -86,11 +87,38 @@ def set_problem(
         bool | None, typer.Option(help="Show everyone its walkthrough and reference now.")
     ] = None,
     leaderboard: Annotated[bool | None, typer.Option(help="Show students its leaderboard.")] = None,
+    retired: Annotated[
+        bool | None, typer.Option(help="End its practice, and keep it out of new assignments.")
+    ] = None,
 ) -> None:
     """Change who may use a problem, and what they see of it."""
     switches = {"practice": practice, "released": released, "leaderboard": leaderboard}
+    switches |= {} if retired is None else {"retired": retired}
     problem = connect().json("PATCH", route("problems", slug), json=switches)
     say(f"{slug}: " + ", ".join(f"{name} {'on' if problem[name] else 'off'}" for name in switches) + ".")
+
+
+@problems.command()
+def versions(slug: Slug, as_json: AsJson = False) -> None:
+    """List a problem's versions, the newest first."""
+    found = connect().json("GET", route("problems", slug, "versions"))
+    rows = (
+        (
+            one["id"],
+            one["author"] or "bundled",
+            local_time(one["created_at"]),
+            "live" if one["is_live"] else "",
+        )
+        for one in found
+    )
+    print_json(found) if as_json else print_table(("version", "by", "when", "state"), rows, "No versions.")
+
+
+@problems.command("make-live")
+def make_live(slug: Slug, version: str) -> None:
+    """Go back, or forward, to one of a problem's versions. No grade changes."""
+    connect().send("POST", route("problems", slug, "versions", version, "publish"))
+    say(f"Version {version} of {slug} is live. Earlier grades stand until you rejudge.")
 
 
 @rejudges.command()
@@ -116,14 +144,19 @@ def _show(client: Client, rejudge: dict[str, Any], as_json: bool) -> None:
             time.sleep(_POLL_SECONDS)
             rejudge = client.json("GET", route("rejudges", rejudge["id"]))
     changes = list(client.every(route("rejudges", rejudge["id"], "changes")))
+    marks = client.json("GET", route("rejudges", rejudge["id"], "marks"))
     if as_json:
-        return print_json({**rejudge, "changes": changes})
+        return print_json({**rejudge, "changes": changes, "marks": marks})
+    if rejudge["status"] == "superseded":
+        return say("It is superseded: the problem has changed, or a later rejudge has been applied.")
     columns = ("user", "submission", "verdict_before", "verdict_after", "share_before", "share_after")
     print_table(
         [c.replace("_", " ") for c in columns],
         ([one[c] for c in columns] for one in changes),
         "No grade changes.",
     )
+    for change in marks:
+        say(describe_mark_change(change))
     failed = (
         f" The grader failed on {rejudge['failed']}, which keep their grade." if rejudge["failed"] else ""
     )
@@ -134,9 +167,9 @@ def _show(client: Client, rejudge: dict[str, Any], as_json: bool) -> None:
 
 
 @rejudges.command()
-def apply(rejudge_id: RejudgeId) -> None:
+def apply(rejudge_id: RejudgeId, yes: Yes = False) -> None:
     """Make a rejudge's grades count. The earlier ones are kept."""
-    rejudge = connect().json("POST", route("rejudges", rejudge_id, "apply"))
+    rejudge = send_confirmed(connect(), "POST", route("rejudges", rejudge_id, "apply"), yes)
     say(f"Applied: {rejudge['changed']} of {rejudge['total']} changed.")
 
 

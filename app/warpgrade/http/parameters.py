@@ -67,7 +67,9 @@ Confirmed = Annotated[
         "refused with 409, until this is the `confirmation` of that answer."
     ),
 ]
-Revision = Annotated[str | None, Query(description="As you read it. If it has changed since, the answer is 409.")]
+Revision = Annotated[
+    str | None, Query(description="As you read it. If it has changed since, the answer is 409.")
+]
 Wait = Annotated[
     float,
     Query(

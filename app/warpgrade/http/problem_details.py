@@ -36,7 +36,9 @@ class ProblemDetails(BaseModel):
     status: int
     detail: str
     confirmation: str | None = Field(None, description="With a 409: send it as `confirmed` to go ahead.")
-    lowered: list[MarkChange] | None = Field(None, description="With `confirmation`: the marks that would fall.")
+    lowered: list[MarkChange] | None = Field(
+        None, description="With `confirmation`: the marks that would fall."
+    )
 
 
 def problem_response(
@@ -64,7 +66,9 @@ def describe_faults(faults: Sequence[Any]) -> str:
 
 def describe_form_faults(model: type[BaseModel], error: ValidationError) -> str:
     """In sentences that name each field by its title, which is its label on the page."""
-    labels = {name: field.title or name.replace("_", " ").capitalize() for name, field in model.model_fields.items()}
+    labels = {
+        name: field.title or name.replace("_", " ").capitalize() for name, field in model.model_fields.items()
+    }
 
     def labelled(name: re.Match[str]) -> str:
         return f"“{labels[name[0]]}”" if name[0] in labels else name[0]

@@ -97,13 +97,17 @@ def canvas_warnings(columns: Sequence[Column], lines: Sequence[Line]) -> list[st
     written = [line for line in lines if any(mark.score is not None for mark in line.marks)]
     points = ", ".join(f"{column.title} is out of {column.points:g}" for column in columns)
     warnings = [f"Canvas does not scale scores, so give its assignments the same points: {points}."]
-    if with_gaps := [line.student.login for line in written if any(mark.score is None for mark in line.marks)]:
+    if with_gaps := [
+        line.student.login for line in written if any(mark.score is None for mark in line.marks)
+    ]:
         warnings.append(
             "Canvas takes an empty cell as a change, and erases the grade that it has there. These rows have one: "
             f"{some_of(with_gaps)}. An export of one assignment has none."
         )
     if unknown := [one.login for line in written for one in [line.student] if not _canvas_knows(one)]:
-        warnings.append(f"Canvas can match these students only by name, since they have no id: {some_of(unknown)}.")
+        warnings.append(
+            f"Canvas can match these students only by name, since they have no id: {some_of(unknown)}."
+        )
     return warnings
 
 

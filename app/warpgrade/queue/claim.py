@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.queue.jobs import Queue
 from warpgrade.store.database import OUTAGES, cause_of
-from warpgrade.store.tables import ProblemCheck, Job
+from warpgrade.store.tables import Job, ProblemCheck
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from warpgrade.queue import priorities
 from warpgrade.queue.engine import Producer
 from warpgrade.report import Mode
 from warpgrade.store.database import Database
-from warpgrade.store.tables import ProblemCheck, Event, Job, Submission
+from warpgrade.store.tables import Event, Job, ProblemCheck, Submission
 
 NEW_JOBS = "jobs"  # a signal; the others are submissions' ids
 SUBMITTED = Job.kind.in_([literal(mode) for mode in get_args(Mode)])

@@ -20,7 +20,7 @@ from warpgrade.queue.claim import Claim
 from warpgrade.queue.jobs import Queue
 from warpgrade.report import CaseResult, Mode, Report, Timing, Verdict
 from warpgrade.store.problems import Versions, publish_checked
-from warpgrade.store.tables import CurrentProblem, ProblemCheck, Grade, Job, Regrade, Rejudge, Submission, now
+from warpgrade.store.tables import CurrentProblem, Grade, Job, ProblemCheck, Regrade, Rejudge, Submission, now
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
 from warpgrade.service.confirmation import require_confirmed
-from warpgrade.service.staleness import require_version, version_of
 from warpgrade.service.mark_changes import lowered_between, scores_now
 from warpgrade.service.models import MAX_NAME_CHARS, Asked, Email, Line, Name, Role, Shown, made_one_line
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.search import users_matching
+from warpgrade.service.staleness import require_version, version_of
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Token, User
 
@@ -110,7 +110,9 @@ def _require_free(session: Session, name: str, owner: User | None = None) -> Non
 def _email_warnings(session: Session, email: str | None, owner: User) -> list[str]:
     same = select(User.name).where(func.lower(User.email) == func.lower(email), User.id != owner.id)
     if email and (other := session.scalar(same.limit(1))):
-        return [f"{other} has the address {email} too. An import or single sign-on cannot tell the two apart."]
+        return [
+            f"{other} has the address {email} too. An import or single sign-on cannot tell the two apart."
+        ]
     return []
 
 
@@ -175,14 +177,21 @@ class Accounts:
             return [UserView.model_validate(user) for user in session.scalars(query)]
 
     def change(
-        self, viewer: User, user_id: int, changes: UserChanges, expected: str | None = None, confirmed: str | None = None
+        self,
+        viewer: User,
+        user_id: int,
+        changes: UserChanges,
+        expected: str | None = None,
+        confirmed: str | None = None,
     ) -> UserView:
         require_instructor(viewer)
         with changing_users(self._database) as session:
             user = user_numbered(session, user_id)
             given = {name: None if value == "" else value for name, value in changes if value is not None}
             if new := {name: value for name, value in given.items() if getattr(user, name) != value}:
-                require_version(expected, UserView.model_validate(user).revision, f"The details of {user.name}")
+                require_version(
+                    expected, UserView.model_validate(user).revision, f"The details of {user.name}"
+                )
             if changes.name and "name" in new:
                 _require_free(session, changes.name, user)
                 user.name, user.folded_name = changes.name, folded(changes.name)
@@ -192,7 +201,9 @@ class Accounts:
             if not session.scalar(select(User.id).where(User.role == "instructor", User.active).limit(1)):
                 raise ConflictError("The course would be left without an instructor.")
             lowered = lowered_between(before, scores_now(session, user_id=user.id))
-            warnings = [f"{user.name} leaves the gradebook and its exports. Their work is kept."] * bool(lowered)
+            warnings = [f"{user.name} leaves the gradebook and its exports. Their work is kept."] * bool(
+                lowered
+            )
             require_confirmed(confirmed, warnings + _email_warnings(session, new.get("email"), user), lowered)
             if not user.active:
                 session.execute(delete(Token).where(Token.user_id == user.id))

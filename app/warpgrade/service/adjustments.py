@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from sqlalchemy import Select, select
@@ -18,6 +18,12 @@ from warpgrade.service.terms import Moment, Points, Terms, in_zone
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Adjustment, Submission, User
 
+_SUBJECTS = {
+    "extension": "the extension",
+    "override": "this score",
+    "return": "this attempt",
+    "reinstatement": "this attempt",
+}
 _Author = aliased(User)
 _NAMED = (
     select(Adjustment, User.name, _Author.name)
@@ -92,7 +98,7 @@ class _Logging:
             return last
         if last and self.seen is not None and last.id > self.seen:
             raise StaleError(
-                f"{last.author} changed the {last.kind} of {last.user} after this page was opened, so nothing was "
+                f"{last.author} changed {_SUBJECTS[last.kind]} of {last.user} after this page was opened, so nothing was "
                 "saved. The log has the change. To replace it, send this form again."
             )
         ids = {"assignment_id": self.assigned.id, "user_id": self.user.id, "author_id": self.author.id}
@@ -119,12 +125,20 @@ class Adjustments:
         self._database = database
 
     def extend(
-        self, viewer: User, slug: str, extension: Extension, seen: int | None = None, confirmed: str | None = None
+        self,
+        viewer: User,
+        slug: str,
+        extension: Extension,
+        seen: int | None = None,
+        confirmed: str | None = None,
     ) -> AdjustmentView:
         require_staff(viewer)
         with self._database.writing() as session:
             assigned, user = assigned_named(session, viewer, slug), user_named(session, extension.user)
-            parts = {"due_at": _due_time(assigned.terms, extension), "extra_attempts": extension.extra_attempts}
+            parts = {
+                "due_at": _due_time(assigned.terms, extension),
+                "extra_attempts": extension.extra_attempts,
+            }
             last = _last(session, assigned, user, kind="extension")
             if last and (given := parts.keys() & extension.model_fields_set):
                 parts |= last.model_dump(include=parts.keys() - given)
@@ -132,7 +146,12 @@ class Adjustments:
             return logging.after(last, kind="extension", reason=extension.reason, **parts)
 
     def override(
-        self, viewer: User, slug: str, override: Override, seen: int | None = None, confirmed: str | None = None
+        self,
+        viewer: User,
+        slug: str,
+        override: Override,
+        seen: int | None = None,
+        confirmed: str | None = None,
     ) -> AdjustmentView:
         require_staff(viewer)
         with self._database.writing() as session:
@@ -144,19 +163,35 @@ class Adjustments:
             return logging.after(last, kind="override", **override.model_dump(exclude={"user"}))
 
     def return_attempt(
-        self, viewer: User, submission_id: str, why: Return, confirmed: str | None = None
+        self,
+        viewer: User,
+        submission_id: str,
+        why: Return,
+        seen: int | None = None,
+        confirmed: str | None = None,
     ) -> AdjustmentView:
         """The submission is kept, but no longer costs an attempt or earns a score. The second time does nothing."""
-        return self._set_returned(viewer, submission_id, "return", why, confirmed)
+        return self._set_returned(viewer, submission_id, "return", why, seen, confirmed)
 
     def reinstate(
-        self, viewer: User, submission_id: str, why: Return, confirmed: str | None = None
+        self,
+        viewer: User,
+        submission_id: str,
+        why: Return,
+        seen: int | None = None,
+        confirmed: str | None = None,
     ) -> AdjustmentView:
         """Undoes a return."""
-        return self._set_returned(viewer, submission_id, "reinstatement", why, confirmed)
+        return self._set_returned(viewer, submission_id, "reinstatement", why, seen, confirmed)
 
     def _set_returned(
-        self, viewer: User, submission_id: str, kind: str, why: Return, confirmed: str | None
+        self,
+        viewer: User,
+        submission_id: str,
+        kind: str,
+        why: Return,
+        seen: int | None,
+        confirmed: str | None,
     ) -> AdjustmentView:
         require_staff(viewer)
         with self._database.writing() as session:
@@ -173,7 +208,9 @@ class Adjustments:
             if last is None and kind != "return":
                 raise ConflictError("That attempt has not been returned.")
             details = {"submission_id": submission.id, "problem": submission.problem, "reason": why.reason}
-            return _Logging(session, viewer, assigned, user, None, confirmed).after(last, kind=kind, **details)
+            return _Logging(session, viewer, assigned, user, seen, confirmed).after(
+                last, kind=kind, **details
+            )
 
     def in_force(self, viewer: User, slug: str, login: str | None = None) -> list[AdjustmentView]:
         """Those that nothing has replaced or withdrawn, by student."""
@@ -189,13 +226,13 @@ class Adjustments:
             if one.kind == "return" or one.due_at or one.extra_attempts or one.score is not None
         ]
 
-    def return_of(self, viewer: User, submission_id: str) -> AdjustmentView | None:
-        """The entry that has returned the attempt, unless that is undone."""
+    def last_about(self, viewer: User, submission_id: str) -> AdjustmentView | None:
+        """The entry that has returned the attempt, or has undone that."""
         require_staff(viewer)
         query = _NAMED.where(Adjustment.submission_id == submission_id).order_by(Adjustment.id.desc())
         with self._database.reading() as session:
             last = session.execute(query.limit(1)).first()
-        return _view(*last) if last and last[0].kind == "return" else None
+        return _view(*last) if last else None
 
     def page(self, viewer: User, slug: str, before: int | None, limit: int) -> list[AdjustmentView]:
         """The newest first."""

@@ -9,12 +9,12 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, UsageError
-from warpgrade.service.staleness import require_version, version_of
 from warpgrade.service.mark_changes import guarding_marks
 from warpgrade.service.marks import Mark
 from warpgrade.service.models import Shown
 from warpgrade.service.records import Assigned, Record, assigned_named, record_of, visible_assigned
 from warpgrade.service.roles import require_instructor
+from warpgrade.service.staleness import require_version, version_of
 from warpgrade.service.terms import Terms
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Adjustment, Assignment, CurrentProblem, Submission, User, now
@@ -53,7 +53,12 @@ class AssignmentView(Shown):
 
     @classmethod
     def of(cls, assigned: Assigned, record: Record) -> "AssignmentView":
-        return cls(slug=assigned.slug, terms=assigned.terms, mine=Progress.of(record), revision=version_of(assigned.terms))
+        return cls(
+            slug=assigned.slug,
+            terms=assigned.terms,
+            mine=Progress.of(record),
+            revision=version_of(assigned.terms),
+        )
 
 
 def _check_problems(session: Session, terms: Terms, earlier: Terms | None) -> None:

@@ -49,7 +49,9 @@ class ProblemSwitches(Asked):
     practice: bool | None = None
     released: bool | None = None
     leaderboard: bool | None = None
-    retired: bool | None = Field(None, description="It ends practice, and no assignment can take the problem on.")
+    retired: bool | None = Field(
+        None, description="It ends practice, and no assignment can take the problem on."
+    )
 
 
 def _revision(row: CurrentProblem) -> str:
@@ -97,7 +99,9 @@ def _has_released(session: Session, assigned: Assigned, is_solved: bool) -> bool
 
 
 def unclosed_holders(session: Session, slug: str) -> list[Assigned]:
-    return [one for one in all_assigned(session) if one.terms.item(slug) and not _has_closed_for_all(session, one)]
+    return [
+        one for one in all_assigned(session) if one.terms.item(slug) and not _has_closed_for_all(session, one)
+    ]
 
 
 def _has_closed_for_all(session: Session, assigned: Assigned) -> bool:
@@ -119,7 +123,11 @@ class Catalogue:
         return ProblemSummary.model_validate(
             {name: getattr(row, name) for name in ("slug", *ProblemSwitches.model_fields)}
             | {name: getattr(spec, name) for name in ("title", "order", "requires_gpu")}
-            | {"version": row.version_id, "revision": _revision(row), "progress": progress.get(row.slug, "new")}
+            | {
+                "version": row.version_id,
+                "revision": _revision(row),
+                "progress": progress.get(row.slug, "new"),
+            }
         )
 
     def all(self, viewer: User) -> list[ProblemSummary]:
@@ -174,11 +182,15 @@ class Catalogue:
     ) -> ProblemSummary:
         require_instructor(viewer)
         with self._database.writing() as session:
-            session.refresh(row := visible_problem(session, viewer, slug), with_for_update={"key_share": True})
+            session.refresh(
+                row := visible_problem(session, viewer, slug), with_for_update={"key_share": True}
+            )
             if new := {name: value for name, value in switches if value not in (None, getattr(row, name))}:
                 require_version(expected, _revision(row), "What students see of this problem")
             if new.get("retired") and (holders := unclosed_holders(session, slug)):
-                raise ConflictError(f"The assignment {holders[0].slug} holds the problem, and has not closed.")
+                raise ConflictError(
+                    f"The assignment {holders[0].slug} holds the problem, and has not closed."
+                )
             for name, value in new.items():
                 setattr(row, name, value)
             if row.retired and new.get("practice"):

@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session, aliased
 
 from warpgrade.authoring.findings import CheckReport, error
 from warpgrade.errors import ConflictError, InvalidProblemError, NotFoundError, TooManyError
 from warpgrade.problems.archive import check_files, files_left_out, unpack
-from warpgrade.problems.folder import KEPT_SUFFIXES, Problem, check_slug
+from warpgrade.problems.folder import Problem, check_slug
 from warpgrade.queue import priorities
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.jobs import Queue
@@ -21,7 +21,7 @@ from warpgrade.service.history import replacement_warnings
 from warpgrade.service.models import Shown, made_one_line
 from warpgrade.service.roles import require_instructor
 from warpgrade.store.problems import publish_checked
-from warpgrade.store.tables import CurrentProblem, Job, ProblemCheck, User, WorkingCopy
+from warpgrade.store.tables import CurrentProblem, Job, ProblemCheck, User
 
 MAX_WAITING = 20
 _MAX_LEFT_OUT = 50
@@ -82,7 +82,9 @@ class Checks:
                 return _view(session, last)
             if session.scalars(select(func.count()).where(Job.kind == "check")).one() >= MAX_WAITING:
                 raise TooManyError(f"{MAX_WAITING} problems are waiting for their check already.", 30)
-            check = ProblemCheck(id=uuid.uuid4().hex, files=files, left_out=left_out, status="queued", **details)
+            check = ProblemCheck(
+                id=uuid.uuid4().hex, files=files, left_out=left_out, status="queued", **details
+            )
             session.add(check)
             session.flush()
             # With no GPU to wait for, the check itself says that the problem needs one.
@@ -132,7 +134,9 @@ class Checks:
             later.user_id == ProblemCheck.user_id,
             later.created_at > ProblemCheck.created_at,
         )
-        query = _NEWEST.where(ProblemCheck.version_id.is_(None), ~ProblemCheck.discarded, ~is_followed.exists())
+        query = _NEWEST.where(
+            ProblemCheck.version_id.is_(None), ~ProblemCheck.discarded, ~is_followed.exists()
+        )
         query = query.where(ProblemCheck.slug == problem) if problem else query
         with self._database.reading() as session:
             return [_view(session, one) for one in session.scalars(query).all()]
@@ -156,7 +160,9 @@ class Checks:
             # A worker whose job is gone stops, and stores nothing.
             if session.scalar(delete(Job).where(Job.check_id == check.id).returning(Job.id)):
                 fault = error(None, f"{viewer.name} cancelled the check.")
-                check.check = CheckReport(slug=check.slug, faults=[fault], device="none").model_dump(mode="json")
+                check.check = CheckReport(slug=check.slug, faults=[fault], device="none").model_dump(
+                    mode="json"
+                )
                 check.status, check.progress, check.cancelled = "done", "", True
                 session.flush()
             session.refresh(check)

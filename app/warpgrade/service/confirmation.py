@@ -17,6 +17,9 @@ def require_confirmed(
     confirmed: str | None, warnings: Sequence[str], lowered: Sequence[BaseModel] = (), about: object = None
 ) -> None:
     """None asks nothing."""
-    if (warnings or lowered) and confirmed not in (None, confirmation := confirmation_of(warnings, lowered, about)):
+    if (warnings or lowered) and confirmed not in (
+        None,
+        confirmation := confirmation_of(warnings, lowered, about),
+    ):
         falls = [f"This lowers {len(lowered)} mark{'s' * (len(lowered) > 1)}."] * bool(lowered)
-        raise UnconfirmedError(" ".join([*warnings, *falls]), confirmation, [one.model_dump() for one in lowered])
+        raise UnconfirmedError(" ".join([*warnings, *falls]), confirmation, lowered)

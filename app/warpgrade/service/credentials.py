@@ -160,8 +160,3 @@ class Credentials:
         """For whoever runs the server."""
         with self._database.writing() as session:
             return issue_link(session, user)
-
-    def link(self, viewer: User, user_id: int) -> Link:
-        require_instructor(viewer)
-        with self._database.writing() as session:
-            return issue_link(session, user_numbered(session, user_id))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import UsageError
@@ -12,11 +11,11 @@ from warpgrade.platforms import gradebook as formats
 from warpgrade.report import Verdict
 from warpgrade.service.assignments import Progress
 from warpgrade.service.mark_changes import STUDENTS
-from warpgrade.service.search import plain_letters, users_matching
 from warpgrade.service.models import Shown
 from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.roles import require_staff
 from warpgrade.service.roster import entry_of
+from warpgrade.service.search import plain_letters, users_matching
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Grade, Submission, User
 
@@ -75,7 +74,9 @@ def _sorted(session: Session, chosen: list[Assigned], users: list[User], sort: s
     ]
     if chosen and not summed:
         raise UsageError(f"The gradebook sorts by {SORTS}.")
-    records = {one.slug: records_of(session, one, None) for one in chosen if any(one is its for its, _ in summed)}
+    records = {
+        one.slug: records_of(session, one, None) for one in chosen if any(one is its for its, _ in summed)
+    }
 
     def place(user: User) -> tuple[bool, float]:
         marks = (records[one.slug][user.id].mark(item) for one, item in summed)

@@ -43,7 +43,9 @@ def changed_files(before: dict[str, str], after: dict[str, str]) -> list[str]:
 def differences(before: dict[str, str], after: dict[str, str]) -> list[FileChange]:
     def change(name: str) -> FileChange:
         old, new = (files[name].split("\n") if name in files else [] for files in (before, after))
-        diff = itertools.islice(difflib.unified_diff(old, new, lineterm=""), 2, None)  # after the files' names
+        diff = itertools.islice(
+            difflib.unified_diff(old, new, lineterm=""), 2, None
+        )  # after the files' names
         return FileChange(
             file=name,
             kind="changed" if old and new else "added" if new else "removed",
@@ -103,7 +105,9 @@ class History:
         require_staff(viewer)
         with self._database.reading() as session:
             rows = session.scalars(select(CurrentProblem).where(CurrentProblem.bundled))
-            return [row.slug for row in rows if shipped_versions().get(row.slug) not in (None, row.version_id)]
+            return [
+                row.slug for row in rows if shipped_versions().get(row.slug) not in (None, row.version_id)
+            ]
 
     def files(self, viewer: User, slug: str, version_id: str) -> dict[str, str]:
         require_staff(viewer)

@@ -46,13 +46,17 @@ def scores_now(session: Session, *, assignment: str | None = None, user_id: int 
     scores: Scores = {}
     for assigned in all_assigned(session):
         if assignment in (None, assigned.slug):
-            scores |= scores_in(assigned, records_of(session, assigned, [user_id] if user_id else None), students)
+            scores |= scores_in(
+                assigned, records_of(session, assigned, [user_id] if user_id else None), students
+            )
     return scores
 
 
 def changes_between(before: Scores, after: Scores) -> list[MarkChange]:
     return [
-        MarkChange(user=key[0], assignment=key[1], problem=key[2], before=before.get(key), after=after.get(key))
+        MarkChange(
+            user=key[0], assignment=key[1], problem=key[2], before=before.get(key), after=after.get(key)
+        )
         for key in sorted(before.keys() | after.keys())
         if before.get(key) != after.get(key)
     ]

@@ -11,7 +11,16 @@ from warpgrade.service.roles import require_instructor
 from warpgrade.store.database import Database
 from warpgrade.store.tables import ProblemVersion, Row, Submission, Token, User
 
-_FILLED_IN = ("display_name", "email", "section", "canvas_id", "sis_id", "sis_login", "password_hash", "oidc_subject")
+_FILLED_IN = (
+    "display_name",
+    "email",
+    "section",
+    "canvas_id",
+    "sis_id",
+    "sis_login",
+    "password_hash",
+    "oidc_subject",
+)
 
 
 def _move_work(session: Session, source: User, target: User) -> None:
@@ -46,7 +55,9 @@ class Merging:
             if source.id == viewer.id:
                 raise ConflictError("You are signed in to that account. Merge the other one into it.")
             if source.role != target.role:
-                raise ConflictError(f"{source.name} and {target.name} have different roles. Give them the same first.")
+                raise ConflictError(
+                    f"{source.name} and {target.name} have different roles. Give them the same first."
+                )
             for user in (source, target):  # so that neither submits meanwhile
                 session.refresh(user, with_for_update=True)
             before = _better(*(scores_now(session, user_id=one.id) for one in (source, target)), target.name)
@@ -60,5 +71,7 @@ class Merging:
                 f"All the work of {source.name} goes to {target.name}, and the login {source.name} is deleted. "
                 "This cannot be undone."
             )
-            require_confirmed(confirmed, [warning], lowered_between(before, scores_now(session, user_id=target.id)))
+            require_confirmed(
+                confirmed, [warning], lowered_between(before, scores_now(session, user_id=target.id))
+            )
             return UserView.model_validate(target)

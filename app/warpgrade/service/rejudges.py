@@ -10,16 +10,16 @@ from sqlalchemy.orm import Session, aliased
 
 from warpgrade.errors import ConflictError, NotFoundError
 from warpgrade.problems.folder import CODE_FILES, Problem
-from warpgrade.service.confirmation import require_confirmed
-from warpgrade.service.mark_changes import MarkChange
-from warpgrade.service.rejudged_marks import IS_USABLE, marks_moved_by
 from warpgrade.queue import priorities
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.jobs import Queue
 from warpgrade.report import Verdict
 from warpgrade.service.catalogue import visible_problem
+from warpgrade.service.confirmation import require_confirmed
+from warpgrade.service.mark_changes import MarkChange
 from warpgrade.service.models import Shown
 from warpgrade.service.records import IS_LATEST_GRADE, assigned_named
+from warpgrade.service.rejudged_marks import IS_USABLE, marks_moved_by
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import (
@@ -34,7 +34,6 @@ from warpgrade.store.tables import (
     UtcTime,
     now,
 )
-
 
 
 class RejudgeView(Shown):
@@ -81,12 +80,16 @@ def _changes(rejudge: Rejudge) -> "Select[*tuple[Any, ...]]":
 
 
 def _what_grades(problem: Problem) -> object:
-    return [problem.files.get(name) for name in CODE_FILES], problem.spec.model_dump(exclude={"title", "order"})
+    return [problem.files.get(name) for name in CODE_FILES], problem.spec.model_dump(
+        exclude={"title", "order"}
+    )
 
 
 def _is_superseded(session: Session, versions: Versions, rejudge: Rejudge) -> bool:
     live = session.get_one(CurrentProblem, rejudge.problem).version_id
-    if _what_grades(versions.get(session, live)) != _what_grades(versions.get(session, rejudge.problem_version_id)):
+    if _what_grades(versions.get(session, live)) != _what_grades(
+        versions.get(session, rejudge.problem_version_id)
+    ):
         return True
     later, its = aliased(Rejudge), aliased(Regrade)
     is_replaced = (
@@ -103,7 +106,9 @@ def _is_superseded(session: Session, versions: Versions, rejudge: Rejudge) -> bo
 def _view(session: Session, versions: Versions, rejudge: Rejudge) -> RejudgeView:
     counts = select(func.count(), func.count().filter(~IS_USABLE)).where(Regrade.rejudge_id == rejudge.id)
     done, failed = session.execute(counts).one()
-    status: Literal["running", "ready", "applied", "superseded"] = "ready" if done == rejudge.total else "running"
+    status: Literal["running", "ready", "applied", "superseded"] = (
+        "ready" if done == rejudge.total else "running"
+    )
     if rejudge.applied_at or _is_superseded(session, versions, rejudge):
         status = "applied" if rejudge.applied_at else "superseded"
     return RejudgeView(
@@ -189,7 +194,9 @@ class Rejudges:
         with self._database.reading() as session:
             return _view(session, self._versions, _rejudge(session, rejudge_id))
 
-    def recent(self, viewer: User, limit: int, problem: str | None = None, skip: int = 0) -> list[RejudgeView]:
+    def recent(
+        self, viewer: User, limit: int, problem: str | None = None, skip: int = 0
+    ) -> list[RejudgeView]:
         require_staff(viewer)
         with self._database.reading() as session:
             newest = select(Rejudge).order_by(Rejudge.created_at.desc()).limit(limit).offset(skip)
@@ -229,7 +236,9 @@ class Rejudges:
             if view.status == "running" or session.scalar(ungraded.limit(1)):
                 raise ConflictError(f"The rejudge is not finished: {view.done} of {view.total} are graded.")
             if confirmed is not None:
-                require_confirmed(confirmed, [], [one for one in marks_moved_by(session, rejudge) if one.is_lowered])
+                require_confirmed(
+                    confirmed, [], [one for one in marks_moved_by(session, rejudge) if one.is_lowered]
+                )
             latest = select(func.max(Grade.id)).where(Grade.submission_number == Regrade.submission_number)
             session.execute(update(Regrade).where(ours).values(earlier_grade_id=latest.scalar_subquery()))
             # A disturbed or simulated regrade must not take away the points that a right kernel's time earned.

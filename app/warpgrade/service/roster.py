@@ -11,10 +11,10 @@ from sqlalchemy.orm import Session
 from warpgrade.errors import ConflictError
 from warpgrade.platforms.roster import RosterEntry, read_roster
 from warpgrade.service.accounts import changing_users, folded, user_numbered
-from warpgrade.service.staleness import require_version, version_of
 from warpgrade.service.credentials import Link, issue_link
 from warpgrade.service.mark_changes import STUDENTS
 from warpgrade.service.roles import require_instructor, require_staff
+from warpgrade.service.staleness import require_version, version_of
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Token, User, now
 

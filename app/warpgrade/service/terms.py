@@ -55,7 +55,9 @@ def in_zone(moment: datetime, time_zone: str) -> datetime:
     """A time with no offset is read in the zone, unless a change of the clocks makes that a guess."""
     found = [moment.astimezone(UTC)] if moment.tzinfo else readings(moment, time_zone)
     if len(found) != 1:
-        raise ValueError(f"{moment:%Y-%m-%d %H:%M} is skipped or repeated in {time_zone}; give its UTC offset")
+        raise ValueError(
+            f"{moment:%Y-%m-%d %H:%M} is skipped or repeated in {time_zone}; give its UTC offset"
+        )
     return found[0]
 
 

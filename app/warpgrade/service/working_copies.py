@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, NotFoundError
 from warpgrade.problems.archive import check_files
@@ -39,12 +40,25 @@ class CopySummary(Shown):
     id: str
     slug: str
     check_id: str | None
+    is_as_checked: bool
     saved_at: datetime
     revision: str
 
 
 def _editing(copy: WorkingCopy) -> Editing:
     return Editing(copy.slug, copy.files, copy.base_version_id, copy.check_id, copy.id, copy.saved_at)
+
+
+def _summary(session: Session, copy: WorkingCopy) -> CopySummary:
+    check = session.get(ProblemCheck, copy.check_id) if copy.check_id else None
+    return CopySummary(
+        id=copy.id,
+        slug=copy.slug,
+        check_id=copy.check_id,
+        is_as_checked=bool(check and check.files == copy.files),
+        saved_at=copy.saved_at,
+        revision=version_of(copy.files),
+    )
 
 
 class WorkingCopies:
@@ -54,10 +68,12 @@ class WorkingCopies:
     def all(self, viewer: User, slug: str | None = None) -> list[CopySummary]:
         """The viewer's own, the last saved first."""
         require_instructor(viewer)
-        query = select(WorkingCopy).where(WorkingCopy.user_id == viewer.id).order_by(WorkingCopy.saved_at.desc())
+        query = (
+            select(WorkingCopy).where(WorkingCopy.user_id == viewer.id).order_by(WorkingCopy.saved_at.desc())
+        )
         with self._database.reading() as session:
             return [
-                CopySummary(id=one.id, slug=one.slug, check_id=one.check_id, saved_at=one.saved_at, revision=version_of(one.files))
+                _summary(session, one)
                 for one in session.scalars(query.where(WorkingCopy.slug == slug) if slug else query)
             ]
 
@@ -76,7 +92,9 @@ class WorkingCopies:
         with self._database.writing() as session:
             session.get_one(User, viewer.id, with_for_update={"key_share": True})
             own = session.scalars(select(WorkingCopy).where(WorkingCopy.user_id == viewer.id)).all()
-            alike = sorted((one for one in own if one.slug == editing.slug), key=lambda one: one.id != editing.copy_id)
+            alike = sorted(
+                (one for one in own if one.slug == editing.slug), key=lambda one: one.id != editing.copy_id
+            )
             copy = next(
                 (
                     one
@@ -105,7 +123,9 @@ class WorkingCopies:
     def discard(self, viewer: User, copy_id: str, expected: str | None) -> None:
         require_instructor(viewer)
         with self._database.writing() as session:
-            if (copy := session.get(WorkingCopy, copy_id, with_for_update=True)) and copy.user_id == viewer.id:
+            if (
+                copy := session.get(WorkingCopy, copy_id, with_for_update=True)
+            ) and copy.user_id == viewer.id:
                 require_version(expected, version_of(copy.files), "These edits")
                 session.delete(copy)
                 own_check = (ProblemCheck.id == copy.check_id) & (ProblemCheck.user_id == viewer.id)

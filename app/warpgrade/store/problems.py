@@ -22,7 +22,9 @@ def shipped_versions() -> dict[str, str]:
 
 def _keep(session: Session, problem: Problem, author_id: int | None) -> None:
     if session.get(ProblemVersion, problem.version) is None:
-        session.add(ProblemVersion(id=problem.version, slug=problem.slug, files=problem.files, author_id=author_id))
+        session.add(
+            ProblemVersion(id=problem.version, slug=problem.slug, files=problem.files, author_id=author_id)
+        )
         session.flush()
 
 
@@ -33,13 +35,17 @@ def publish(session: Session, problem: Problem, author_id: int | None = None) ->
     if current:
         current.version_id, current.bundled = problem.version, False
     else:
-        session.add(CurrentProblem(slug=problem.slug, version_id=problem.version, bundled=False, practice=False))
+        session.add(
+            CurrentProblem(slug=problem.slug, version_id=problem.version, bundled=False, practice=False)
+        )
 
 
 def publish_checked(session: Session, check: ProblemCheck) -> None:
     publish(session, problem := Problem.from_files(check.slug, check.files), check.user_id)
     check.version_id = problem.version
-    for copy in session.scalars(select(WorkingCopy).where(WorkingCopy.slug == check.slug).with_for_update()).all():
+    for copy in session.scalars(
+        select(WorkingCopy).where(WorkingCopy.slug == check.slug).with_for_update()
+    ).all():
         if copy.files == check.files:
             session.delete(copy)
         elif copy.check_id == check.id:  # edited further, so now an edit of what is live
@@ -53,12 +59,19 @@ def publish_bundled(database: Database) -> None:
     for problem in map(find_problem, bundled_slugs()):
         if problem.version in live:
             continue
-        with contextlib.suppress(IntegrityError), database.writing() as session:  # another process may start too
+        with (
+            contextlib.suppress(IntegrityError),
+            database.writing() as session,
+        ):  # another process may start too
             current = session.get(CurrentProblem, problem.slug, with_for_update=True)
             _keep(session, problem, None)
-            items = (item for terms in session.scalars(select(Assignment.terms)) for item in terms["problems"])
+            items = (
+                item for terms in session.scalars(select(Assignment.terms)) for item in terms["problems"]
+            )
             if current is None:
-                session.add(CurrentProblem(slug=problem.slug, version_id=problem.version, bundled=True, practice=True))
+                session.add(
+                    CurrentProblem(slug=problem.slug, version_id=problem.version, bundled=True, practice=True)
+                )
             elif current.bundled and all(item["problem"] != problem.slug for item in items):
                 current.version_id = problem.version
 

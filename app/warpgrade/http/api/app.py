@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.encoders import jsonable_encoder
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 
 from warpgrade.errors import UnconfirmedError
@@ -22,7 +23,9 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
 
 async def _as_problem_details(request: Request, error: Exception) -> Response:
     if isinstance(error, UnconfirmedError):
-        return problem_response(*explain(error), confirmation=error.confirmation, lowered=error.lowered)
+        return problem_response(
+            *explain(error), confirmation=error.confirmation, lowered=jsonable_encoder(error.lowered)
+        )
     return problem_response(*explain(error))
 
 

@@ -11,7 +11,13 @@ from warpgrade.service.history import FileChange
 _MADE_AFRESH = ("csrf", "form_key", "form_user", "confirmed")
 
 
-def question(visit: Visit, error: UnconfirmedError, action: str, fields: list[tuple[str, str]], changes: Sequence[FileChange] = ()) -> Response:
+def question(
+    visit: Visit,
+    error: UnconfirmedError,
+    action: str,
+    fields: list[tuple[str, str]],
+    changes: Sequence[FileChange] = (),
+) -> Response:
     """A page whose one form sends the fields to `action`, with the confirmation."""
     response = visit.page("course/confirm.html", effects=error, action=action, fields=fields, changes=changes)
     response.status_code = 409

@@ -43,6 +43,7 @@ _FILTERS: dict[str, Any] = {
     "prose": functools.lru_cache(maxsize=64)(prose.to_html),
     "code_lines": listings.highlighted_lines,
     "first_line_not_in": listings.first_line_not_in,
+    "line_at": lambda text, number: "".join(text.split("\n")[number - 1 : number]).strip(),
     "figure_rows": figure_rows,
     "best_warps": best_warps,
     "shape": lambda sizes: " × ".join(map(str, sizes.values())),
@@ -69,5 +70,6 @@ def templates_with(links: Links) -> Environment:
         "now": now,
         "url_for": links.url_for,
         "version_of": version_of,
+        "zip": zip,
     }
     return templates

@@ -40,6 +40,12 @@ _NOT_TYPED = (
     "draft_version",
     "percent_off",
     "check",
+    "publish",
+    "remove",
+    "rename",
+    "new_name",
+    "withdraws",
+    "goes_back",
     "path",
     "text",
 )
@@ -91,7 +97,11 @@ class Visit:
 
     def typed_texts(self) -> list[tuple[str, str]]:
         """What was sent, to hand back with an error."""
-        names = [name for name in self.form if name.partition(".")[0] not in _PASSWORDS + _NOT_TYPED]
+        names = [
+            name
+            for name in self.form
+            if name.partition(".")[0] not in _PASSWORDS + _NOT_TYPED and not name.endswith(".meant")
+        ]
         fields = [
             ("Your code" if name == "source" else name.replace("_", " ").capitalize(), text)
             for name in names

@@ -10,10 +10,10 @@ from warpgrade.http.parameters import (
     PREFIX,
     Address,
     Confirmed,
-    Revision,
     Cursor,
     Id,
     Paged,
+    Revision,
     TheCaller,
     TheService,
     Upload,
@@ -64,7 +64,11 @@ class LinkView(BaseModel):
     @classmethod
     def of(cls, request: Request, link: Invitation) -> "LinkView":
         return cls(
-            user=link.user, name=link.name, email=link.email, url=site_url(request) + link.path, expires_at=link.expires_at
+            user=link.user,
+            name=link.name,
+            email=link.email,
+            url=site_url(request) + link.path,
+            expires_at=link.expires_at,
         )
 
 
@@ -136,7 +140,14 @@ def create_user(service: TheService, viewer: Viewer, asked: NewUser) -> UserView
 
 
 @router.patch("/users/{user_id}")
-def change_user(service: TheService, viewer: Viewer, user_id: Id, asked: UserChanges, revision: Revision = None, confirmed: Confirmed = None) -> UserView:
+def change_user(
+    service: TheService,
+    viewer: Viewer,
+    user_id: Id,
+    asked: UserChanges,
+    revision: Revision = None,
+    confirmed: Confirmed = None,
+) -> UserView:
     """Switching an account off revokes its tokens, and keeps its work."""
     return service.accounts.change(viewer, user_id, asked, revision, confirmed)
 
@@ -161,6 +172,11 @@ def import_roster(service: TheService, viewer: Viewer, data: Upload) -> RosterIm
 
 
 @router.post("/roster/invitations", status_code=201)
-def invite_roster(service: TheService, viewer: Viewer, request: Request, again: Annotated[bool, Query(description="First revoke the links of all who have not joined.")] = False) -> list[LinkView]:
+def invite_roster(
+    service: TheService,
+    viewer: Viewer,
+    request: Request,
+    again: Annotated[bool, Query(description="First revoke the links of all who have not joined.")] = False,
+) -> list[LinkView]:
     """For up to 1,000 students who have neither joined nor a live link."""
     return [LinkView.of(request, link) for link in service.roster.invite(viewer, again=again)]

@@ -9,8 +9,8 @@ from warpgrade.http.parameters import (
     PREFIX,
     Confirmed,
     Cursor,
-    Revision,
     Paged,
+    Revision,
     TheService,
     Upload,
     Viewer,
@@ -51,7 +51,12 @@ def get_assignment(service: TheService, viewer: Viewer, slug: str) -> Assignment
 
 @router.put("/assignments/{slug}")
 def put_assignment(
-    service: TheService, viewer: Viewer, slug: Annotated[Slug, Path()], terms: Terms, revision: Revision = None, confirmed: Confirmed = None
+    service: TheService,
+    viewer: Viewer,
+    slug: Annotated[Slug, Path()],
+    terms: Terms,
+    revision: Revision = None,
+    confirmed: Confirmed = None,
 ) -> AssignmentView:
     return service.assignments.put(viewer, slug, terms, expected=revision, confirmed=confirmed)
 
@@ -62,18 +67,24 @@ def delete_assignment(service: TheService, viewer: Viewer, slug: str) -> None:
 
 
 @router.post("/assignments/{slug}/extensions", status_code=201)
-def extend(service: TheService, viewer: Viewer, slug: str, asked: Extension, confirmed: Confirmed = None) -> AdjustmentView:
+def extend(
+    service: TheService, viewer: Viewer, slug: str, asked: Extension, confirmed: Confirmed = None
+) -> AdjustmentView:
     return service.adjustments.extend(viewer, slug, asked, confirmed=confirmed)
 
 
 @router.post("/assignments/{slug}/overrides", status_code=201)
-def override(service: TheService, viewer: Viewer, slug: str, asked: Override, confirmed: Confirmed = None) -> AdjustmentView:
+def override(
+    service: TheService, viewer: Viewer, slug: str, asked: Override, confirmed: Confirmed = None
+) -> AdjustmentView:
     return service.adjustments.override(viewer, slug, asked, confirmed=confirmed)
 
 
 @router.post("/submissions/{submission_id}/return", status_code=201)
-def return_attempt(service: TheService, viewer: Viewer, submission_id: str, asked: Return, confirmed: Confirmed = None) -> AdjustmentView:
-    return service.adjustments.return_attempt(viewer, submission_id, asked, confirmed)
+def return_attempt(
+    service: TheService, viewer: Viewer, submission_id: str, asked: Return, confirmed: Confirmed = None
+) -> AdjustmentView:
+    return service.adjustments.return_attempt(viewer, submission_id, asked, confirmed=confirmed)
 
 
 @router.post("/submissions/{submission_id}/reinstate", status_code=201)
@@ -81,7 +92,7 @@ def reinstate(
     service: TheService, viewer: Viewer, submission_id: str, asked: Return, confirmed: Confirmed = None
 ) -> AdjustmentView:
     """Undoes a return."""
-    return service.adjustments.reinstate(viewer, submission_id, asked, confirmed)
+    return service.adjustments.reinstate(viewer, submission_id, asked, confirmed=confirmed)
 
 
 @router.get("/assignments/{slug}/adjustments")
@@ -98,13 +109,22 @@ def fill_worksheet(service: TheService, viewer: Viewer, slug: str, worksheet: Up
     """Takes the grading worksheet as Moodle gives it, and fills in the grades and feedback."""
     filled = service.gradebook.fill_worksheet(viewer, slug, worksheet)
     return Worksheet(
-        csv=filled.data.decode(), unmatched=filled.unmatched, missing=filled.missing, unsettled=service.gradebook.unsettled(viewer, slug)
+        csv=filled.data.decode(),
+        unmatched=filled.unmatched,
+        missing=filled.missing,
+        unsettled=service.gradebook.unsettled(viewer, slug),
     )
 
 
 @router.get("/gradebook")
 def get_gradebook(
-    service: TheService, viewer: Viewer, pager: Paged, assignment: str | None = None, after: Cursor = 0, search: str = "", sort: Annotated[str, Query(description=f"By {SORTS}.")] = ""
+    service: TheService,
+    viewer: Viewer,
+    pager: Paged,
+    assignment: str | None = None,
+    after: Cursor = 0,
+    search: str = "",
+    sort: Annotated[str, Query(description=f"By {SORTS}.")] = "",
 ) -> list[GradebookRow]:
     found = service.gradebook.page(viewer, assignment, after, pager.to_fetch, search, sort)
     return pager.page(found, "after", lambda last: last.user_id)
@@ -141,7 +161,9 @@ def list_mistakes(
     assignment: str | None = None,
     skip: Cursor = 0,
 ) -> list[CommonMistake]:
-    return pager.page_after(skip, service.insights.mistakes(viewer, problem, assignment, pager.to_fetch, skip))
+    return pager.page_after(
+        skip, service.insights.mistakes(viewer, problem, assignment, pager.to_fetch, skip)
+    )
 
 
 @router.get("/class/stuck")

@@ -4,14 +4,26 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from warpgrade.http.parameters import PREFIX, Cursor, Confirmed, Revision, Limit, Paged, TheService, Upload, Viewer, download, downloads
+from warpgrade.http.parameters import (
+    PREFIX,
+    Confirmed,
+    Cursor,
+    Limit,
+    Paged,
+    Revision,
+    TheService,
+    Upload,
+    Viewer,
+    download,
+    downloads,
+)
 from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.problems.archive import pack
 from warpgrade.service.catalogue import Answers, ProblemDetail, ProblemSummary, ProblemSwitches
 from warpgrade.service.checks import CheckView
 from warpgrade.service.history import FileChange, VersionView
-from warpgrade.service.mark_changes import MarkChange
 from warpgrade.service.leaderboard import Leaderboard
+from warpgrade.service.mark_changes import MarkChange
 from warpgrade.service.rejudges import Change, RejudgeView
 
 router = APIRouter(prefix=PREFIX, tags=["problems"])
@@ -28,7 +40,9 @@ def get_problem(service: TheService, viewer: Viewer, slug: str) -> ProblemDetail
 
 
 @router.patch("/problems/{slug}")
-def switch_problem(service: TheService, viewer: Viewer, slug: str, asked: ProblemSwitches, revision: Revision = None) -> ProblemSummary:
+def switch_problem(
+    service: TheService, viewer: Viewer, slug: str, asked: ProblemSwitches, revision: Revision = None
+) -> ProblemSummary:
     return service.catalogue.switch(viewer, slug, asked, revision)
 
 
@@ -87,7 +101,9 @@ def upload_problem(
 
 
 @router.get("/drafts")
-def list_drafts(service: TheService, viewer: Viewer, pager: Paged, problem: str | None = None, skip: Cursor = 0) -> list[CheckView]:
+def list_drafts(
+    service: TheService, viewer: Viewer, pager: Paged, problem: str | None = None, skip: Cursor = 0
+) -> list[CheckView]:
     return pager.page_after(skip, service.checks.page(viewer, problem, skip, pager.to_fetch))
 
 
@@ -97,7 +113,9 @@ def get_draft(service: TheService, viewer: Viewer, draft_id: str) -> CheckView:
 
 
 @router.post("/drafts/{draft_id}/publish")
-def publish_draft(service: TheService, viewer: Viewer, draft_id: str, confirmed: Confirmed = None) -> CheckView:
+def publish_draft(
+    service: TheService, viewer: Viewer, draft_id: str, confirmed: Confirmed = None
+) -> CheckView:
     return service.checks.publish(viewer, draft_id, confirmed)
 
 
@@ -140,7 +158,9 @@ def list_moved_marks(service: TheService, viewer: Viewer, rejudge_id: str) -> li
 
 
 @router.post("/rejudges/{rejudge_id}/apply")
-def apply_rejudge(service: TheService, viewer: Viewer, rejudge_id: str, confirmed: Confirmed = None) -> RejudgeView:
+def apply_rejudge(
+    service: TheService, viewer: Viewer, rejudge_id: str, confirmed: Confirmed = None
+) -> RejudgeView:
     return service.rejudges.apply(viewer, rejudge_id, confirmed)
 
 

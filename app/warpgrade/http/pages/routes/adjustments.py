@@ -71,7 +71,9 @@ def override(visit: Staff, slug: str) -> Response:
 @router.post("/submissions/{submission_id}/return")
 def return_attempt(visit: Staff, submission_id: str) -> Response:
     def act(confirmed: str) -> Response:
-        visit.service.adjustments.return_attempt(visit.user, submission_id, visit.asked(Return), confirmed)
+        visit.service.adjustments.return_attempt(
+            visit.user, submission_id, visit.asked(Return), _seen(visit), confirmed
+        )
         return visit.go(
             visit.url_for("submissions.submission_page", submission_id=submission_id),
             "The attempt is returned: it costs none, and earns no score.",
@@ -83,7 +85,9 @@ def return_attempt(visit: Staff, submission_id: str) -> Response:
 @router.post("/submissions/{submission_id}/reinstate")
 def reinstate(visit: Staff, submission_id: str) -> Response:
     def act(confirmed: str) -> Response:
-        visit.service.adjustments.reinstate(visit.user, submission_id, visit.asked(Return), confirmed)
+        visit.service.adjustments.reinstate(
+            visit.user, submission_id, visit.asked(Return), _seen(visit), confirmed
+        )
         return visit.go(
             visit.url_for("submissions.submission_page", submission_id=submission_id), "The return is undone."
         )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter, Response
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from warpgrade.errors import UsageError
 from warpgrade.http.pages.confirming import attempt_confirmed
@@ -38,7 +38,9 @@ def _form(visit: Visit, slug: str | None) -> Response:
         assignment=assignment,
         terms=values,
         times={
-            name: time_field(visit, name, values[name], time_zone if name in visit.form else values["time_zone"])
+            name: time_field(
+                visit, name, values[name], time_zone if name in visit.form else values["time_zone"]
+            )
             for name in _TIMES
         },
         chosen=items,

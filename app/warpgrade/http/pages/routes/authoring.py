@@ -14,14 +14,17 @@ router = APIRouter(prefix="/course")
 
 
 def _unpublished(visit: Visit, slug: str | None = None) -> dict[str, Any]:
-    """The viewer's working copies, each with its last check, and the checks that belong to none of them."""
+    """The viewer's working copies, each with the check of those very files, and the checks that belong to none."""
     service, user = visit.service, visit.user
     if not user.is_instructor:
         return {"copies": [], "checks": []}
     copies = service.working_copies.all(user, slug)
     covered = {one.check_id for one in copies}
     return {
-        "copies": [(one, one.check_id and service.checks.get(user, one.check_id)) for one in copies],
+        "copies": [
+            (one, service.checks.get(user, one.check_id) if one.check_id and one.is_as_checked else None)
+            for one in copies
+        ],
         "checks": [one for one in service.checks.unpublished(user, slug) if one.id not in covered],
     }
 
@@ -57,7 +60,10 @@ def checks_page(visit: Instructor, problem: str = "", skip: Cursor = 0) -> Respo
 @router.get("/problems/{slug}")
 def problem_page(visit: Staff, slug: str, skip: Cursor = 0) -> Response:
     service, user = visit.service, visit.user
-    problem, found = service.catalogue.detail(user, slug), service.rejudges.recent(user, PAGE_SIZE + 1, slug, skip)
+    problem, found = (
+        service.catalogue.detail(user, slug),
+        service.rejudges.recent(user, PAGE_SIZE + 1, slug, skip),
+    )
     rejudges, more = visit.paged(found, "skip", lambda _: skip + PAGE_SIZE)
     return visit.page(
         "course/problem.html",

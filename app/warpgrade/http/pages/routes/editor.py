@@ -12,7 +12,7 @@ from warpgrade.http.pages.confirming import attempt_confirmed, question
 from warpgrade.http.pages.routes.authoring import problems_page
 from warpgrade.http.pages.visit import Instructor, Visit
 from warpgrade.problems.archive import MAX_FILE_BYTES
-from warpgrade.problems.folder import check_slug
+from warpgrade.problems.folder import KEPT_SUFFIXES, check_slug
 from warpgrade.service.history import changed_files, differences
 from warpgrade.service.working_copies import Editing
 
@@ -46,13 +46,19 @@ def _editor(visit: Visit, editing: Editing, *, is_restored: bool = False, warnin
         checked=checked,
         edited=changed_files(checked or base or files, files),
         is_restored=is_restored,
-        warnings=[*filter(None, [warning]), *service.history.warnings(user, editing.slug, files, editing.base)],
+        kept_suffixes=KEPT_SUFFIXES,
+        warnings=[
+            *filter(None, [warning]),
+            *service.history.warnings(user, editing.slug, files, editing.base),
+        ],
     )
 
 
 def _address(visit: Visit, editing: Editing, file: str = "") -> str:
     version = None if editing.copy_id else editing.base
-    return visit.url_for("editor.edit_page", slug=editing.slug, copy=editing.copy_id, version=version, file=file)
+    return visit.url_for(
+        "editor.edit_page", slug=editing.slug, copy=editing.copy_id, version=version, file=file
+    )
 
 
 @router.get("/new-problem")
@@ -135,10 +141,16 @@ def edit(visit: Instructor, slug: str) -> Response:
         saved = service.working_copies.save(user, dataclasses.replace(sent, files=files), visit.version)
         if not (visit.text("check") or visit.text("publish")):
             return visit.go(_address(visit, saved, shown))
-        if visit.text("publish") and saved.check_id and saved.files == service.checks.files(user, saved.check_id):
+        if (
+            visit.text("publish")
+            and saved.check_id
+            and saved.files == service.checks.files(user, saved.check_id)
+        ):
             return _publish(visit, saved.check_id, "")
         check = service.checks.add(user, slug, saved.files, publishes=False, base=saved.base)
-        saved = service.working_copies.save(user, dataclasses.replace(saved, check_id=check.id), saved.revision)
+        saved = service.working_copies.save(
+            user, dataclasses.replace(saved, check_id=check.id), saved.revision
+        )
         notice = "Nothing is published yet: the files had changed since their check, so they get another."
         return visit.go(_address(visit, saved), notice if visit.text("publish") else None)
 
@@ -148,7 +160,9 @@ def edit(visit: Instructor, slug: str) -> Response:
 @router.post("/problems/{slug}/autosave")
 def autosave(visit: Instructor, slug: str) -> Response:
     saved = visit.service.working_copies.save(visit.user, _sent(visit, slug), visit.version)
-    return JSONResponse({"copy": saved.copy_id or "", "revision": saved.revision, "address": _address(visit, saved)})
+    return JSONResponse(
+        {"copy": saved.copy_id or "", "revision": saved.revision, "address": _address(visit, saved)}
+    )
 
 
 @router.post("/preview")
@@ -186,4 +200,6 @@ def cancel_check(visit: Instructor, draft_id: str) -> Response:
 @router.post("/drafts/{draft_id}/discard")
 def discard_check(visit: Instructor, draft_id: str) -> Response:
     visit.service.checks.discard(visit.user, draft_id)
-    return visit.go(visit.url_for("authoring.problems_page"), "It is discarded. “All checks” still has its files.")
+    return visit.go(
+        visit.url_for("authoring.problems_page"), "It is discarded. “All checks” still has its files."
+    )

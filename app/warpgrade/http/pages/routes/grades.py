@@ -74,9 +74,13 @@ def fill_worksheet(visit: Staff, assignment: str = "") -> Response:
     def act() -> Response:
         filled = visit.service.gradebook.fill_worksheet(visit.user, assignment, visit.required_upload())
         gaps = [f"No student here fits {some_of(filled.unmatched)}."] * bool(filled.unmatched)
-        gaps += [f"The worksheet has no row for the mark of {some_of(filled.missing)}."] * bool(filled.missing)
+        gaps += [f"The worksheet has no row for the mark of {some_of(filled.missing)}."] * bool(
+            filled.missing
+        )
         if gaps and not visit.text("skips_unmatched"):
-            raise UsageError(" ".join([*gaps, "To go on without them, tick the box and choose the file again."]))
+            raise UsageError(
+                " ".join([*gaps, "To go on without them, tick the box and choose the file again."])
+            )
         return download(filled.data, f"worksheet-{assignment}", "csv")
 
     return visit.attempt(act, lambda: moodle_page(visit, assignment))

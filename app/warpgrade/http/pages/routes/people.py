@@ -1,15 +1,15 @@
 """The roster, and invitations."""
 
 from fastapi import APIRouter, Response
+from pydantic import Field
 
 from warpgrade.errors import ConflictError
 from warpgrade.http.pages.confirming import attempt_confirmed
-from pydantic import Field
-from warpgrade.service.models import Asked, Name
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, Id, download, site_url
 from warpgrade.platforms.tables import write_table
 from warpgrade.service.accounts import NewUser, UserChanges
+from warpgrade.service.models import Asked, Name
 from warpgrade.service.roster import Invitation, RosterImport
 
 router = APIRouter(prefix="/course")
@@ -23,8 +23,12 @@ def _roster(visit: Visit, search: str = "", after: int = 0, imported: RosterImpo
     found = visit.service.accounts.page(visit.user, search, after, PAGE_SIZE + 1)
     people, more = visit.paged(found, "after", lambda one: one.id)
     return visit.page(
-        "course/people.html", people=people, more=more and visit.url_for("people.roster_page") + more, imported=imported,
-        not_joined=visit.service.roster.not_joined(visit.user), namesakes=visit.service.accounts.namesakes(visit.user),
+        "course/people.html",
+        people=people,
+        more=more and visit.url_for("people.roster_page") + more,
+        imported=imported,
+        not_joined=visit.service.roster.not_joined(visit.user),
+        namesakes=visit.service.accounts.namesakes(visit.user),
     )
 
 
@@ -70,7 +74,9 @@ def _invitations(visit: Visit, *, again: bool) -> Response:
             advice = "" if again else ", or holds a live link. If the links are lost, issue them all again"
             raise ConflictError(f"Every student has joined{advice}.")
         rows = ([one.user, one.email, site + one.path, one.expires_at.isoformat(), one.name] for one in links)
-        return download(write_table([["login", "email", "link", "expires", "name"], *rows]), "invitations", "csv")
+        return download(
+            write_table([["login", "email", "link", "expires", "name"], *rows]), "invitations", "csv"
+        )
 
     return visit.attempt(act, lambda: _roster(visit))
 
@@ -116,6 +122,8 @@ def merge(visit: Instructor, user_id: Id) -> Response:
     def act(confirmed: str) -> Response:
         into = visit.service.accounts.id_of(visit.user, visit.asked(_Merge).into)
         visit.service.merging.merge(visit.user, user_id, into, confirmed)
-        return visit.go(visit.url_for("people.person_page", user_id=into), "The two accounts are now this one.")
+        return visit.go(
+            visit.url_for("people.person_page", user_id=into), "The two accounts are now this one."
+        )
 
     return attempt_confirmed(visit, act, lambda: _person(visit, user_id))

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Response
 
+from warpgrade.http.pages.confirming import attempt_confirmed
 from warpgrade.http.pages.routes.authoring import problem_page
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff
-from warpgrade.http.pages.confirming import attempt_confirmed
 from warpgrade.service.confirmation import confirmation_of
 
 router = APIRouter(prefix="/course")
@@ -43,7 +43,8 @@ def apply(visit: Instructor, rejudge_id: str) -> Response:
     def act(confirmed: str) -> Response:
         visit.service.rejudges.apply(visit.user, rejudge_id, confirmed)
         return visit.go(
-            visit.url_for("rejudges.rejudge_page", rejudge_id=rejudge_id), "The new grades count now. The earlier ones are kept."
+            visit.url_for("rejudges.rejudge_page", rejudge_id=rejudge_id),
+            "The new grades count now. The earlier ones are kept.",
         )
 
     return attempt_confirmed(visit, act, lambda: rejudge_page(visit, rejudge_id))
@@ -54,6 +55,8 @@ def discard(visit: Instructor, rejudge_id: str) -> Response:
     def act() -> Response:
         slug = visit.service.rejudges.get(visit.user, rejudge_id).problem
         visit.service.rejudges.discard(visit.user, rejudge_id)
-        return visit.go(visit.url_for("authoring.problem_page", slug=slug), "The rejudge is discarded. No grade changed.")
+        return visit.go(
+            visit.url_for("authoring.problem_page", slug=slug), "The rejudge is discarded. No grade changed."
+        )
 
     return visit.attempt(act, lambda: rejudge_page(visit, rejudge_id))

@@ -57,7 +57,7 @@ def submission_page(visit: Member, submission_id: str, against: str = "") -> Res
         against=against,
         changes=listings.compare(before, source) if before and source else None,
         grades=submissions.grades(viewer, shown.id),
-        returned=viewer.is_staff and visit.service.adjustments.return_of(viewer, shown.id),
+        adjustment=visit.service.adjustments.last_about(viewer, shown.id) if viewer.is_staff else None,
     )
 
 

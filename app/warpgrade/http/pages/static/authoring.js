@@ -1,34 +1,36 @@
 // A problem's files: an editor for each, a live preview of the prose, and the check's faults on their lines.
 import { CodeField } from "./field.js";
-import { ask, say, sayFailure, smallButton } from "./pages.js";
+import { ask, say, sayFailure } from "./pages.js";
+import { WorkingCopy } from "./working_copy.js";
 
 const PREVIEW_MS = 300;
 const form = document.getElementById("files");
+const copy = new WorkingCopy(form, document.getElementById("saving"));
 const files = new Map();
 
 class File {
   constructor(details) {
     this.details = details;
     this.path = details.dataset.path;
-    this.field = new CodeField(details.querySelector("textarea"), `${form.dataset.origin}:${this.path}`, () => this.changed());
+    this.chip = details.querySelector(".chip");
+    this.wasEdited = !this.chip.hidden;
+    this.field = new CodeField(details.querySelector("textarea"), () => this.changed());
     details.addEventListener("toggle", () => details.open && this.open());
-    if (this.isEdited) this.changed();
+    if (this.field.text !== this.field.served) this.changed(); // typed before this script arrived
     if (details.open) this.open();
-  }
-
-  get isEdited() {
-    return this.field.text !== this.field.served;
   }
 
   async open() {
     this.details.open = true;
     await this.field.upgrade(this.path.endsWith(".py"));
     const faults = [...document.querySelectorAll("#check [data-line]")].map(({ dataset }) => ({ ...dataset }));
-    if (!this.isEdited) this.field.mark(faults.filter(({ file }) => file === this.path));
+    this.field.mark(faults.filter(({ file }) => file === this.path));
   }
 
   changed() {
-    this.details.querySelector(".chip").hidden = !this.isEdited;
+    this.chip.hidden = !this.wasEdited && this.field.text === this.field.served;
+    document.getElementById("restored")?.remove();
+    copy.edited();
     clearTimeout(this.timer);
     if (this.path.endsWith(".md")) this.timer = setTimeout(() => this.preview(), PREVIEW_MS);
   }
@@ -38,56 +40,54 @@ class File {
     body.set("csrf", form.elements.csrf.value);
     body.set("text", text);
     try {
-      const html = (await ask("/course/preview", body)).text;
+      const html = (await ask(form.dataset.preview, body)).text;
       if (text === this.field.text) this.details.querySelector(".preview").innerHTML = html; // the server escaped it
     } catch (error) {
-      sayFailure(error, "Your edits are kept in this browser.");
+      sayFailure(error, "Your edits are still on this page.");
     }
   }
 }
 
 for (const details of form.querySelectorAll(".file")) files.set(details.dataset.path, new File(details));
 
-if ([...files.values()].some((file) => file.isEdited)) {
-  function discard() {
-    for (const { field } of files.values()) {
-      field.replace(field.served);
-      field.forget();
-    }
-    say();
-  }
-  say("", "Edits that you made in this browser are restored. ", smallButton("Discard them", discard));
-}
-
-form.addEventListener("submit", async (event) => {
+form.addEventListener("submit", (event) => {
   const { name, value } = event.submitter;
-  if (name === "remove" && !confirm(`Remove ${value}?`)) return event.preventDefault();
-  if (name !== "check") return;
-  event.preventDefault();
-  try {
-    const { url } = await ask(form.action, new FormData(form, event.submitter));
-    for (const { field } of files.values()) field.forget();
-    location.assign(url);
-  } catch (error) {
-    sayFailure(error, "Your edits are kept in this browser.");
-  }
+  if (name === "remove" && !confirm(`Remove ${value}?`)) event.preventDefault();
 });
 
 // Enter would press the form's first button, which checks.
-form.elements.new_path.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter") return;
+form.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !event.target.matches("input")) return;
   event.preventDefault();
-  form.requestSubmit(document.getElementById("add"));
+  event.target.closest(".actions, .row").querySelector("button").click();
 });
 
 document.addEventListener("replaced", () => [...files.values()].find(({ details }) => details.open)?.open());
 
 document.addEventListener("click", async (event) => {
   const fault = event.target.closest("#check .finding a")?.closest(".finding").dataset;
-  const file = files.get(fault?.file);
-  if (!file) return;
+  if (!fault) return;
   event.preventDefault();
+  const file = files.get(fault.file);
+  if (!file) return say("", `There is no file named ${fault.file} now.`);
   await file.open();
   file.details.scrollIntoView({ block: "nearest" });
-  file.field.goTo({ line: fault.line ?? 1 });
+  if (file.field.goTo(fault.line ? fault : { line: 1 })) return say();
+  file.field.goTo({ line: Math.min(fault.line, file.field.text.split("\n").length) });
+  say("", "That line has been changed since the check.");
 });
+
+// Before the server kept edits, the browser did, under the version or the check that they began from.
+const origin = form.elements.check_id.value || form.elements.base.value || `new-${new URL(location).searchParams.get("base") ?? ""}`;
+for (const { path, field } of form.elements.copy_id.value ? [] : files.values()) {
+  const key = `warpgrade:${document.body.dataset.user}:${form.dataset.problem}:${origin}:${path}`;
+  let text = null;
+  try {
+    text = localStorage.getItem(key);
+  } catch {
+    break; // storage is blocked
+  }
+  if (text === null) continue;
+  field.replace(text);
+  if (await copy.save()) localStorage.removeItem(key);
+}

@@ -123,7 +123,7 @@ export class Draft {
   }
 
   #store() {
-    const key = `${this.prefix}:${this.#tab}`;
+    const key = `${this.prefix}#${this.#tab}`;
     const left = { tab: this.#tab, base: this.base, at: Date.now(), texts: [...this.#unsaved] };
     this.#isInStorage = withStorage(() => {
       if (left.texts.length) localStorage.setItem(key, JSON.stringify(left));
@@ -137,7 +137,7 @@ export class Draft {
       for (const [key, stored] of Object.entries(localStorage)) {
         // Before the server kept drafts, the prefix alone was the key, and the text alone its value.
         if (key === this.prefix) found.push({ key, stored, tab: key, base: "", at: 0, texts: [[0, stored]] });
-        else if (key.startsWith(`${this.prefix}:`)) found.push({ key, stored, ...JSON.parse(stored) });
+        else if (key.startsWith(`${this.prefix}#`)) found.push({ key, stored, ...JSON.parse(stored) });
       }
     });
     return found.sort((a, b) => a.at - b.at);

@@ -51,7 +51,7 @@ export class CodeField {
   /** Where the finding's line is now, since the text may have changed after it was sent. */
   #lineOf({ line, text }) {
     const lines = this.text.split("\n").map((one) => one.trim().slice(0, 300));
-    const fits = (one, at) => (text === undefined ? at + 1 === Number(line) : one === text);
+    const fits = (one, at) => (text === undefined ? at + 1 === Number(line) : one === text.slice(0, 300));
     const found = lines.flatMap((one, at) => (fits(one, at) ? at + 1 : []));
     return found.sort((a, b) => Math.abs(a - line) - Math.abs(b - line))[0];
   }

@@ -3,11 +3,6 @@ import { fetchPage, localiseTimes, replaceParts } from "./pages.js";
 
 localiseTimes(document);
 
-for (const input of document.querySelectorAll("[data-own-zone]")) {
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  if ([...input.list.options].some(({ value }) => value === zone)) input.value = zone;
-}
-
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
