@@ -215,17 +215,15 @@ def test_worksheet_is_filled_and_otherwise_kept(delimiter, encoding, maximum):
     rows = [[cell.replace("100.00", maximum) for cell in row] for row in cells(WORKSHEET.encode())]
     by_email = RosterEntry("b", "Another Name", "BETA@example.edu")
     lines = [Line(ALPHA, [Mark(7.5, "tensor<8xf32>")]), Line(by_email, [Mark(None)])]
-    filled, unmatched = fill_moodle_worksheet(saved(rows, delimiter, encoding), LAB, lines)
+    filled = fill_moodle_worksheet(saved(rows, delimiter, encoding), LAB, lines)
     rows[1][4], rows[1][7], rows[3][1] = "75", "tensor&lt;8xf32&gt;", "'=Gamma()"
-    assert cells(filled) == rows
-    assert unmatched == ["Row 4: Participant 9, =Gamma(), gamma@example.edu"]
+    assert cells(filled.data) == rows
+    assert filled.unmatched == ["Row 4: Participant 9, =Gamma(), gamma@example.edu"]
 
 
 def test_worksheet_grades_stay_within_moodles_range():
-    filled, _ = fill_moodle_worksheet(
-        WORKSHEET.encode(), LAB, [Line(ALPHA, [Mark(12)]), Line(BETA, [Mark(-1)])]
-    )
-    assert [row[4] for row in cells(filled)[1:]] == ["100", "0", ""]
+    filled = fill_moodle_worksheet(WORKSHEET.encode(), LAB, [Line(ALPHA, [Mark(12)]), Line(BETA, [Mark(-1)])])
+    assert [row[4] for row in cells(filled.data)[1:]] == ["100", "0", ""]
 
 
 @pytest.mark.parametrize(
@@ -234,11 +232,13 @@ def test_worksheet_grades_stay_within_moodles_range():
         (WORKSHEET, [ALPHA, RosterEntry("twin", "Élève Alpha")], ["", "55.00", ""]),
         (WORKSHEET.replace("=Gamma()", "Élève Alpha"), [ALPHA], ["", "55.00", ""]),
         (WORKSHEET, [RosterEntry("g", "Élève Alpha", "gamma@example.edu")], ["", "55.00", "10"]),
+        (WORKSHEET, [RosterEntry("o", "Pupil Beta", "other@example.edu")], ["", "55.00", ""]),
+        (WORKSHEET, [RosterEntry("other@example.edu", "Pupil Beta")], ["", "55.00", ""]),
     ],
 )
 def test_a_namesake_never_gets_anothers_grade(worksheet, students, grades):
-    filled, _ = fill_moodle_worksheet(worksheet.encode(), LAB, [Line(one, [Mark(1)]) for one in students])
-    assert [row[4] for row in cells(filled)[1:]] == grades
+    filled = fill_moodle_worksheet(worksheet.encode(), LAB, [Line(one, [Mark(1)]) for one in students])
+    assert [row[4] for row in cells(filled.data)[1:]] == grades
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from support.site import browsers
 from support.submissions import problem
 from warpgrade.http.site import create_site
 from warpgrade.problems.archive import pack
-from warpgrade.store.tables import Draft
+from warpgrade.store.tables import ProblemCheck
 
 ROLES = ("nobody", "student", "ta", "instructor")
 NUMBERS = itertools.count()
@@ -28,26 +28,30 @@ API = {
         GET problems/{slug}/leaderboards, GET rejudges, GET rejudges/{rejudge_id}, GET rejudges/{rejudge_id}/changes,
         GET users, POST assignments/{slug}/extensions, POST assignments/{slug}/overrides,
         GET assignments/{slug}/adjustments, POST assignments/{slug}/moodle-worksheet, GET gradebook,
-        GET gradebook/export, GET class/mistakes, GET class/stuck, GET class/sources, GET queue""",
+        GET gradebook/export, GET gradebook/canvas-warnings, GET class/mistakes, GET class/stuck, GET class/sources,
+        GET queue, POST submissions/{submission_id}/reinstate, GET rejudges/{rejudge_id}/marks,
+        GET problems/{slug}/versions, GET problems/{slug}/versions/{version_id}/changes""",
     "instructor": """PATCH problems/{slug}, POST problems/{slug}/drafts, GET drafts, GET drafts/{draft_id},
         POST drafts/{draft_id}/publish, POST problems/{slug}/rejudges, POST rejudges/{rejudge_id}/apply,
         DELETE rejudges/{rejudge_id}, DELETE tokens/{token_id}, POST users, PATCH users/{user_id},
         POST users/{user_id}/link, POST roster, POST roster/invitations, PUT assignments/{slug},
-        DELETE assignments/{slug}""",
+        DELETE assignments/{slug}, POST users/{user_id}/merge, POST drafts/{draft_id}/cancel,
+        POST problems/{slug}/versions/{version_id}/publish""",
 }
 OPERATIONS = {"nobody": "GET healthz, GET readyz, GET openapi.json", "ta": "GET metrics"}
 PAGES = {
     "nobody": """GET sign-in, POST sign-in, POST sign-out, GET join/{secret}, POST join/{secret}, GET oidc/start,
         GET oidc/callback""",
     "student": """GET , GET account, POST account/password, POST account/name, POST account/tokens, GET problems/{slug},
-        POST problems/{slug}, POST source, GET submissions""",
+        POST problems/{slug}, POST problems/{slug}/draft, POST source, GET submissions""",
     "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
         GET submissions/{submission_id}/chart.png, POST submissions/{submission_id}/return, GET course/problems,
         GET course/problems/{slug}, GET course/problems/{slug}/archive, GET course/rejudges/{rejudge_id},
         GET course/people, GET course/people/{user_id}, GET course/assignments, GET course/assignments/{slug},
         POST course/assignments/{slug}/extensions, POST course/assignments/{slug}/overrides, GET course/gradebook,
         GET course/gradebook/export, POST course/gradebook/moodle, GET course/class, GET course/class/sources,
-        GET course/queue""",
+        GET course/queue, GET course/gradebook/canvas, GET course/gradebook/moodle,
+        GET course/problems/{slug}/versions/{version_id}, POST submissions/{submission_id}/reinstate""",
     "instructor": """POST account/tokens/{token_id}/revoke, GET course/new-problem, POST course/problems,
         POST course/problems/{slug}, GET course/problems/{slug}/edit, POST course/problems/{slug}/edit,
         POST course/preview, GET course/drafts/{draft_id}, POST course/drafts/{draft_id}/publish,
@@ -55,7 +59,10 @@ PAGES = {
         POST course/rejudges/{rejudge_id}/discard, POST course/people, POST course/roster, POST course/invitations,
         POST course/people/{user_id}, POST course/people/{user_id}/link, GET course/new-assignment,
         POST course/new-assignment, GET course/assignments/{slug}/edit, POST course/assignments/{slug}/edit,
-        POST course/assignments/{slug}/delete""",
+        POST course/assignments/{slug}/delete, GET course/checks, POST course/problems/{slug}/retire,
+        POST course/problems/{slug}/versions/{version_id}, POST course/problems/{slug}/autosave,
+        POST course/edits/{copy_id}/discard, POST course/drafts/{draft_id}/cancel, POST course/drafts/{draft_id}/discard,
+        POST course/invitations/again, POST course/people/{user_id}/merge""",
 }
 
 
@@ -74,7 +81,8 @@ BODIES = {
     "sign-in": {"name": "student_owner", "password": "the owner's password"},
     "me": {"shows_name": True},
     "password": {"old": "the owner's password", "new": "the owner's password"},
-    "return": {"reason": "A reason."},
+    **dict.fromkeys(("return", "reinstate"), {"reason": "A reason."}),
+    "merge": {"into": 1},
     "extensions": ADJUSTMENT,
     "overrides": ADJUSTMENT | {"problem": "softmax", "score": 1},
     "users": {"name": "added"},
@@ -97,7 +105,7 @@ def course(tmp_path_factory, gpu_reports):
         with service.database.writing() as session:
             details = {"slug": "own", "files": problem().files, "publishes": False, "status": "done"}
             session.add(
-                Draft(
+                ProblemCheck(
                     id="draft",
                     user_id=course.owner.id,
                     check={"slug": "own", "device": "sim", "passed": True},
@@ -118,6 +126,8 @@ def filled(course, path):
         "rejudge_id": course.rejudge,
         "draft_id": "draft",
         "slug": "softmax",
+        "version_id": problem().version,
+        "copy_id": "gone",
     }
     secret = service.credentials.link_for(invited).path[6:]
     token_id = service.credentials.grant(invited).id
@@ -166,7 +176,14 @@ def test_the_api(course, method, path, least):
 @pytest.mark.parametrize(("method", "path", "least"), BY_COOKIE)
 def test_the_pages(course, method, path, least):
     statuses, last = {}, path.rpartition("/")[2]
-    fields = {"mode": "sample", "source": "{}", "practice": "on", **BODIES["sign-in"], **BODIES["password"]}
+    fields = {
+        "mode": "sample",
+        "source": "{}",
+        "practice": "on",
+        "into": "student_owner",
+        **BODIES["sign-in"],
+        **BODIES["password"],
+    }
     for role in ROLES:
         browser = course.browser(None if role == "nobody" else visitor(course, role, False).name)
         options = {

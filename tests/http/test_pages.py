@@ -91,15 +91,17 @@ def test_the_content_policy_allows_nothing_inline_or_foreign(course):
 def test_a_text_area_or_a_file_submits_and_a_second_click_is_the_same_submission(course):
     student, browser = course.user("student_plain"), course.browser("student_plain")
     key, source = (
-        browser.open("/problems/row-sum").value("key"),
+        browser.open("/problems/row-sum").value("form_key"),
         "\r\n" + script(verdict="wrong_answer")["source"],
     )
-    first, second = (browser.post("/problems/row-sum", mode="full", key=key, source=source) for _ in range(2))
+    first, second = (
+        browser.post("/problems/row-sum", mode="full", form_key=key, source=source) for _ in range(2)
+    )
     assert first.url == second.url
     assert "The stand-in says wrong_answer." in first.text
     assert ">\n\n{&#34;verdict" in first.text
     sent = browser.post(
-        "/problems/row-sum", {"file": ("mine.py", b"{}")}, mode="sample", key=key, source=source
+        "/problems/row-sum", {"file": ("mine.py", b"{}")}, mode="sample", form_key=key, source=source
     )
     assert "The example passed" in sent.text
     assert [one["file_name"] for one in student.get("submissions")] == ["mine.py", None]
@@ -121,7 +123,7 @@ def test_a_refusal_or_an_ended_session_hands_the_code_back(course):
 def test_an_assignments_form_keeps_what_was_typed_and_what_was_stored(course):
     terms = {"time_zone": "America/New_York", "due_at": "2198-07-01T23:59", "late_percent_per_day": "12.5"}
     refused = assign(course, "kept", "layer-norm", **terms)
-    assert (refused.status_code, "needs late_days" in refused.text) == (400, True)
+    assert (refused.status_code, "needs “Days that late work is taken”" in refused.text) == (400, True)
     assert {name: Page(refused.text).value(name) for name in terms} == terms
     assign(course, "kept", "layer-norm", **terms, late_days="2")
     stored = course.instructor.get("assignments/kept")["terms"]
@@ -149,7 +151,10 @@ def test_a_roster_its_invitations_adjustments_and_exports(course):
     (student := course.browser()).post(links["r1"], **PASSWORD)
     sent = student.post("/problems/attention", mode="full", source="{}").url.params["submission"]
     here = "/course/assignments/marked"
-    assert "no user named r3" in staff.post(f"{here}/extensions", user="r3", reason="Ill").text
+    assert (
+        "no user named r3"
+        in staff.post(f"{here}/extensions", user="r3", extra_attempts="1", reason="Ill").text
+    )
     staff.post(f"{here}/extensions", user="r1", due_at="2199-02-01T12:00", reason="Ill").raise_for_status()
     staff.post(
         f"{here}/overrides", user="r2", problem="attention", score="0", reason="Copied"
@@ -169,7 +174,10 @@ Participant 2,Other,other@example.edu,,10,-
     files, moodle = {"file": ("worksheet.csv", worksheet)}, "/course/gradebook/moodle?assignment=marked"
     assert "No student here fits" in staff.post(moodle, files).text
     assert re.search(r"r1@example.edu\W+10", staff.post(moodle, files, skips_unmatched="on").text)
-    staff.post(f"/submissions/{sent}/return", reason="Wrong file").raise_for_status()
+    asked = Page(staff.post(f"/submissions/{sent}/return", reason="Wrong file").text)
+    staff.post(
+        f"/submissions/{sent}/return", reason="Wrong file", confirmed=asked.value("confirmed")
+    ).raise_for_status()
     assert "10" not in scores()["r1"]
     assert all(reason in staff.open(here).text for reason in ("Ill", "Copied", "Wrong file"))
 
@@ -203,16 +211,17 @@ def test_users_text_shows_as_text_on_every_page(course, gpu_reports):
         ("statement.md", "background.md", "walkthrough.md", "starter.py", "reference.py"), HOSTILE
     )
     with course.service.database.writing() as session:
+        publish(session, first := Problem.from_files("hostile", files))
         publish(session, Problem.from_files("hostile", files | texts | title))
     staff, student = course.staff, course.user(HOSTILE, "student")
     user_id = student.get("me")["id"]
-    staff.post(
-        f"/course/people/{user_id}", display_name=HOSTILE, email=HOSTILE, active="on"
-    ).raise_for_status()
+    staff.post(f"/course/people/{user_id}", display_name=HOSTILE, active="on").raise_for_status()
     staff.post("/course/problems/hostile", released="on", leaderboard="on").raise_for_status()
     assign(course, "hostile", "hostile", title=HOSTILE).raise_for_status()
     student.call("PATCH", "me", {"shows_name": True})
     student.post("tokens", {"label": HOSTILE})
+    for text in (HOSTILE, "A newer draft"):
+        course.browser(HOSTILE).post("/problems/hostile/draft", source=text, tab="one").raise_for_status()
     finding = {"code": "a", "severity": "error", "line": 1} | dict.fromkeys(
         ("message", "hint", "source_line", "fix"), HOSTILE
     )
@@ -235,7 +244,7 @@ def test_users_text_shows_as_text_on_every_page(course, gpu_reports):
     own = ["/", "/account", "/submissions", f"/submissions/{sent}"]
     own += [
         f"/problems/hostile?tab={tab}"
-        for tab in ("statement", "background", "history", "walkthrough", "leaderboard")
+        for tab in ("statement", "background", "history", "drafts", "walkthrough", "leaderboard")
     ]
     staffs = [
         "problems",
@@ -251,14 +260,21 @@ def test_users_text_shows_as_text_on_every_page(course, gpu_reports):
         "assignments/hostile",
         "assignments/hostile/edit",
         "gradebook?assignment=hostile",
+        "gradebook/canvas",
+        "gradebook/moodle",
+        f"problems/hostile/versions/{first.version}",
     ]
     responses = [*map(course.browser(HOSTILE).get, own), *(staff.get(f"/course/{path}") for path in staffs)]
     responses += [
         staff.get("/submissions", user=HOSTILE),
         staff.get("/course/new-problem", slug=HOSTILE),
         staff.post("/course/people", name=HOSTILE),
-        staff.post("/course/problems/hostile/edit", path=HOSTILE, text=HOSTILE, origin=HOSTILE, check="yes"),
+        staff.post(
+            "/course/problems/hostile/edit", path=HOSTILE, text=HOSTILE, new_name=HOSTILE, check="yes"
+        ),
         staff.post("/course/preview", text=HOSTILE),
+        staff.post(f"/course/people/{user_id}", display_name=HOSTILE),
+        staff.get("/course/gradebook", search=HOSTILE),
         course.browser().post("/problems/hostile", source=HOSTILE),
     ]
     for response in responses:
@@ -270,7 +286,7 @@ def test_users_text_shows_as_text_on_every_page(course, gpu_reports):
 @pytest.mark.parametrize("text", ["\0", "\udc80", "9" * 5000, "-1", "nan", "1e999"])
 def test_odd_text_in_any_form_is_no_server_error(course, text):
     names = "name display_name email role label days user reason due_at score problem extra_attempts slug short_name title"
-    names += " time_zone max_attempts mode assignment source key path text new_path origin password repeated old next"
+    names += " time_zone max_attempts mode assignment source form_key path text new_path base check_id copy_id tab into password repeated old next"
     parts = (
         f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n' for name in ["csrf", *names.split()]
     )
@@ -288,6 +304,10 @@ def test_odd_text_in_any_form_is_no_server_error(course, text):
         "/course/assignments/odd/extensions",
         "/course/assignments/odd/overrides",
         "/course/problems/a/edit",
+        "/course/problems/a/autosave",
+        "/course/people/1/merge",
+        "/course/gradebook/moodle",
+        "/problems/softmax/draft",
     ]
     for path in [*paths, "/problems/softmax", "/sign-in", "/course/problems/softmax/rejudges"]:
         headers = {"Content-Type": "multipart/form-data; boundary=b; charset=utf-7"}

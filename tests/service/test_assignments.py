@@ -1,24 +1,13 @@
 """An assignment's rules, through the API, with a stand-in grader."""
 
-import itertools
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from support.course import in_process
 from support.deployment import script, wait_until
-from support.submissions import problem
-from warpgrade.problems.folder import Problem
+from support.homework import WRONG, Homework, in_hours
 from warpgrade.service.leaderboard import ranks
-from warpgrade.store.problems import publish
-
-NUMBERS = itertools.count()
-WRONG = script(verdict="wrong_answer")
-
-
-def in_hours(hours):
-    return (datetime.now(UTC) + timedelta(hours=hours)).isoformat()
 
 
 @pytest.fixture(scope="module")
@@ -26,44 +15,6 @@ def course(new_storage):
     with in_process(**new_storage()) as course:
         course.instructor, course.ta = course.user("instructor"), course.user("ta")
         yield course
-
-
-class Homework:
-    """A private problem, an assignment of the same name, and a student, all new."""
-
-    def __init__(self, course):
-        self.course, self.slug = course, f"own-{next(NUMBERS)}"
-        self.student, self.path = course.user(f"student_{self.slug}"), f"assignments/{self.slug}"
-        self.publish()
-
-    def publish(self, **files):
-        with self.course.service.database.writing() as session:
-            publish(session, Problem.from_files(self.slug, problem().files | files))
-
-    def set(self, name=None, speed_points=0, **terms):
-        items = [{"problem": self.slug, "points": 10, "speed_points": speed_points}]
-        terms = {"title": self.slug, "problems": items, "due_at": in_hours(1), **terms}
-        return self.course.instructor.call("PUT", f"assignments/{name or self.slug}", terms)
-
-    def submit(self, body, **params):
-        return self.student.submit(body, self.slug, **params)
-
-    def refusal(self, **params):
-        return self.student.refused("POST", f"problems/{self.slug}/submissions", script(), **params)
-
-    def mark(self, *names):
-        (mark,) = self.student.get(self.path)["mine"]["marks"]
-        return tuple(mark[name] for name in names)
-
-    def adjust(self, kind, **details):
-        return self.course.ta.post(
-            f"{self.path}/{kind}", {"user": self.student.name, "reason": "Agreed", **details}
-        )
-
-    def has_answers(self):
-        is_shown = self.student.request("GET", f"problems/{self.slug}/answers").is_success
-        assert self.student.get(f"problems/{self.slug}")["has_answers"] == is_shown
-        return is_shown
 
 
 @pytest.fixture
@@ -223,9 +174,10 @@ def test_a_rejudge_waits_for_its_grades_and_for_the_same_version(homework, cours
     hold.unlink()
     path = "rejudges/" + course.instructor.post(start)["id"]
     wait_until(lambda: course.ta.get(path)["status"] == "ready")
-    homework.publish(**{"statement.md": "Changed."})
+    homework.publish(**{"reference.py": "# Changed."})
+    assert course.ta.get(path)["status"] == "superseded"
     assert "has changed" in course.instructor.refused("POST", f"{path}/apply")
-    homework.publish()
+    homework.publish(**{"statement.md": "A typo less."})
     applied = [course.instructor.post(f"{path}/apply") for _ in range(2)][-1]
     assert [applied[name] for name in ("status", "total", "changed", "failed")] == ["applied", 2, 0, 1]
     grades = [homework.student.get(f"submissions/{one['id']}/grades") for one in sent]

@@ -1,6 +1,7 @@
 """Debian's Chromium, driven by Playwright."""
 
 import contextlib
+import csv
 import shutil
 from pathlib import Path
 
@@ -9,22 +10,26 @@ from playwright.sync_api import expect, sync_playwright
 AXE = Path(__file__).parents[2] / "editor/node_modules/axe-core/axe.min.js"
 PASSWORD = "a long password"
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 375, "height": 740}
-_SECONDS = 90
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"]
 # Chromium itself tries to style what is typed over a selection. The editor draws that line again anyway.
 _WATCH_POLICY = """addEventListener("securitypolicyviolation", ({ effectiveDirective, sourceFile, blockedURI }) => {
   const isTyping = effectiveDirective === "style-src-attr" && !sourceFile && document.activeElement.isContentEditable;
   if (!isTyping) reportViolation([effectiveDirective, sourceFile, blockedURI]);
 }, true)"""
+_SEND_UNSEEN = """async (button) => {
+  const body = new FormData(button.form, button);
+  await fetch(button.form.action, { method: "POST", body, headers: { Accept: "text/html" }, redirect: "manual" });
+}"""
 
 
 @contextlib.contextmanager
-def chromium():
-    expect.set_options(timeout=1000 * _SECONDS)
+def chromium(seconds=90):
+    expect.set_options(timeout=1000 * seconds)
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET) as browser,
     ):
+        browser.seconds = seconds
         yield browser
 
 
@@ -34,7 +39,7 @@ def window(browser, url, **options):
     faults = []
 
     with browser.new_context(base_url=url, **{"viewport": DESKTOP, **options}) as context:
-        context.set_default_timeout(1000 * _SECONDS)
+        context.set_default_timeout(1000 * browser.seconds)
         context.on("weberror", lambda error: faults.append(error.error))
         context.expose_function("reportViolation", lambda what: faults.append(what))
         context.add_init_script(_WATCH_POLICY)
@@ -45,8 +50,54 @@ def window(browser, url, **options):
     assert not faults, faults
 
 
+def sign_in_as(page, course, name):
+    secret = course.service.credentials.open_session(course.service.accounts.named(name))
+    page.context.add_cookies([{"name": "warpgrade_session", "value": secret, "url": course.url}])
+
+
+def another_tab(page, path=None):
+    tab = page.context.new_page()
+    tab.goto(path or page.url)
+    return tab
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    button(page, name).click()
+
+
+def press_twice(page, name):
+    """The first request reaches the server, and its answer is abandoned for the second's, as in a slow double click."""
+    button(page, name).evaluate(_SEND_UNSEEN)
+    press(page, name)
+
+
+def says(page, text, where="main"):
+    expect(page.locator(where)).to_contain_text(text)
+
+
+def never_says(page, text, where="main"):
+    expect(page.locator(where)).not_to_contain_text(text)
+
+
+def row(page, text, table=None):
+    return (
+        (page.get_by_role("region", name=table) if table else page).get_by_role("row").filter(has_text=text)
+    )
+
+
+def upload(page, label, name, data):
+    data = data.encode() if isinstance(data, str) else data
+    page.get_by_label(label).set_input_files({"name": name, "mimeType": "text/plain", "buffer": data})
+
+
+def downloaded_rows(page, act):
+    with page.expect_download() as download:
+        act()
+    return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
 
 
 def follow(page, name):

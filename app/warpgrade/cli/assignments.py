@@ -82,7 +82,7 @@ def set_assignment(
         "release": release,
         "release_at": release_at,
     }
-    earlier = next((one for one in client.json("GET", route("assignments")) if one["slug"] == slug), {})
+    earlier = {one["slug"]: one for one in client.json("GET", route("assignments"))}.get(slug, {})
     if not earlier and not (problem and due):
         raise UsageError("A new assignment needs --problem and --due.")
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}

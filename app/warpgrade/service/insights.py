@@ -77,7 +77,7 @@ def _made_by(session: Session, problem: str, code: str) -> list[MadeBy]:
         .where(_HAS_FAILED, Submission.problem == problem, Grade.mistake == code)
         .order_by(User.folded_name, Submission.number)
     )
-    latest: dict[str, str] = dict(session.execute(query).tuples().all())
+    latest: dict[str, str] = dict(session.execute(query).all())
     return [MadeBy(user=name, submission=submission) for name, submission in latest.items()]
 
 

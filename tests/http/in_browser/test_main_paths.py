@@ -1,6 +1,5 @@
 """The pages in Chromium, against `warpgrade serve` and real grading."""
 
-import csv
 import json
 import re
 from types import SimpleNamespace
@@ -9,7 +8,17 @@ import pytest
 from playwright.sync_api import expect
 
 from support import browser as browsers
-from support.browser import DESKTOP, PASSWORD, PHONE, follow, join, press, serious_findings, write
+from support.browser import (
+    DESKTOP,
+    PASSWORD,
+    PHONE,
+    downloaded_rows,
+    follow,
+    join,
+    press,
+    serious_findings,
+    write,
+)
 from support.course import Person
 from support.deployment import Deployment
 from support.site import HOSTILE
@@ -110,6 +119,7 @@ def test_an_instructor_publishes_assigns_and_exports(site):
         press(page, "Start writing")
         write(page, "# Squares\n\nCompute $x^2$, **quickly**.", "statement.md")
         expect(page.locator("details[open] .preview strong")).to_have_text("quickly")
+        expect(page.locator("#saving")).to_have_text("Edits saved")
         page.reload()
         expect(page.locator("details[open] .preview msup")).to_be_visible()
         page.get_by_text("problem.toml", exact=True).click()
@@ -136,9 +146,8 @@ def test_an_instructor_publishes_assigns_and_exports(site):
             {"name": "r.csv", "mimeType": "text/csv", "buffer": b"login\npupil"}
         )
         press(page, "Import")
-        with page.expect_download() as invitations:
-            press(page, "Download invitations")
-        join(pupil, next(row["link"] for row in rows_of(invitations) if row["login"] == "pupil"))
+        invitations = downloaded_rows(page, lambda: press(page, "Download invitations"))
+        join(pupil, next(row["link"] for row in invitations if row["login"] == "pupil"))
         follow(pupil, "Squares")
         write(pupil, right)
         press(pupil, "Submit")
@@ -149,13 +158,8 @@ def test_an_instructor_publishes_assigns_and_exports(site):
         press(page, "Apply")
         expect(page.locator("main")).to_contain_text("0 of 1 grade changed")
         follow(page, "Gradebook")
-        with page.expect_download() as grades:
-            follow(page, "Export as CSV")
-        assert [row["Week 1"] for row in rows_of(grades) if "pupil" in row.values()] == ["10"]
-
-
-def rows_of(download):
-    return list(csv.DictReader(download.value.path().read_text().splitlines()))
+        grades = downloaded_rows(page, lambda: press(page, "Export as CSV"))
+        assert [row["Week 1"] for row in grades if "pupil" in row.values()] == ["10"]
 
 
 def test_completion_drafts_files_and_reset(student):
@@ -313,6 +317,7 @@ def every_page(site):
         "assignments assignments/shown assignments/shown/edit problems problems/softmax people class queue"
     )
     course += f" people/{user_id} gradebook?assignment=shown drafts/{draft} rejudges/{rejudge}"
+    course += f" checks gradebook/canvas gradebook/moodle problems/softmax/versions/{problem().version}"
     return [
         *(
             "/",
@@ -327,6 +332,7 @@ def every_page(site):
         f"/problems/softmax?submission={wrong[-1]}",
         f"/problems/softmax?submission={profile}&tab=walkthrough",
         "/problems/softmax?tab=history&starter=true",
+        "/problems/softmax?tab=drafts",
     ]
 
 
