@@ -58,6 +58,11 @@ _OBSTACLES = {
     "postgres": lambda: None if postgres.programs() else "needs PostgreSQL: apt-get install postgresql",
     "root": lambda: None if os.geteuid() == 0 else "needs root",
     "browser": lambda: None if shutil.which("chromium") else "needs Chromium: apt-get install chromium",
+    "firefox": lambda: (
+        None
+        if shutil.which("firefox-esr") and shutil.which("geckodriver")
+        else "needs firefox-esr and geckodriver"
+    ),
 }
 
 

@@ -286,7 +286,8 @@ def test_users_text_shows_as_text_on_every_page(course, gpu_reports):
 @pytest.mark.parametrize("text", ["\0", "\udc80", "9" * 5000, "-1", "nan", "1e999"])
 def test_odd_text_in_any_form_is_no_server_error(course, text):
     names = "name display_name email role label days user reason due_at score problem extra_attempts slug short_name title"
-    names += " time_zone max_attempts mode assignment source form_key path text new_path base check_id copy_id tab into password repeated old next"
+    names += " time_zone max_attempts mode assignment source form_key path text new_path base"
+    names += " check_id copy_id tab into password repeated old next"
     parts = (
         f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n' for name in ["csrf", *names.split()]
     )

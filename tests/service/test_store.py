@@ -15,6 +15,7 @@ from support.course import in_process
 from support.deployment import script, wait_until
 from support.events import events_in
 from support.server import warpgrade
+from support.site import browsers
 from warpgrade import Report, Settings, UsageError
 from warpgrade.store.backup import back_up, restore
 from warpgrade.store.database import FILE_NAME, Database
@@ -68,6 +69,9 @@ def assert_it_answers_as_it_did(storage, fixture):
                 assert events_in(response.text) == events_in(answer) != [], path
             else:
                 assert holds(response.text if isinstance(answer, str) else response.json(), answer), path
+        with browsers(course) as browser:
+            for name, path, typed in kept.get("pages", ()):
+                assert typed in browser(name).open(path).text
         for name, password in kept["passwords"].items():
             assert course.nobody.post("sign-in", {"name": name, "password": password})["token"]
         student = course.as_token(kept["tokens"]["student"])
@@ -101,7 +105,7 @@ def test_a_releases_postgres_database_opens_whole(tmp_path, postgres_server, fix
     assert_it_answers_as_it_did({"data": tmp_path, "database_url": url}, fixture)
 
 
-@pytest.mark.thorough("sqlite-0002.sqlite3", "postgres-0001.sqlite3")
+@pytest.mark.thorough("sqlite-0002.sqlite3", "postgres-0001.sqlite3", "sqlite-0003.sqlite3")
 @pytest.mark.parametrize("fixture", RELEASES)
 def test_a_backup_goes_to_either_database_and_back(tmp_path, new_storage, fixture):
     unpacked(fixture, tmp_path)

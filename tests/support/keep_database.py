@@ -10,6 +10,7 @@ from pathlib import Path
 from support import postgres
 from support.course import in_process
 from support.deployment import wait_until
+from support.site import browsers
 from support.submissions import RIGHT, edit
 from warpgrade import Grader
 from warpgrade.authoring.template import new_problem_files
@@ -46,6 +47,18 @@ def play_a_course(storage):
         rejudge = "rejudges/" + staff.post("problems/softmax/rejudges")["id"]
         wait_until(lambda: staff.get(rejudge)["status"] == "ready")
         staff.post(f"{rejudge}/apply")
+        typed = (
+            ("student", "/problems/own/draft", {"source": "a draft of Étudiant 1"}, "/problems/own"),
+            (
+                "instructor",
+                "/course/problems/own/autosave",
+                {"path": "a.md", "text": "Unpublished."},
+                "/course/problems/own/edit",
+            ),
+        )
+        with browsers(course) as browser:
+            for name, action, fields, _ in typed:
+                browser(name).post(action, **fields).raise_for_status()
         own = ["me", "tokens", "assignments", "problems/own", "submissions?assignment=one"]
         own += [f"submissions/{one}{part}" for one in sent for part in ("/source", "/events", "/grades")]
         answers = [
@@ -70,6 +83,7 @@ def play_a_course(storage):
         "passwords": {"student": PASSWORD},
         "waiting": waiting,
         "answers": answers,
+        "pages": [(name, page, list(fields.values())[-1]) for name, _, fields, page in typed],
     }
 
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
+from fastapi import Request
+from fastapi.encoders import jsonable_encoder
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
@@ -46,6 +48,13 @@ def problem_response(
 ) -> JSONResponse:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
     return JSONResponse(body | members, status, headers, media_type="application/problem+json")
+
+
+async def as_problem_details(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, errors.UnconfirmedError):
+        lowered = jsonable_encoder(error.lowered)
+        return problem_response(*explain(error), confirmation=error.confirmation, lowered=lowered)
+    return problem_response(*explain(error))
 
 
 def describe_faults(faults: Sequence[Any]) -> str:

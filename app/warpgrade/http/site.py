@@ -28,7 +28,7 @@ from warpgrade.http.pages.routes import (
 from warpgrade.http.pages.templating import STATIC, templates_with
 from warpgrade.http.pages.visit import Visit
 from warpgrade.http.parameters import PREFIX
-from warpgrade.http.problem_details import KINDS, explain, problem_response
+from warpgrade.http.problem_details import KINDS, as_problem_details, explain
 from warpgrade.service.facade import Service
 
 PAGES = (
@@ -58,9 +58,9 @@ class _Static(StaticFiles):
 
 
 async def _as_page(request: Request, error: Exception) -> Response:
-    refusal = status, _, headers = explain(error)
     if request.url.path.startswith(PREFIX) or "text/html" not in request.headers.get("accept", ""):
-        return problem_response(*refusal)
+        return await as_problem_details(request, error)
+    refusal = status, _, headers = explain(error)
     visit: Visit = getattr(request.state, "visit", None) or Visit(request)
     if status == 401 and request.method == "GET":
         return visit.go(visit.sign_in_path)

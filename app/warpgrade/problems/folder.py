@@ -46,6 +46,15 @@ class Problem:
         _, definition, rest = self.files["starter.py"].partition(f"def {self.spec.entry.function}(")
         return definition + rest
 
+    def grades_as(self, other: "Problem") -> bool:
+        """Whether the two differ in nothing that a verdict or a time depends on."""
+
+        def what_grades(problem: Problem) -> object:
+            code = [problem.files.get(name) for name in CODE_FILES]
+            return code, problem.spec.model_dump(exclude={"title", "order"})
+
+        return what_grades(self) == what_grades(other)
+
     def is_starter(self, source: str) -> bool:
         """Apart from blank lines and lines of comment."""
 

@@ -16,7 +16,6 @@ from warpgrade.store.tables import Grade, ProblemVersion, Submission, User
 
 NOISE = 0.025  # the worst spread of one kernel's time that was measured under load
 SHOWN = 100
-_WHAT_IS_TIMED = ("problem.toml", "problem.py", "reference.py")
 
 
 class Placing(Shown):
@@ -56,12 +55,9 @@ class Leaderboards:
             row = visible_problem(session, viewer, slug)
             if not (row.leaderboard or viewer.is_staff):
                 raise ForbiddenError("This problem's leaderboard is switched off.")
-
-            def what_is_timed(version_id: str) -> list[str | None]:
-                return [self._versions.get(session, version_id).files.get(name) for name in _WHAT_IS_TIMED]
-
+            live = self._versions.get(session, row.version_id)
             versions = session.scalars(select(ProblemVersion.id).where(ProblemVersion.slug == slug)).all()
-            alike = [one for one in versions if what_is_timed(one) == what_is_timed(row.version_id)]
+            alike = [one for one in versions if self._versions.get(session, one).grades_as(live)]
             best = (
                 select(Grade.device, User, func.max(Grade.speed))
                 .select_from(Submission)

@@ -60,7 +60,9 @@ class Merging:
                 )
             for user in (source, target):  # so that neither submits meanwhile
                 session.refresh(user, with_for_update=True)
-            before = _better(scores_now(session, user_id=source.id), scores_now(session, user_id=target.id), target.name)
+            before = _better(
+                scores_now(session, user_id=source.id), scores_now(session, user_id=target.id), target.name
+            )
             details = {name: getattr(target, name) or getattr(source, name) for name in _FILLED_IN}
             _move_work(session, source, target)
             session.delete(source)

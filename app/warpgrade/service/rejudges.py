@@ -9,7 +9,6 @@ from sqlalchemy import Select, false, func, insert, literal, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from warpgrade.errors import ConflictError, NotFoundError
-from warpgrade.problems.folder import CODE_FILES, Problem
 from warpgrade.queue import priorities
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.jobs import Queue
@@ -79,17 +78,9 @@ def _changes(rejudge: Rejudge) -> "Select[*tuple[Any, ...]]":
     )
 
 
-def _what_grades(problem: Problem) -> object:
-    return [problem.files.get(name) for name in CODE_FILES], problem.spec.model_dump(
-        exclude={"title", "order"}
-    )
-
-
 def _is_superseded(session: Session, versions: Versions, rejudge: Rejudge) -> bool:
     live = session.get_one(CurrentProblem, rejudge.problem).version_id
-    if _what_grades(versions.get(session, live)) != _what_grades(
-        versions.get(session, rejudge.problem_version_id)
-    ):
+    if not versions.get(session, live).grades_as(versions.get(session, rejudge.problem_version_id)):
         return True
     later, its = aliased(Rejudge), aliased(Regrade)
     is_replaced = (

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.encoders import jsonable_encoder
+from fastapi import FastAPI
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 
-from warpgrade.errors import UnconfirmedError
 from warpgrade.http.api import operations
 from warpgrade.http.api.routes import accounts, course, problems, submissions
 from warpgrade.http.guards import Guards
-from warpgrade.http.problem_details import KINDS, ProblemDetails, explain, problem_response
+from warpgrade.http.problem_details import (
+    KINDS,
+    ProblemDetails,
+    as_problem_details,
+)
 from warpgrade.service.facade import Service
 
 _ERRORS: dict[int | str, dict[str, Any]] = {
@@ -19,14 +21,6 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
         "content": {"application/problem+json": {"schema": ProblemDetails.model_json_schema()}},
     }
 }
-
-
-async def _as_problem_details(request: Request, error: Exception) -> Response:
-    if isinstance(error, UnconfirmedError):
-        return problem_response(
-            *explain(error), confirmation=error.confirmation, lowered=jsonable_encoder(error.lowered)
-        )
-    return problem_response(*explain(error))
 
 
 def create_app(service: Service) -> FastAPI:
@@ -43,5 +37,5 @@ def create_app(service: Service) -> FastAPI:
     for module in (submissions, problems, accounts, course, operations):
         app.include_router(module.router)
     for kind in KINDS:
-        app.add_exception_handler(kind, _as_problem_details)
+        app.add_exception_handler(kind, as_problem_details)
     return app
