@@ -1,5 +1,6 @@
 """What staff want to know of the class: its mistakes, who is stuck, and what it wrote."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -70,15 +71,22 @@ def _latest(session: Session, number: int) -> tuple[Submission, Grade]:
     ).one()
 
 
-def _made_by(session: Session, problem: str, code: str) -> list[MadeBy]:
-    query = (
-        _students_work(User.name, Submission.id)
+def _made_by(session: Session, scope: list[ColumnElement[bool]]) -> dict[tuple[str, str], list[MadeBy]]:
+    """By problem and mistake."""
+    latest = (
+        _students_work(Grade.mistake, func.max(Submission.number).label("number"))
         .join(Grade, IS_LATEST_GRADE)
-        .where(_HAS_FAILED, Submission.problem == problem, Grade.mistake == code)
-        .order_by(User.folded_name, Submission.number)
+        .where(_HAS_FAILED, Grade.mistake.is_not(None), *scope)
+        .group_by(Submission.problem, Grade.mistake, Submission.user_id)
+        .subquery()
     )
-    latest: dict[str, str] = dict(session.execute(query).all())
-    return [MadeBy(user=name, submission=submission) for name, submission in latest.items()]
+    query = _students_work(Submission.problem, latest.c.mistake, User.name, Submission.id)
+    found = defaultdict(list)
+    for problem, code, name, submission in session.execute(
+        query.join(latest, latest.c.number == Submission.number).order_by(User.folded_name)
+    ):
+        found[problem, code].append(MadeBy(user=name, submission=submission))
+    return found
 
 
 class Insights:
@@ -100,9 +108,9 @@ class Insights:
             .order_by(students.desc(), func.count().desc(), Submission.problem, Grade.mistake)
         )
         with self._database.reading() as session:
-            rows = session.execute(
-                query.where(*_scope(session, viewer, problem, assignment)).limit(limit).offset(skip)
-            ).all()
+            scope = _scope(session, viewer, problem, assignment)
+            rows = session.execute(query.where(*scope).limit(limit).offset(skip)).all()
+            made_by = _made_by(session, scope)
             return [
                 CommonMistake(
                     problem=slug,
@@ -111,7 +119,7 @@ class Insights:
                     submissions=count,
                     example=example.id,
                     summary=grade.report["summary"],
-                    made_by=_made_by(session, slug, code),
+                    made_by=made_by[slug, code],
                 )
                 for slug, code, people, count, number in rows
                 for example, grade in [_latest(session, number)]
