@@ -1,5 +1,7 @@
 """The errors whose message is meant for the user. A wrong kernel is a verdict, never one of these."""
 
+from collections.abc import Sequence
+
 
 class WarpgradeError(Exception):
     pass
@@ -29,10 +31,22 @@ class ConflictError(UsageError):
     """The request is at odds with what is stored."""
 
 
+class StaleError(ConflictError):
+    """The request was made for an earlier version of what it would change."""
+
+
 class TooManyError(UsageError):
     def __init__(self, message: str, retry_seconds: int) -> None:
         super().__init__(message)
         self.retry_seconds = retry_seconds
+
+
+class UnconfirmedError(ConflictError):
+    """The request has effects that its author must see first. Sent again with `confirmation`, it goes through."""
+
+    def __init__(self, message: str, confirmation: str, lowered: Sequence[object]) -> None:
+        super().__init__(message)
+        self.confirmation, self.lowered = confirmation, lowered
 
 
 class SandboxError(WarpgradeError):

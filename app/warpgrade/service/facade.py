@@ -10,16 +10,21 @@ from warpgrade.service.accounts import Accounts
 from warpgrade.service.adjustments import Adjustments
 from warpgrade.service.assignments import Assignments
 from warpgrade.service.catalogue import Catalogue
+from warpgrade.service.checks import Checks
 from warpgrade.service.credentials import Credentials
-from warpgrade.service.drafts import Drafts
 from warpgrade.service.gradebook import Gradebook
+from warpgrade.service.history import History
 from warpgrade.service.insights import Insights
 from warpgrade.service.intake import Intake
 from warpgrade.service.leaderboard import Leaderboards
+from warpgrade.service.merging import Merging
 from warpgrade.service.passwords import Passwords
 from warpgrade.service.rejudges import Rejudges
 from warpgrade.service.roster import Roster
+from warpgrade.service.sent_forms import SentForms
 from warpgrade.service.submissions import Submissions
+from warpgrade.service.working_copies import WorkingCopies
+from warpgrade.service.workspace_drafts import WorkspaceDrafts
 from warpgrade.settings import Settings
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions, publish_bundled
@@ -35,13 +40,17 @@ class Service:
             self.fleet, versions = Fleet(database, settings), Versions()
             self.accounts, self.roster = Accounts(database), Roster(database)
             self.credentials, self.passwords = Credentials(database), Passwords(database)
-            self.catalogue, self.drafts = Catalogue(database, versions), Drafts(queue, self.fleet)
+            self.merging = Merging(database)
+            self.catalogue, self.checks = Catalogue(database, versions), Checks(queue, self.fleet)
+            self.history, self.working_copies = History(database), WorkingCopies(database)
             self.intake = Intake(settings, queue, self.fleet, versions)
             self.submissions, self.following = Submissions(database), following.Following(database)
             self.assignments, self.adjustments = Assignments(database), Adjustments(database)
             self.gradebook, self.insights = Gradebook(database), Insights(database)
             self.rejudges = Rejudges(queue, self.fleet, versions)
             self.leaderboards = Leaderboards(database, versions)
+            self.sent_forms = SentForms(database)
+            self.workspace_drafts = WorkspaceDrafts(database)
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
             stack.callback(Routine("poll for followers", self.following.poll, following.SECONDS).close)

@@ -1,5 +1,6 @@
 """What staff want to know of the class: its mistakes, who is stuck, and what it wrote."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -19,6 +20,11 @@ STUCK_AFTER = 3
 _HAS_FAILED = Grade.verdict.not_in((Verdict.ACCEPTED, Verdict.GRADER_ERROR))
 
 
+class MadeBy(Shown):
+    user: str
+    submission: str  # their latest with the mistake
+
+
 class CommonMistake(Shown):
     problem: str
     code: str
@@ -26,6 +32,7 @@ class CommonMistake(Shown):
     submissions: int
     example: str  # a submission's id
     summary: str  # of that example
+    made_by: list[MadeBy]
 
 
 class StuckStudent(Shown):
@@ -64,12 +71,30 @@ def _latest(session: Session, number: int) -> tuple[Submission, Grade]:
     ).one()
 
 
+def _made_by(session: Session, scope: list[ColumnElement[bool]]) -> dict[tuple[str, str], list[MadeBy]]:
+    """By problem and mistake."""
+    latest = (
+        _students_work(Grade.mistake, func.max(Submission.number).label("number"))
+        .join(Grade, IS_LATEST_GRADE)
+        .where(_HAS_FAILED, Grade.mistake.is_not(None), *scope)
+        .group_by(Submission.problem, Grade.mistake, Submission.user_id)
+        .subquery()
+    )
+    query = _students_work(Submission.problem, latest.c.mistake, User.name, Submission.id)
+    found = defaultdict(list)
+    for problem, code, name, submission in session.execute(
+        query.join(latest, latest.c.number == Submission.number).order_by(User.folded_name)
+    ):
+        found[problem, code].append(MadeBy(user=name, submission=submission))
+    return found
+
+
 class Insights:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def mistakes(
-        self, viewer: User, problem: str | None, assignment: str | None, limit: int
+        self, viewer: User, problem: str | None, assignment: str | None, limit: int, skip: int = 0
     ) -> list[CommonMistake]:
         """Those that most students made come first."""
         students = func.count(distinct(Submission.user_id))
@@ -83,9 +108,9 @@ class Insights:
             .order_by(students.desc(), func.count().desc(), Submission.problem, Grade.mistake)
         )
         with self._database.reading() as session:
-            rows = session.execute(
-                query.where(*_scope(session, viewer, problem, assignment)).limit(limit)
-            ).all()
+            scope = _scope(session, viewer, problem, assignment)
+            rows = session.execute(query.where(*scope).limit(limit).offset(skip)).all()
+            made_by = _made_by(session, scope)
             return [
                 CommonMistake(
                     problem=slug,
@@ -94,13 +119,14 @@ class Insights:
                     submissions=count,
                     example=example.id,
                     summary=grade.report["summary"],
+                    made_by=made_by[slug, code],
                 )
                 for slug, code, people, count, number in rows
                 for example, grade in [_latest(session, number)]
             ]
 
     def stuck(
-        self, viewer: User, problem: str | None, assignment: str | None, limit: int
+        self, viewer: User, problem: str | None, assignment: str | None, limit: int, skip: int = 0
     ) -> list[StuckStudent]:
         """Those who have failed a problem several times, and never solved it."""
         failures = func.count().filter(_HAS_FAILED)
@@ -111,11 +137,11 @@ class Insights:
             .where(User.active)
             .group_by(User.name, Submission.problem)
             .having(failures >= STUCK_AFTER, solved == 0)
-            .order_by(failures.desc(), User.name)
+            .order_by(failures.desc(), User.name, Submission.problem)
         )
         with self._database.reading() as session:
             rows = session.execute(
-                query.where(*_scope(session, viewer, problem, assignment)).limit(limit)
+                query.where(*_scope(session, viewer, problem, assignment)).limit(limit).offset(skip)
             ).all()
             return [
                 StuckStudent(

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
-from warpgrade.service.marks import Attempt, Mark, mark_of
+from warpgrade.service.marks import Attempt, Effect, Mark, effects_of, mark_of
 from warpgrade.service.terms import Item, Standing, Terms
 from warpgrade.store.tables import Adjustment, Assignment, Grade, Submission, User, now
 
@@ -75,6 +75,12 @@ class Record:
         attempts = [attempt for attempt in self.attempts[item.problem] if attempt.id not in self.returned]
         return mark_of(item, self.standing, attempts, self.overrides.get(item.problem))
 
+    def effects(self, problem: str) -> dict[str, Effect]:
+        attempts = self.attempts[problem]
+        if item := self.standing.terms.item(problem):
+            return effects_of(item, self.standing, attempts, self.returned, self.mark(item))
+        return {attempt.id: "dropped" for attempt in attempts}
+
 
 def records_of(
     session: Session, assigned: Assigned, user_ids: list[int] | None, *, with_attempts: bool = True
@@ -91,8 +97,10 @@ def records_of(
             record.standing = Standing(assigned.terms, entry.due_at, entry.extra_attempts or 0)
         elif entry.kind == "override":
             record.overrides[entry.problem] = None if entry.score is None else (entry.score, entry.reason)
-        else:
+        elif entry.kind == "return":
             record.returned.add(entry.submission_id)
+        else:
+            record.returned.discard(entry.submission_id)
     for user_id, problem, *attempt in connection.execute(attempts, scope) if with_attempts else ():
         records[user_id].attempts[problem].append(Attempt(*attempt))
     return records

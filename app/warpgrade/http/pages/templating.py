@@ -14,6 +14,8 @@ from markupsafe import Markup, escape
 from warpgrade.display.figures import figure_rows
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.http.pages import listings, prose
+from warpgrade.http.pages.links import Links
+from warpgrade.service.staleness import version_of
 from warpgrade.store.tables import now
 
 STATIC = Path(__file__).with_name("static")
@@ -23,11 +25,11 @@ def has_editor() -> bool:
     return (STATIC / "editor.js").exists()
 
 
-def _moment(at: datetime, time_zone: str = "UTC") -> Markup:
-    """The page's script rewrites it in the reader's own zone."""
-    local = at.astimezone(zoneinfo.ZoneInfo(time_zone))
-    return Markup('<time datetime="{}">{}</time>').format(
-        at.astimezone(UTC).isoformat(), f"{local:%d %b %Y, %H:%M %Z}"
+def _moment(at: datetime, time_zone: str | None = None) -> Markup:
+    """With no zone, the page's script rewrites it in the reader's own."""
+    local = at.astimezone(zoneinfo.ZoneInfo(time_zone or "UTC"))
+    return Markup('<time datetime="{}" data-zone="{}">{}</time>').format(
+        at.astimezone(UTC).isoformat(), time_zone or "", f"{local.day} {local:%b %Y, %H:%M %Z}"
     )
 
 
@@ -35,19 +37,13 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-_ENVIRONMENT = Environment(
-    loader=PackageLoader("warpgrade.http.pages"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_ENVIRONMENT.filters |= {
+_FILTERS: dict[str, Any] = {
     "moment": _moment,
     "with_code": _with_code,
     "prose": functools.lru_cache(maxsize=64)(prose.to_html),
     "code_lines": listings.highlighted_lines,
+    "first_line_not_in": listings.first_line_not_in,
+    "line_at": lambda text, number: "".join(text.split("\n")[number - 1 : number]).strip(),
     "figure_rows": figure_rows,
     "best_warps": best_warps,
     "shape": lambda sizes: " × ".join(map(str, sizes.values())),
@@ -56,9 +52,24 @@ _ENVIRONMENT.filters |= {
     "counted": lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
     "phrase": lambda status: HTTPStatus(status).phrase,
 }
-_ENVIRONMENT.tests["warps"] = lambda name: name.startswith("warps-")
-_ENVIRONMENT.globals |= {"has_editor": has_editor, "now": now}
 
 
-def render(template: str, **context: Any) -> str:
-    return _ENVIRONMENT.get_template(template).render(context)
+def templates_with(links: Links) -> Environment:
+    templates = Environment(
+        loader=PackageLoader("warpgrade.http.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= _FILTERS
+    templates.tests["warps"] = lambda name: name.startswith("warps-")
+    templates.globals |= {
+        "has_editor": has_editor,
+        "now": now,
+        "url_for": links.url_for,
+        "version_of": version_of,
+        "zip": zip,
+    }
+    return templates

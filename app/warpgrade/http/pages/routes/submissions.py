@@ -1,16 +1,18 @@
 """Submissions: their list, one with its report and its changes, and its live events."""
 
+from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Depends, Header, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from warpgrade.errors import NotFoundError
-from warpgrade.http.events import event_stream
+from warpgrade.http.events import events_of
 from warpgrade.http.pages import listings
-from warpgrade.http.pages.visit import PAGE_SIZE, Member, Staff
+from warpgrade.http.pages.visit import PAGE_SIZE, Member
 from warpgrade.http.parameters import download
-from warpgrade.service.adjustments import Return
-from warpgrade.service.submissions import Filter
+from warpgrade.service.submissions import Filter, SubmissionDetail
 
 router = APIRouter(prefix="/submissions")
 
@@ -26,6 +28,7 @@ def list_page(
     return visit.page(
         "submissions.html",
         submissions=found,
+        effects=service.submissions.effects(found),
         more=more,
         titles={one.slug: one.title for one in service.catalogue.all(visit.user)},
         assignments=service.assignments.all(visit.user),
@@ -34,27 +37,42 @@ def list_page(
 
 @router.get("/{submission_id}")
 def submission_page(visit: Member, submission_id: str, against: str = "") -> Response:
-    """By default it is compared with the same user's attempt before it."""
+    """By default a Submit is compared with the Submit before it, and anything else with whatever came before."""
     submissions, viewer = visit.service.submissions, visit.user
     shown = submissions.detail(viewer, submission_id)
-    earlier = submissions.page(viewer, Filter(shown.problem, shown.user, before=shown.id), PAGE_SIZE)
-    against = against or next((one.id for one in earlier), "")
+    wanted = Filter(shown.problem, shown.user, before=shown.id)
+    earlier = submissions.page(viewer, wanted, PAGE_SIZE)
+    alike = submissions.page(viewer, replace(wanted, mode="full"), 1) if shown.mode == "full" else earlier[:1]
+    earlier += [one for one in alike if one.id not in {other.id for other in earlier}]
+    against = against or next((one.id for one in alike), "")
     source, before = submissions.text(viewer, shown.id), against and submissions.text(viewer, against)
     return visit.page(
         "submission.html",
         submission=shown,
+        effects=submissions.effects([shown]),
         source=source,
         max_lines=listings.MAX_LINES,
         earlier=earlier,
+        page_size=PAGE_SIZE,
         against=against,
         changes=listings.compare(before, source) if before and source else None,
         grades=submissions.grades(viewer, shown.id),
+        adjustment=visit.service.adjustments.last_about(viewer, shown.id) if viewer.is_staff else None,
     )
 
 
-@router.get("/{submission_id}/events")
-def events(visit: Member, submission_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0) -> Response:
-    return event_stream(visit.service, visit.user, submission_id, last_event_id)
+def _named(visit: Member, submission_id: str) -> SubmissionDetail:
+    return visit.service.submissions.detail(visit.user, submission_id)
+
+
+@router.get("/{submission_id}/events", response_class=EventSourceResponse)
+async def events(
+    visit: Member,
+    submission: Annotated[SubmissionDetail, Depends(_named)],
+    last_event_id: Annotated[int, Header(ge=0)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    async for event in events_of(visit.service, submission, last_event_id):
+        yield event
 
 
 @router.get("/{submission_id}/source")
@@ -71,14 +89,3 @@ def chart(visit: Member, submission_id: str, dark: bool = False) -> Response:
         raise NotFoundError("Only a right kernel's profile on a real GPU has a chart.")
     image = chart_png(report.profile, report.timing.device, dark)
     return Response(image, media_type="image/png", headers={"Cache-Control": "private, max-age=86400"})
-
-
-@router.post("/{submission_id}/return")
-def return_attempt(visit: Staff, submission_id: str) -> Response:
-    def act() -> Response:
-        visit.service.adjustments.return_attempt(visit.user, submission_id, visit.asked(Return))
-        return visit.go(
-            f"/submissions/{submission_id}", "The attempt is returned: it costs none, and earns no score."
-        )
-
-    return visit.attempt(act, lambda: submission_page(visit, submission_id))
