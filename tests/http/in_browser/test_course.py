@@ -322,6 +322,8 @@ def test_moodles_worksheet_changes_only_the_marked_and_names_who_is_missing(home
         ("", True),
         ("", True),
     ]
+    homework.adjust("overrides", user="m1", problem=homework.slug, score=8)
+    assert downloaded_rows(page, lambda: press(page, "Fill it in"))[0]["Grade"] == "80"
 
 
 def test_an_export_for_canvas_warns_of_empty_cells_and_points(homework, visit):

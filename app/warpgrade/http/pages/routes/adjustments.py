@@ -10,6 +10,7 @@ from warpgrade.http.pages.time_fields import time_sent
 from warpgrade.http.pages.visit import Staff, Visit
 from warpgrade.service.adjustments import Extension, Override, Return
 from warpgrade.service.models import Asked
+from warpgrade.service.terms import Standing
 
 router = APIRouter()
 
@@ -44,7 +45,7 @@ def extend(visit: Staff, slug: str) -> Response:
         attempts = f", with {extra} extra attempt{'s' * (extra > 1)}" if extra else ""
         return visit.go(
             visit.url_for("assignments.assignment_page", slug=slug),
-            f"For {entry.user}, it is now due {terms.local(entry.due_at or terms.due_at)}{attempts}.",
+            f"For {entry.user}, it is now due {terms.local(Standing(terms, entry.due_at).due_at)}{attempts}.",
         )
 
     return attempt_confirmed(visit, act, lambda: assignment_page(visit, slug))
