@@ -84,7 +84,7 @@ def test_invitations_are_issued_again(course, staff):
     course.instructor.post("users", {"name": "new@example.edu", "display_name": "New"})
 
     def invited(*flags):
-        rows = csv.DictReader(staff("roster", "invite", *flags).out.splitlines())
+        rows = csv.DictReader(staff("roster", "invite", "--names", *flags).out.splitlines())
         return [(one["name"], one["link"]) for one in rows if one["email"] == "new@example.edu"]
 
     (first,), none, (again,) = invited(), invited(), invited("--again")

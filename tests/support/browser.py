@@ -12,8 +12,11 @@ PASSWORD = "a long password"
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 375, "height": 740}
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"]
 # Chromium itself tries to style what is typed over a selection. The editor draws that line again anyway.
-_WATCH_POLICY = """addEventListener("securitypolicyviolation", ({ effectiveDirective, sourceFile, blockedURI }) => {
-  const isTyping = effectiveDirective === "style-src-attr" && !sourceFile && document.activeElement.isContentEditable;
+# The violation is reported later, when the focus may have moved on.
+_WATCH_POLICY = """let hasTyped = false;
+addEventListener("beforeinput", ({ target }) => (hasTyped ||= target.isContentEditable), true);
+addEventListener("securitypolicyviolation", ({ effectiveDirective, sourceFile, blockedURI }) => {
+  const isTyping = effectiveDirective === "style-src-attr" && !sourceFile && hasTyped;
   if (!isTyping) reportViolation([effectiveDirective, sourceFile, blockedURI]);
 }, true)"""
 _SEND_UNSEEN = """async (button) => {

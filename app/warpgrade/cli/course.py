@@ -108,6 +108,7 @@ def invite(
     again: Annotated[
         bool, typer.Option("--again", help="First revoke the links of all who have not joined.")
     ] = False,
+    names: Annotated[bool, typer.Option("--names", help="Add a column of full names.")] = False,
 ) -> None:
     """Make a CSV of links, for a mail merge, for the students who have neither joined nor a live link."""
     client = connect()
@@ -115,10 +116,12 @@ def invite(
         return say(client.json("POST", route("users", _user_id(client, name), "link"))["url"])
     if out and (out.exists() or not out.parent.is_dir()):  # links are shown once, so none may be lost
         raise UsageError(f"--out takes a new file in a folder that exists, not {out}.")
-    rows: list[list[Any]] = [["login", "email", "link", "expires", "name"]]
+    columns = {"login": "user", "email": "email", "link": "url", "expires": "expires_at"}
+    columns |= {"name": "name"} if names else {}
+    rows: list[list[Any]] = [list(columns)]
     try:
         while links := client.json("POST", route("roster", "invitations"), params={"again": again}):
-            rows += [[link[key] for key in ("user", "email", "url", "expires_at", "name")] for link in links]
+            rows += [[link[key] for key in columns.values()] for link in links]
             again = False
     finally:
         write_output(write_table(rows), out)
