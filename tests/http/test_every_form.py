@@ -7,9 +7,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from sqlalchemy import select
 
-from support.course import in_process
 from support.deployment import script
-from support.homework import Homework
+from support.homework import Homework, staffed_course
 from support.site import Page, browsers
 from support.submissions import problem
 from warpgrade.http.site import create_site
@@ -52,8 +51,7 @@ def form_for(route):
 @pytest.fixture(scope="module")
 def course(new_storage):
     """With no worker, so that only a form changes anything."""
-    with in_process(None, **new_storage()) as course, browsers(course) as course.browser:
-        course.instructor, course.ta = course.user("instructor"), course.user("ta")
+    with staffed_course(None, **new_storage()) as course, browsers(course) as course.browser:
         course.user("instructor_other")
         yield course
 

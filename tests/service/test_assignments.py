@@ -4,16 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.course import in_process
 from support.deployment import script, wait_until
-from support.homework import WRONG, Homework, in_hours
+from support.homework import WRONG, Homework, in_hours, staffed_course
 from warpgrade.service.leaderboard import ranks
 
 
 @pytest.fixture(scope="module")
 def course(new_storage):
-    with in_process(**new_storage()) as course:
-        course.instructor, course.ta = course.user("instructor"), course.user("ta")
+    with staffed_course(**new_storage()) as course:
         yield course
 
 

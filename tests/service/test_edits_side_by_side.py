@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.course import in_process
-from support.homework import Homework
+from support.homework import Homework, staffed_course
 from warpgrade.errors import UsageError
 from warpgrade.service import workspace_drafts
 from warpgrade.service.working_copies import Editing
@@ -20,8 +19,7 @@ SAVES = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from(["1", "2", "1
 
 @pytest.fixture(scope="module")
 def course(new_storage):
-    with in_process(None, **new_storage()) as course:
-        course.instructor, course.ta = course.user("instructor"), course.user("ta")
+    with staffed_course(None, **new_storage()) as course:
         yield course
 
 

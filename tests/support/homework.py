@@ -1,8 +1,10 @@
-"""An assignment for one test alone, in a course that has an `instructor` and a `ta`."""
+"""An assignment for one test alone, in a course with staff."""
 
+import contextlib
 import itertools
 from datetime import UTC, datetime, timedelta
 
+from support.course import in_process
 from support.deployment import script
 from support.submissions import problem
 from warpgrade.problems.folder import Problem
@@ -10,6 +12,14 @@ from warpgrade.store.problems import publish
 
 NUMBERS = itertools.count()
 WRONG = script(verdict="wrong_answer")
+
+
+@contextlib.contextmanager
+def staffed_course(*arguments, **settings):
+    """As `in_process`, with an `instructor` and a `ta`."""
+    with in_process(*arguments, **settings) as course:
+        course.instructor, course.ta = course.user("instructor"), course.user("ta")
+        yield course
 
 
 def in_hours(hours):

@@ -18,6 +18,8 @@ from warpgrade.service.terms import Moment, Points, Terms, in_zone
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Adjustment, Submission, User
 
+ReturnKind = Literal["return", "reinstatement"]  # the second undoes the first
+
 _SUBJECTS = {
     "extension": "the extension",
     "override": "this score",
@@ -162,37 +164,16 @@ class Adjustments:
             logging = _Logging(session, viewer, assigned, user, seen, confirmed)
             return logging.after(last, kind="override", **override.model_dump(exclude={"user"}))
 
-    def return_attempt(
+    def set_returned(
         self,
         viewer: User,
         submission_id: str,
+        kind: ReturnKind,
         why: Return,
         seen: int | None = None,
         confirmed: str | None = None,
     ) -> AdjustmentView:
-        """The submission is kept, but no longer costs an attempt or earns a score. The second time does nothing."""
-        return self._set_returned(viewer, submission_id, "return", why, seen, confirmed)
-
-    def reinstate(
-        self,
-        viewer: User,
-        submission_id: str,
-        why: Return,
-        seen: int | None = None,
-        confirmed: str | None = None,
-    ) -> AdjustmentView:
-        """Undoes a return."""
-        return self._set_returned(viewer, submission_id, "reinstatement", why, seen, confirmed)
-
-    def _set_returned(
-        self,
-        viewer: User,
-        submission_id: str,
-        kind: str,
-        why: Return,
-        seen: int | None,
-        confirmed: str | None,
-    ) -> AdjustmentView:
+        """A returned submission is kept, but costs no attempt and earns no score. The second time does nothing."""
         require_staff(viewer)
         with self._database.writing() as session:
             submission = session.scalar(select(Submission).where(Submission.id == submission_id))

@@ -1,6 +1,5 @@
 """Assignments: an instructor sets them, and a student sees where they stand."""
 
-import math
 from datetime import datetime
 
 from pydantic import Field
@@ -10,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, UsageError
 from warpgrade.service.mark_changes import guarding_marks
-from warpgrade.service.marks import Mark
+from warpgrade.service.marks import Mark, total_of
 from warpgrade.service.models import Shown
 from warpgrade.service.records import Assigned, Record, assigned_named, record_of, visible_assigned
 from warpgrade.service.roles import require_instructor
@@ -34,12 +33,11 @@ class Progress(Shown):
     def of(cls, record: Record) -> "Progress":
         standing = record.standing
         marks = [record.mark(item) for item in standing.terms.problems]
-        scores = [mark.score for mark in marks if mark.score is not None]
         return cls(
             due_at=standing.due_at,
             closes_at=standing.closes_at,
             is_open=standing.is_open(now()),
-            score=round(math.fsum(scores), 2) if scores else None,
+            score=total_of(marks),
             points=standing.terms.points,
             marks=marks,
         )

@@ -76,7 +76,7 @@ class Checks:
             requires_gpu = Problem.from_files(slug, files).spec.requires_gpu
         details = {"slug": slug, "user_id": viewer.id, "publishes": publishes, "base_version_id": base}
         with self._database.writing() as session:
-            session.get_one(User, viewer.id, with_for_update={"key_share": True})
+            self._database.lock_user(session, viewer.id)
             last = session.scalar(_NEWEST.filter_by(**details).limit(1))
             if last and last.status != "done" and last.files == files:
                 return _view(session, last)

@@ -17,9 +17,8 @@ def require_confirmed(
     confirmed: str | None, warnings: Sequence[str], lowered: Sequence[BaseModel] = (), about: object = None
 ) -> None:
     """None asks nothing."""
-    if (warnings or lowered) and confirmed not in (
-        None,
-        confirmation := confirmation_of(warnings, lowered, about),
-    ):
+    if confirmed is None or not (warnings or lowered):
+        return
+    if confirmed != (confirmation := confirmation_of(warnings, lowered, about)):
         falls = [f"This lowers {len(lowered)} mark{'s' * (len(lowered) > 1)}."] * bool(lowered)
         raise UnconfirmedError(" ".join([*warnings, *falls]), confirmation, lowered)

@@ -1,6 +1,5 @@
 """The class's marks, and their exports."""
 
-import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -11,6 +10,7 @@ from warpgrade.platforms import gradebook as formats
 from warpgrade.report import Verdict
 from warpgrade.service.assignments import Progress
 from warpgrade.service.mark_changes import STUDENTS
+from warpgrade.service.marks import total_of
 from warpgrade.service.models import Shown
 from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.roles import require_staff
@@ -79,9 +79,8 @@ def _sorted(session: Session, chosen: list[Assigned], users: list[User], sort: s
     }
 
     def place(user: User) -> tuple[bool, float]:
-        marks = (records[one.slug][user.id].mark(item) for one, item in summed)
-        scores = [mark.score for mark in marks if mark.score is not None]
-        return not scores, round(math.fsum(scores), 2) * (-1 if descends else 1)
+        total = total_of(records[one.slug][user.id].mark(item) for one, item in summed)
+        return total is None, (total or 0) * (-1 if descends else 1)
 
     return sorted(users, key=place)
 

@@ -43,9 +43,8 @@ def changed_files(before: dict[str, str], after: dict[str, str]) -> list[str]:
 def differences(before: dict[str, str], after: dict[str, str]) -> list[FileChange]:
     def change(name: str) -> FileChange:
         old, new = (files[name].split("\n") if name in files else [] for files in (before, after))
-        diff = itertools.islice(
-            difflib.unified_diff(old, new, lineterm=""), 2, None
-        )  # after the files' names
+        # Its first two lines are the files' names.
+        diff = itertools.islice(difflib.unified_diff(old, new, lineterm=""), 2, None)
         return FileChange(
             file=name,
             kind="changed" if old and new else "added" if new else "removed",

@@ -1,10 +1,10 @@
 """What staff want to know of the class: its mistakes, who is stuck, and what it wrote."""
 
-from collections import defaultdict
+import itertools
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, distinct, func, select
+from sqlalchemy import ColumnElement, Row, Select, func, select
 from sqlalchemy.orm import Session
 
 from warpgrade.platforms.sources import sources_zip
@@ -71,22 +71,23 @@ def _latest(session: Session, number: int) -> tuple[Submission, Grade]:
     ).one()
 
 
-def _made_by(session: Session, scope: list[ColumnElement[bool]]) -> dict[tuple[str, str], list[MadeBy]]:
-    """By problem and mistake."""
-    latest = (
-        _students_work(Grade.mistake, func.max(Submission.number).label("number"))
+def _makers(session: Session, scope: list[ColumnElement[bool]]) -> list[list[Row[*tuple[Any, ...]]]]:
+    """For each problem and mistake, a row for each student who made it, with their latest such submission."""
+    theirs = (
+        _students_work(
+            Grade.mistake, func.count().label("times"), func.max(Submission.number).label("number")
+        )
         .join(Grade, IS_LATEST_GRADE)
         .where(_HAS_FAILED, Grade.mistake.is_not(None), *scope)
         .group_by(Submission.problem, Grade.mistake, Submission.user_id)
         .subquery()
     )
-    query = _students_work(Submission.problem, latest.c.mistake, User.name, Submission.id)
-    found = defaultdict(list)
-    for problem, code, name, submission in session.execute(
-        query.join(latest, latest.c.number == Submission.number).order_by(User.folded_name)
-    ):
-        found[problem, code].append(MadeBy(user=name, submission=submission))
-    return found
+    rows = session.execute(
+        _students_work(Submission.problem, Submission.id, User.name, theirs)
+        .join(theirs, theirs.c.number == Submission.number)
+        .order_by(Submission.problem, theirs.c.mistake, User.folded_name)
+    )
+    return [list(makers) for _, makers in itertools.groupby(rows, lambda row: (row.problem, row.mistake))]
 
 
 class Insights:
@@ -97,32 +98,21 @@ class Insights:
         self, viewer: User, problem: str | None, assignment: str | None, limit: int, skip: int = 0
     ) -> list[CommonMistake]:
         """Those that most students made come first."""
-        students = func.count(distinct(Submission.user_id))
-        query = (
-            _students_work(
-                Submission.problem, Grade.mistake, students, func.count(), func.max(Submission.number)
-            )
-            .join(Grade, IS_LATEST_GRADE)
-            .where(_HAS_FAILED, Grade.mistake.is_not(None))
-            .group_by(Submission.problem, Grade.mistake)
-            .order_by(students.desc(), func.count().desc(), Submission.problem, Grade.mistake)
-        )
         with self._database.reading() as session:
-            scope = _scope(session, viewer, problem, assignment)
-            rows = session.execute(query.where(*scope).limit(limit).offset(skip)).all()
-            made_by = _made_by(session, scope)
+            found = _makers(session, _scope(session, viewer, problem, assignment))
+            found.sort(key=lambda makers: (-len(makers), -sum(one.times for one in makers)))
             return [
                 CommonMistake(
-                    problem=slug,
-                    code=code,
-                    students=people,
-                    submissions=count,
+                    problem=example.problem,
+                    code=makers[0].mistake,
+                    students=len(makers),
+                    submissions=sum(one.times for one in makers),
                     example=example.id,
                     summary=grade.report["summary"],
-                    made_by=made_by[slug, code],
+                    made_by=[MadeBy(user=one.name, submission=one.id) for one in makers],
                 )
-                for slug, code, people, count, number in rows
-                for example, grade in [_latest(session, number)]
+                for makers in found[skip : skip + limit]
+                for example, grade in [_latest(session, max(one.number for one in makers))]
             ]
 
     def stuck(

@@ -28,7 +28,6 @@ from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Assignment, CurrentProblem, Event, Job, Submission, User, now
 
 # Building a statement costs more than running it, so those that every submission needs are built once.
-_USER = select(User.id).where(User.id == bindparam("id")).with_for_update(key_share=True)
 _ASSIGNMENT = (
     select(Assignment.id).where(Assignment.id == bindparam("id")).with_for_update(read=True, key_share=True)
 )
@@ -77,8 +76,7 @@ class Intake:
         if arrival.seed is not None and not user.is_staff:
             raise ForbiddenError("Only staff may fix the seed.")
         with self._queue.database.writing() as session:
-            # One user's requests take turns, so that no limit can be raced.
-            self._queue.database.lock(session, _USER, id=user.id)
+            self._queue.database.lock_user(session, user.id)
             if earlier := find_earlier(session):
                 return detail_of(session, user, earlier), False
             assigned = all_assigned(session)

@@ -1,6 +1,7 @@
 """From a student's attempts at one problem to their mark. Marks are never stored, so none can go stale."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -66,6 +67,11 @@ class Mark(Shown):
             "the grader failed on an attempt" if self.needs_rejudge else "",
         ]
         return ", ".join(filter(None, notes)) or "nothing submitted"
+
+
+def total_of(marks: Iterable[Mark]) -> float | None:
+    scores = [mark.score for mark in marks if mark.score is not None]
+    return round(math.fsum(scores), 2) if scores else None
 
 
 def percent_off(standing: Standing, at: datetime) -> float:

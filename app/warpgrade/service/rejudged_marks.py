@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from warpgrade.report import Verdict
@@ -17,12 +17,16 @@ _SCORED = ("verdict", "share_groups", "share_example", "speed")
 _Outcomes = dict[str, dict[str, Any]]  # by submission
 
 
+def is_grade_before(rejudge: Rejudge) -> ColumnElement[bool]:
+    return Grade.id == Regrade.earlier_grade_id if rejudge.applied_at else IS_LATEST_GRADE
+
+
 def _outcomes(session: Session, rejudge: Rejudge) -> tuple[_Outcomes, _Outcomes]:
     query = (
         select(Submission.id, Grade, Regrade)
         .select_from(Regrade)
         .join(Submission, Submission.number == Regrade.submission_number)
-        .join(Grade, Grade.id == Regrade.earlier_grade_id if rejudge.applied_at else IS_LATEST_GRADE)
+        .join(Grade, is_grade_before(rejudge))
         .where(Regrade.rejudge_id == rejudge.id, IS_USABLE)
     )
     before, after = {}, {}

@@ -17,8 +17,8 @@ from warpgrade.service.catalogue import visible_problem
 from warpgrade.service.confirmation import require_confirmed
 from warpgrade.service.mark_changes import MarkChange
 from warpgrade.service.models import Shown
-from warpgrade.service.records import IS_LATEST_GRADE, assigned_named
-from warpgrade.service.rejudged_marks import IS_USABLE, marks_moved_by
+from warpgrade.service.records import assigned_named
+from warpgrade.service.rejudged_marks import IS_USABLE, is_grade_before, marks_moved_by
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import (
@@ -34,12 +34,14 @@ from warpgrade.store.tables import (
     now,
 )
 
+Status = Literal["running", "ready", "applied", "superseded"]
+
 
 class RejudgeView(Shown):
     id: str
     problem: str
     version: str
-    status: Literal["running", "ready", "applied", "superseded"] = Field(
+    status: Status = Field(
         description="It is superseded once the problem grades otherwise, or later rejudges have replaced all of it."
     )
     created_at: datetime
@@ -60,7 +62,6 @@ class Change(Shown):
 
 
 def _changes(rejudge: Rejudge) -> "Select[*tuple[Any, ...]]":
-    earlier = Grade.id == Regrade.earlier_grade_id if rejudge.applied_at else IS_LATEST_GRADE
     differs = or_(
         Grade.verdict != Regrade.verdict,
         Grade.share_groups != Regrade.share_groups,
@@ -73,7 +74,7 @@ def _changes(rejudge: Rejudge) -> "Select[*tuple[Any, ...]]":
         .select_from(Regrade)
         .join(Submission, Submission.number == Regrade.submission_number)
         .join(User, User.id == Submission.user_id)
-        .join(Grade, earlier)
+        .join(Grade, is_grade_before(rejudge))
         .where(Regrade.rejudge_id == rejudge.id, IS_USABLE, differs)
     )
 
@@ -94,19 +95,22 @@ def _is_superseded(session: Session, versions: Versions, rejudge: Rejudge) -> bo
     return set(session.scalars(states.distinct())) == {True}
 
 
+def _status(session: Session, versions: Versions, rejudge: Rejudge, done: int) -> Status:
+    if rejudge.applied_at:
+        return "applied"
+    if _is_superseded(session, versions, rejudge):
+        return "superseded"
+    return "ready" if done == rejudge.total else "running"
+
+
 def _view(session: Session, versions: Versions, rejudge: Rejudge) -> RejudgeView:
     counts = select(func.count(), func.count().filter(~IS_USABLE)).where(Regrade.rejudge_id == rejudge.id)
     done, failed = session.execute(counts).one()
-    status: Literal["running", "ready", "applied", "superseded"] = (
-        "ready" if done == rejudge.total else "running"
-    )
-    if rejudge.applied_at or _is_superseded(session, versions, rejudge):
-        status = "applied" if rejudge.applied_at else "superseded"
     return RejudgeView(
         id=rejudge.id,
         problem=rejudge.problem,
         version=rejudge.problem_version_id,
-        status=status,
+        status=_status(session, versions, rejudge, done),
         created_at=rejudge.created_at,
         total=rejudge.total,
         done=done,

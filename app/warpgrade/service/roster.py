@@ -5,7 +5,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from pydantic import BaseModel
-from sqlalchemy import Select, delete, func, select
+from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError
@@ -29,12 +29,6 @@ class RosterImport(BaseModel):
     missing: list[str] = []  # students who are not in the file; they are left as they are
 
 
-class NotJoined(BaseModel):
-    invited: int  # they hold a live link
-    uninvited: int
-    revision: str  # it changes whenever links are issued
-
-
 class Invitation(Link):
     name: str | None
 
@@ -53,11 +47,10 @@ def _link_state(session: Session, user: User) -> LinkState:
     return LinkState(expires_at=expires_at, revision=version_of(user.created_at, expires_at))
 
 
-def _not_joined(session: Session) -> NotJoined:
-    ids = _NOT_JOINED.with_only_columns(User.id)
-    ends = session.scalars(_live_links().where(Token.user_id.in_(ids)).order_by(Token.expires_at)).all()
-    everyone = session.scalars(select(func.count()).select_from(ids.subquery())).one()
-    return NotJoined(invited=len(ends), uninvited=everyone - len(ends), revision=version_of(ends[-1:]))
+def _invitations_revision(session: Session) -> str:
+    """It changes whenever links are issued to students who have not joined."""
+    theirs = _live_links().where(Token.user_id.in_(_NOT_JOINED.with_only_columns(User.id)))
+    return version_of(session.scalars(theirs.order_by(Token.expires_at.desc()).limit(1)).all())
 
 
 def _invitation(session: Session, user: User) -> Invitation:
@@ -145,17 +138,17 @@ class Roster:
         require_instructor(viewer)
         with changing_users(self._database) as session:
             if again:
-                require_version(expected, _not_joined(session).revision, "The invitations")
+                require_version(expected, _invitations_revision(session), "The invitations")
                 theirs = Token.user_id.in_(_NOT_JOINED.with_only_columns(User.id))
                 session.execute(delete(Token).where(Token.kind == "link", theirs))
             has_link = _live_links().where(Token.user_id == User.id).exists()
             waiting = _NOT_JOINED.where(~has_link).order_by(User.id).limit(MAX_INVITATIONS)
             return [_invitation(session, user) for user in session.scalars(waiting).all()]
 
-    def not_joined(self, viewer: User) -> NotJoined:
+    def invitations_revision(self, viewer: User) -> str:
         require_staff(viewer)
         with self._database.reading() as session:
-            return _not_joined(session)
+            return _invitations_revision(session)
 
     def link_state(self, viewer: User, user_id: int) -> LinkState:
         require_staff(viewer)

@@ -90,7 +90,7 @@ class WorkingCopies:
         check_slug(editing.slug)
         files = check_files(editing.files)
         with self._database.writing() as session:
-            session.get_one(User, viewer.id, with_for_update={"key_share": True})
+            self._database.lock_user(session, viewer.id)
             own = session.scalars(select(WorkingCopy).where(WorkingCopy.user_id == viewer.id)).all()
             alike = sorted(
                 (one for one in own if one.slug == editing.slug), key=lambda one: one.id != editing.copy_id

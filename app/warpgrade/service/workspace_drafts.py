@@ -110,9 +110,7 @@ class WorkspaceDrafts:
         tab = version_of(typing.tab)
         stretch = tab + version_of(typing.stretch)
         with self._database.writing() as session:
-            self._database.lock(
-                session, select(User.id).where(User.id == user.id).with_for_update(key_share=True)
-            )
+            self._database.lock_user(session, user.id)
             at, current = self._database.clock(session), _current(session, user, slug)
             its_submission = select(Submission.id).where(
                 Submission.user_id == user.id, Submission.problem == slug

@@ -13,14 +13,25 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Executable,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError, TimeoutError
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import UnavailableError, UsageError
 from warpgrade.settings import Settings
 from warpgrade.store.signals import Signals
-from warpgrade.store.tables import Secret, UtcTime, now
+from warpgrade.store.tables import Secret, User, UtcTime, now
 
 FILE_NAME = "warpgrade.sqlite3"
 # What an outage or a full disk raises. Trying again later is safe.
@@ -38,6 +49,7 @@ _POSTGRES_OPTIONS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+_USER = select(User.id).where(User.id == bindparam("id")).with_for_update(key_share=True)
 
 
 def sqlite_url(path: Path) -> URL:
@@ -119,6 +131,10 @@ class Database:
         """For a SELECT ... FOR UPDATE. SQLite's one writer has locked everything already."""
         if not self.is_sqlite:
             session.connection().execute(rows, parameters)
+
+    def lock_user(self, session: Session, user_id: int) -> None:
+        """One user's requests take turns, so that no limit can be raced."""
+        self.lock(session, _USER, id=user_id)
 
     def clock(self, session: Session) -> datetime:
         """One clock for all machines, whose own may differ."""

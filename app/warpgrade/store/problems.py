@@ -59,10 +59,8 @@ def publish_bundled(database: Database) -> None:
     for problem in map(find_problem, bundled_slugs()):
         if problem.version in live:
             continue
-        with (
-            contextlib.suppress(IntegrityError),
-            database.writing() as session,
-        ):  # another process may start too
+        # Another process may be starting too.
+        with contextlib.suppress(IntegrityError), database.writing() as session:
             current = session.get(CurrentProblem, problem.slug, with_for_update=True)
             _keep(session, problem, None)
             items = (

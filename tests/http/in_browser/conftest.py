@@ -3,8 +3,7 @@ import contextlib
 import pytest
 
 from support import browser
-from support.course import in_process
-from support.homework import Homework
+from support.homework import Homework, staffed_course
 from support.stand_in import StandIn
 
 
@@ -15,8 +14,7 @@ def make_grader():
 
 @pytest.fixture(scope="module")
 def course(tmp_path_factory, make_grader):
-    with in_process(make_grader, data=tmp_path_factory.mktemp("course")) as course:
-        course.instructor, course.ta = course.user("instructor"), course.user("ta")
+    with staffed_course(make_grader, data=tmp_path_factory.mktemp("course")) as course:
         course.user("instructor_second")
         with browser.chromium(seconds=20 if make_grader is StandIn else 90) as course.chromium:
             yield course

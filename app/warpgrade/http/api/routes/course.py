@@ -84,7 +84,7 @@ def override(
 def return_attempt(
     service: TheService, viewer: Viewer, submission_id: str, asked: Return, confirmed: Confirmed = None
 ) -> AdjustmentView:
-    return service.adjustments.return_attempt(viewer, submission_id, asked, confirmed=confirmed)
+    return service.adjustments.set_returned(viewer, submission_id, "return", asked, confirmed=confirmed)
 
 
 @router.post("/submissions/{submission_id}/reinstate", status_code=201)
@@ -92,7 +92,9 @@ def reinstate(
     service: TheService, viewer: Viewer, submission_id: str, asked: Return, confirmed: Confirmed = None
 ) -> AdjustmentView:
     """Undoes a return."""
-    return service.adjustments.reinstate(viewer, submission_id, asked, confirmed=confirmed)
+    return service.adjustments.set_returned(
+        viewer, submission_id, "reinstatement", asked, confirmed=confirmed
+    )
 
 
 @router.get("/assignments/{slug}/adjustments")

@@ -8,7 +8,7 @@ from warpgrade.http.pages.routes.assignments import assignment_page
 from warpgrade.http.pages.routes.submissions import submission_page
 from warpgrade.http.pages.time_fields import time_sent
 from warpgrade.http.pages.visit import Staff, Visit
-from warpgrade.service.adjustments import Extension, Override, Return
+from warpgrade.service.adjustments import Extension, Override, Return, ReturnKind
 from warpgrade.service.models import Asked
 from warpgrade.service.terms import Standing
 
@@ -69,28 +69,21 @@ def override(visit: Staff, slug: str) -> Response:
     return attempt_confirmed(visit, act, lambda: assignment_page(visit, slug))
 
 
-@router.post("/submissions/{submission_id}/return")
-def return_attempt(visit: Staff, submission_id: str) -> Response:
+def _set_returned(visit: Visit, submission_id: str, kind: ReturnKind, notice: str) -> Response:
     def act(confirmed: str) -> Response:
-        visit.service.adjustments.return_attempt(
-            visit.user, submission_id, visit.asked(Return), _seen(visit), confirmed
-        )
-        return visit.go(
-            visit.url_for("submissions.submission_page", submission_id=submission_id),
-            "The attempt is returned: it costs none, and earns no score.",
-        )
+        why = visit.asked(Return)
+        visit.service.adjustments.set_returned(visit.user, submission_id, kind, why, _seen(visit), confirmed)
+        return visit.go(visit.url_for("submissions.submission_page", submission_id=submission_id), notice)
 
     return attempt_confirmed(visit, act, lambda: submission_page(visit, submission_id))
+
+
+@router.post("/submissions/{submission_id}/return")
+def return_attempt(visit: Staff, submission_id: str) -> Response:
+    notice = "The attempt is returned: it costs none, and earns no score."
+    return _set_returned(visit, submission_id, "return", notice)
 
 
 @router.post("/submissions/{submission_id}/reinstate")
 def reinstate(visit: Staff, submission_id: str) -> Response:
-    def act(confirmed: str) -> Response:
-        visit.service.adjustments.reinstate(
-            visit.user, submission_id, visit.asked(Return), _seen(visit), confirmed
-        )
-        return visit.go(
-            visit.url_for("submissions.submission_page", submission_id=submission_id), "The return is undone."
-        )
-
-    return attempt_confirmed(visit, act, lambda: submission_page(visit, submission_id))
+    return _set_returned(visit, submission_id, "reinstatement", "The return is undone.")

@@ -27,7 +27,7 @@ def _roster(visit: Visit, search: str = "", after: int = 0, imported: RosterImpo
         people=people,
         more=more and visit.url_for("people.roster_page") + more,
         imported=imported,
-        not_joined=visit.service.roster.not_joined(visit.user),
+        invitations_revision=visit.service.roster.invitations_revision(visit.user),
         namesakes=visit.service.accounts.namesakes(visit.user),
     )
 

@@ -1,6 +1,6 @@
 // A problem's files: an editor for each, a live preview of the prose, and the check's faults on their lines.
 import { CodeField } from "./field.js";
-import { ask, say, sayFailure } from "./pages.js";
+import { ask, say, sayFailure, withStorage } from "./pages.js";
 import { WorkingCopy } from "./working_copy.js";
 
 const PREVIEW_MS = 300;
@@ -82,11 +82,7 @@ const origin = form.elements.check_id.value || form.elements.base.value || `new-
 for (const { path, field } of form.elements.copy_id.value ? [] : files.values()) {
   const key = `warpgrade:${document.body.dataset.user}:${form.dataset.problem}:${origin}:${path}`;
   let text = null;
-  try {
-    text = localStorage.getItem(key);
-  } catch {
-    break; // storage is blocked
-  }
+  withStorage(() => (text = localStorage.getItem(key)));
   if (text === null) continue;
   field.replace(text);
   if (await copy.save()) localStorage.removeItem(key);

@@ -1,19 +1,9 @@
 // Keeps the editor's text on the server. Until the server has it, the browser's storage does.
-import { ask, randomName } from "./pages.js";
+import { ask, randomName, withStorage } from "./pages.js";
 
 const FIRST_SAVE_MS = 1000;
 const NEXT_SAVE_MS = 10_000;
 const MAX_KEEPALIVE_CHARS = 15_000; // browsers allow 64 KiB to a request that outlives its page
-
-/** False if storage is blocked or full. */
-function withStorage(use) {
-  try {
-    use();
-    return true;
-  } catch {
-    return false;
-  }
-}
 
 export class Draft {
   #tab = randomName();

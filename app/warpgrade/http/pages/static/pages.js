@@ -21,6 +21,16 @@ export function randomName() {
   return crypto.getRandomValues(new Uint32Array(5)).join("-");
 }
 
+/** False if storage is blocked or full. */
+export function withStorage(use) {
+  try {
+    use();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 export async function ask(url, body, options = {}) {
   let response, text;
   try {
