@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from warpgrade.report import Verdict
 from warpgrade.service.models import Shown
 from warpgrade.service.terms import Item, Standing
@@ -40,6 +42,7 @@ class Mark(Shown):
     needs_rejudge: bool = False
     lacks_time: bool = False
     override_reason: str | None = None
+    why_void: str | None = Field(None, exclude=True)  # if there are attempts, and none can count
 
     @property
     def state(
@@ -66,7 +69,7 @@ class Mark(Shown):
             "still being graded" if self.pending else "",
             "the grader failed on an attempt" if self.needs_rejudge else "",
         ]
-        return ", ".join(filter(None, notes)) or "nothing submitted"
+        return ", ".join(filter(None, notes)) or self.why_void or "nothing submitted"
 
 
 def total_of(marks: Iterable[Mark]) -> float | None:
@@ -95,10 +98,15 @@ def _is_used(attempt: Attempt, item: Item, standing: Standing) -> bool:
 
 
 def mark_of(
-    item: Item, standing: Standing, attempts: Sequence[Attempt], override: tuple[float, str] | None = None
+    item: Item,
+    standing: Standing,
+    sent: Sequence[Attempt],
+    override: tuple[float, str] | None = None,
+    returned: Collection[object] = (),
 ) -> Mark:
-    """`attempts` are in order of acknowledgement, without those that were returned."""
-    attempts = [attempt for attempt in attempts if attempt.created_at <= standing.closes_at]
+    """`sent` is in order of acknowledgement."""
+    kept = [attempt for attempt in sent if attempt.id not in returned]
+    attempts = [attempt for attempt in kept if attempt.created_at <= standing.closes_at]
     used = [attempt for attempt in attempts if _is_used(attempt, item, standing)]
     graded = [attempt for attempt in attempts if attempt.verdict not in (None, Verdict.GRADER_ERROR)]
     mark = Mark(
@@ -108,6 +116,8 @@ def mark_of(
         attempts_left=None if standing.max_attempts is None else max(0, standing.max_attempts - len(used)),
         pending=sum(attempt.verdict is None for attempt in attempts),
     )
+    if sent and not attempts:
+        mark.why_void = "sent after the close" if kept else "returned by staff"
     failed = [attempt for attempt in attempts if attempt.verdict == Verdict.GRADER_ERROR]
     # A file that cost no attempt does not displace one that did, nor make a zero of the grader's own failure.
     if candidates := [attempt for attempt in used if attempt.verdict] or ([] if failed else graded):
@@ -120,7 +130,7 @@ def mark_of(
         )
     mark.needs_rejudge = bool(failed) and mark.verdict != Verdict.ACCEPTED
     if override:
-        mark.score, mark.override_reason = override
+        mark.score, mark.override_reason = round(override[0], 2), override[1]
         mark.days_late, mark.lacks_time, mark.needs_rejudge = 0, False, False
     return mark
 

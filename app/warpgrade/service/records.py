@@ -72,8 +72,8 @@ class Record:
     attempts: dict[str, list[Attempt]] = field(default_factory=lambda: defaultdict(list))
 
     def mark(self, item: Item) -> Mark:
-        attempts = [attempt for attempt in self.attempts[item.problem] if attempt.id not in self.returned]
-        return mark_of(item, self.standing, attempts, self.overrides.get(item.problem))
+        attempts, override = self.attempts[item.problem], self.overrides.get(item.problem)
+        return mark_of(item, self.standing, attempts, override, self.returned)
 
     def effects(self, problem: str) -> dict[str, Effect]:
         attempts = self.attempts[problem]

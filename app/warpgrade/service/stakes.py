@@ -18,14 +18,17 @@ from warpgrade.store.tables import CurrentProblem, User
 class Stakes:
     assignment: str | None  # None is practice
     percent_off: float = 0
+    last_counts: bool = False
+    attempts_left: int | None = None
 
 
 def _standing(view: AssignmentView) -> Standing:
     return Standing(view.terms, view.mine.due_at)
 
 
-def stakes_of(view: AssignmentView, at: datetime) -> Stakes:
-    return Stakes(view.slug, percent_off(_standing(view), at))
+def stakes_of(view: AssignmentView, problem: str, at: datetime) -> Stakes:
+    left = next(mark.attempts_left for mark in view.mine.marks if mark.problem == problem)
+    return Stakes(view.slug, percent_off(_standing(view), at), view.terms.counts == "last", left)
 
 
 def next_change(views: Sequence[AssignmentView], at: datetime) -> datetime | None:
@@ -41,11 +44,12 @@ def next_change(views: Sequence[AssignmentView], at: datetime) -> datetime | Non
 def require_stakes(
     session: Session, user: User, row: CurrentProblem, stated: Stakes, assigned: list[Assigned], at: datetime
 ) -> None:
-    standings = {
-        one.slug: record_of(session, one, user, with_attempts=False).standing
+    records = {
+        one.slug: record_of(session, one, user, with_attempts=bool(one.terms.max_attempts))
         for one in assigned
         if one.terms.item(row.slug) and not user.is_staff
     }
+    standings = {slug: record.standing for slug, record in records.items()}
     open_now = [standing for standing in standings.values() if standing.is_open(at)]
     if stated.assignment is None:
         if open_now:
@@ -59,6 +63,11 @@ def require_stakes(
         raise _changed(f"{terms.title} closed on {terms.local(standing.closes_at)}", otherwise)
     if (off := percent_off(standing, at)) > stated.percent_off:
         raise _changed(f"Work for {terms.title} is late now, at {off:g}% off", "on those terms")
+    if terms.counts == "last" and not stated.last_counts:
+        raise _changed(f"In {terms.title} the last attempt counts now, not the best", "on those terms")
+    item = terms.item(row.slug)
+    if item and records[stated.assignment].mark(item).attempts_left == 1 and stated.attempts_left != 1:
+        raise _changed(f"You have only one attempt left in {terms.title} now", "as that attempt")
 
 
 def _changed(cause: str, how: str | None) -> StaleError:

@@ -16,7 +16,7 @@ from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import SUBMITTED
 from warpgrade.report import Mode, Report
 from warpgrade.service.accounts import find_user
-from warpgrade.service.marks import Effect
+from warpgrade.service.marks import Effect, Mark
 from warpgrade.service.models import Shown
 from warpgrade.service.records import IS_LATEST_GRADE, all_assigned, records_of
 from warpgrade.store.database import Database
@@ -47,6 +47,15 @@ class SubmissionDetail(SubmissionSummary):
 class GradeView(Shown):
     created_at: datetime
     report: Report
+
+
+@dataclass(frozen=True)
+class Bearing:
+    """A submission's, on the mark of the assignment that it was sent for."""
+
+    effect: Effect
+    title: str
+    mark: Mark | None  # only if it counts
 
 
 @dataclass(frozen=True)
@@ -122,19 +131,22 @@ class Submissions:
                 query = query.where(Submission.number < (last or 0))
             return [SubmissionSummary.model_validate(dict(row._mapping)) for row in session.execute(query)]
 
-    def effects(self, submissions: Sequence[SubmissionSummary]) -> dict[str, Effect]:
+    def effects(self, submissions: Sequence[SubmissionSummary]) -> dict[str, Bearing]:
         """By id: what each that was sent for an assignment does for its mark."""
         query = select(Submission.id, Submission.assignment_id, Submission.user_id, Submission.problem).where(
             Submission.id.in_(one.id for one in submissions if one.assignment)
         )
-        found: dict[str, Effect] = {}
+        found: dict[str, Bearing] = {}
         with self._database.reading() as session:
             rows = session.execute(query).all()
             for assigned in all_assigned(session) if rows else ():
                 if its_rows := [row for row in rows if row.assignment_id == assigned.id]:
                     records = records_of(session, assigned, list({row.user_id for row in its_rows}))
                     for user_id, problem in {(row.user_id, row.problem) for row in its_rows}:
-                        found |= records[user_id].effects(problem)
+                        record, item = records[user_id], assigned.terms.item(problem)
+                        for id, effect in record.effects(problem).items():
+                            mark = record.mark(item) if item and effect == "counts" else None
+                            found[id] = Bearing(effect, assigned.terms.title, mark)
         return {row.id: found[row.id] for row in rows}
 
     def source(self, viewer: User, submission_id: str) -> bytes:

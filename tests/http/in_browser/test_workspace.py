@@ -193,7 +193,7 @@ def test_each_attempt_says_what_it_does_for_the_mark(homework, course, visit):
     page = visit(homework.student.name, "/submissions")
     expected = {
         returned: "Returned: no mark",
-        outdone: "Another attempt counts",
+        outdone: "is from another attempt",
         counting: "Counts for",
         late["id"]: "After the close",
         run: "Example passed",
@@ -221,6 +221,67 @@ def test_a_page_left_open_past_the_deadline_says_so_before_it_sends(homework, wo
     press(page, "Submit as practice")
     outcome(page, "Accepted")
     assert [one["assignment"] for one in submitted(homework)] == [None]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        ({}, {"counts": "last"}, "the last attempt counts now"),
+        ({"max_attempts": 5}, {"max_attempts": 2}, "only one attempt left"),
+    ],
+)
+def test_terms_that_worsen_under_an_open_page_are_said_before_it_sends(
+    homework, workspace, before, after, cause
+):
+    homework.set(**before)
+    homework.submit(script())
+    write(page := workspace(), WRONG_CODE)
+    homework.set(**after)
+    press(page, "Submit")
+    says(page, cause, "#message")
+    says(page, "The last attempt counts" if "counts" in after else "1 attempt left", "#standing")
+    assert len(submitted(homework)) == 1
+    press(page, "Submit")
+    outcome(page, "Wrong answer")
+
+
+def test_the_attempts_left_fall_while_one_is_graded(homework, workspace, holding):
+    homework.set(max_attempts=1, title="Lab 1")
+    write(page := workspace(), WRONG_CODE)
+    with holding():
+        press(page, "Submit")
+        says(page, "0 attempts left", "#standing")
+        says(page, "No attempts left for Lab 1", "#stakes")
+    outcome(page, "Wrong answer")
+
+
+def test_a_late_submission_names_its_assignment_and_points_and_reopens_for_it(homework, visit):
+    homework.set(title="Week 2", due_at=in_hours(-1), late_days=1, late_percent_per_day=10)
+    homework.set(second := f"{homework.slug}-again", title="Week 3")
+    first = homework.submit(script(), assignment=homework.slug)["id"]
+    homework.submit(script(), assignment=second)
+    page = visit(homework.student.name, f"/submissions/{first}")
+    says(page, "Counts for Week 2: 9 / 10 points, 1 day late")
+    follow(page, "Open in the editor")
+    expect(page.locator("select.caution option:checked")).to_have_text("10% off, late for Week 2")
+
+
+def test_a_recovered_draft_is_said_to_differ_from_the_graded_code(homework, workspace):
+    homework.set()
+    write_and_save(page := workspace(), WRONG_CODE)
+    press(page, "Run")
+    outcome(page, "Wrong answer")
+    page.evaluate("() => { window.fetch = () => Promise.reject() }")  # offline, a last save can still get out
+    write(page, RIGHT_CODE)
+    page.reload()
+    has_code(page, RIGHT_CODE)
+    says(page, "differs from the code graded below", "#message")
+
+
+def test_a_grade_that_stopped_early_does_not_say_that_every_case_passed(homework, visit, gpu_reports):
+    homework.set()
+    sent = homework.submit(script(report=gpu_reports["full"] | {"verdict": "time_limit"}))["id"]
+    says(visit(homework.student.name, f"/submissions/{sent}"), "passed before grading stopped")
 
 
 def test_an_open_page_changes_its_button_when_the_deadline_comes(homework, workspace):

@@ -1,5 +1,6 @@
 """Jinja2, and the filters of the templates. Everything is escaped unless a filter here has built it."""
 
+import dataclasses
 import functools
 import re
 import zoneinfo
@@ -38,6 +39,7 @@ def _with_code(text: str) -> Markup:
 
 
 _FILTERS: dict[str, Any] = {
+    "as_dict": dataclasses.asdict,
     "moment": _moment,
     "with_code": _with_code,
     "prose": functools.lru_cache(maxsize=64)(prose.to_html),

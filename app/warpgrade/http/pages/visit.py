@@ -26,6 +26,7 @@ T = TypeVar("T")
 PAGE_SIZE = 50
 _MAX_NOTICE_CHARS = 400  # it travels in a cookie
 _PASSWORDS = ("old", "password", "repeated")
+_LABELS = {"source": "Your code", "user": "Student's login"}
 _NOT_TYPED = (
     "csrf",
     "form_key",
@@ -38,7 +39,7 @@ _NOT_TYPED = (
     "confirmed",
     "mode",
     "draft_version",
-    "percent_off",
+    "stakes",
     "check",
     "publish",
     "remove",
@@ -97,15 +98,12 @@ class Visit:
 
     def typed_texts(self) -> list[tuple[str, str]]:
         """What was sent, to hand back with an error."""
-        names = [
-            name
-            for name in self.form
-            if name.partition(".")[0] not in _PASSWORDS + _NOT_TYPED and not name.endswith(".meant")
-        ]
+        names = [name for name in self.form if name.partition(".")[0] not in _PASSWORDS + _NOT_TYPED]
+        ticked = ("", *self.texts("problem"))
         fields = [
-            ("Your code" if name == "source" else name.replace("_", " ").capitalize(), text)
+            (_LABELS.get(name) or name.replace("_", " ").replace(".", " for ").capitalize(), text)
             for name in names
-            if (text := ", ".join(self.texts(name)))
+            if name.partition(".")[2] in ticked and (text := ", ".join(self.texts(name)))
         ]
         return [*fields, *zip(self.texts("path"), self.texts("text"), strict=False)]
 

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast, get_args
 
 from fastapi import APIRouter, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
+from pydantic import TypeAdapter, ValidationError
 
 from warpgrade.errors import NotFoundError, UsageError
 from warpgrade.grading.findings.codes import Rejected
@@ -23,7 +25,11 @@ from warpgrade.service.workspace_drafts import Saved, Typing
 router = APIRouter()
 
 _WAIT_WITHOUT_SCRIPTS_SECONDS = 20
-_SENT_BEFORE = "You sent this code before, so this is that submission, and it cost no further attempt."
+_STAKES = TypeAdapter(Stakes)
+_SENT_BEFORE = (
+    "You sent this code before, so this is that submission, and it cost no further attempt. "
+    "Any change to the code makes a new one."
+)
 _SET_ASIDE = "A newer draft was saved from another tab or machine. Both are under Drafts."
 
 
@@ -39,9 +45,10 @@ def _stated(visit: Visit) -> Stakes | None:
     if "assignment" not in visit.form:
         return None
     slug = visit.text("assignment")
+    stakes = visit.text(f"stakes.{slug}")
     try:
-        return Stakes(slug or None, float(visit.text(f"percent_off.{slug}") or 0))
-    except ValueError:
+        return replace(_STAKES.validate_json(stakes), assignment=slug) if stakes else Stakes(slug or None)
+    except ValidationError:
         raise UsageError("The form is damaged. Load the page again, and retry.") from None
 
 

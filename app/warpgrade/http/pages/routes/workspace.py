@@ -83,12 +83,14 @@ def _editing(
     return {"source": source, "draft": draft, "graded": graded, "starter": starter}
 
 
-def _stakes(visit: Visit, assignments: list[AssignmentView], *wishes: str | None) -> dict[str, Any]:
+def _stakes(
+    visit: Visit, problem: str, assignments: list[AssignmentView], *wishes: str | None
+) -> dict[str, Any]:
     at = now()
     open_now = {one.slug: one for one in assignments if one.mine.is_open and not visit.user.is_staff}
     changes_at = next_change(assignments, at)
     return {
-        "choices": [(one, stakes_of(one, at)) for one in open_now.values()],
+        "choices": [(one, stakes_of(one, problem, at)) for one in open_now.values()],
         "chosen": next((slug for slug in (*wishes, *open_now) if slug in open_now), None),
         "changes_in": changes_at and (changes_at - at).total_seconds(),  # the browser's clock may be wrong
     }
@@ -113,7 +115,7 @@ def problem_page(visit: Member, slug: str, view: Annotated[View, Query()]) -> Re
         effects=service.submissions.effects([one for one in (shown, last_submit) if one]),
         assignments=assignments,
         **_editing(visit, slug, view, problem.starter, shown),
-        **_stakes(visit, assignments, view.assignment, last_submit.assignment if last_submit else None),
+        **_stakes(visit, slug, assignments, view.assignment, last_submit.assignment if last_submit else None),
         **_reading(visit, problem, view.tab),
     )
 

@@ -33,13 +33,13 @@ export class Results {
   }
 
   /** Shows a submission that has just been sent. */
-  watch(id, events) {
+  watch(id, events, { mayHoldAttempt }) {
     setAddress({ submission: id });
     const hasOthers = this.#live.size > 0;
     this.#asked += 1; // an answer that is on its way is for the earlier one
     part("result").dataset.state = "sent";
     part("result").replaceChildren(this.#follow(events));
-    if (hasOthers || this.#isOwed) this.refresh();
+    if (mayHoldAttempt || hasOthers || this.#isOwed) this.refresh();
   }
 
   /** A quiet one leaves the page's message alone if it fails. */

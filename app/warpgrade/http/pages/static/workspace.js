@@ -39,7 +39,7 @@ form.addEventListener("submit", async (event) => {
     else say();
     field.mark([]);
     part("spoken").textContent = "Sent.";
-    results.watch(id, events);
+    results.watch(id, events, { mayHoldAttempt: mode === "full" && body.get("assignment") });
     part("result").scrollIntoView({ block: "nearest" });
   } catch (error) {
     const promise = error.status || mode !== "full" ? "" : " Sending the same code again cannot cost a second attempt.";
@@ -107,6 +107,13 @@ async function loadLinked(link) {
   }
 }
 
+/** The page's first message compared the graded code with a draft that has been replaced since. */
+async function renewMessage() {
+  const shown = part("message").firstChild;
+  const page = await fetchPage(location.href).catch(() => null);
+  if (page && part("message").firstChild === shown) part("message").replaceChildren(...page.getElementById("message").childNodes);
+}
+
 form.addEventListener("change", ({ target }) => {
   if (target.name === "file") loadChosen();
   if (target.name !== "assignment") return;
@@ -165,3 +172,4 @@ else if (recovered) {
 await field.upgrade(true);
 markFindings();
 loadChosen(); // it may have been chosen before this script arrived
+if (recovered && "showsDraft" in form.dataset) renewMessage();
