@@ -47,6 +47,8 @@ def import_roster(
     say(f"{len(result['added'])} added, {len(result['updated'])} updated, {result['unchanged']} unchanged.")
     if result["missing"]:
         say(f"Not in the file, and left as they are: {', '.join(result['missing'])}.")
+    for warning in result.get("warnings", ()):
+        say(warning)
 
 
 @roster.command("list")

@@ -88,6 +88,8 @@ def describe_form_faults(model: type[BaseModel], error: ValidationError) -> str:
         text = re.sub(r"\b[a-z]+(_[a-z]+)+\b", labelled, re.sub("^(Input|String|List) should", "must", text))
         if fault["type"] == "string_pattern_mismatch" and not is_empty:
             text = "may hold only lower-case letters, digits and hyphens, and not start with a hyphen"
+        if fault["type"].startswith("datetime_") and not is_empty:
+            text = "must be a date and a time of day, such as 2030-03-01 23:59"
         label = labels.get(fault["loc"][0]) if fault["loc"] else None
         return f"“{label}” {text}." if label else f"{text[:1].upper()}{text[1:]}."
 

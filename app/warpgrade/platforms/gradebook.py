@@ -70,16 +70,20 @@ def plain_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
     return data if data.isascii() else codecs.BOM_UTF8 + data  # without which Excel garbles accents
 
 
-def canvas_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
-    """Leaves out students with no score, since Canvas takes an empty cell as a change."""
-    titles = [column.title for column in columns]
-    for title, count in Counter(titles).items():
+def _check_canvas_titles(columns: Sequence[Column]) -> None:
+    for title, count in Counter(column.title for column in columns).items():
         if total := _CANVAS_TOTAL.search(title):
             raise UsageError(
                 f"Canvas ignores the column {quoted(title)}, for {total[0]!r}. Change the title."
             )
         if count > 1:
             raise UsageError(f"Canvas cannot tell apart {count} columns titled {quoted(title)}.")
+
+
+def canvas_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
+    """Leaves out students with no score, since Canvas takes an empty cell as a change."""
+    _check_canvas_titles(columns)
+    titles = [column.title for column in columns]
     rows: list[list[Cell]] = [
         ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", *titles],
         ["    Points Possible", None, None, None, None, *(column.points for column in columns)],
@@ -93,7 +97,8 @@ def canvas_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
 
 
 def canvas_warnings(columns: Sequence[Column], lines: Sequence[Line]) -> list[str]:
-    """What Canvas will do with that file that its sender may not expect."""
+    """What Canvas will do with that file that its sender may not expect. Refuses what `canvas_csv` would."""
+    _check_canvas_titles(columns)
     written = [line for line in lines if any(mark.score is not None for mark in line.marks)]
     points = ", ".join(f"{column.title} is out of {column.points:g}" for column in columns)
     warnings = [f"Canvas does not scale scores, so give its assignments the same points: {points}."]

@@ -204,6 +204,10 @@ class Accounts:
             warnings = [f"{user.name} leaves the gradebook and its exports. Their work is kept."] * bool(
                 lowered
             )
+            if user.id == viewer.id and new.keys() & {"role", "active"}:
+                warnings.append(
+                    "This takes away your own rights. Only another instructor can give them back."
+                )
             require_confirmed(confirmed, warnings + _email_warnings(session, new.get("email"), user), lowered)
             if not user.active:
                 session.execute(delete(Token).where(Token.user_id == user.id))

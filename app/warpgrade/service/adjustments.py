@@ -104,7 +104,8 @@ class _Logging:
                 "saved. The log has the change. To replace it, send this form again."
             )
         ids = {"assignment_id": self.assigned.id, "user_id": self.user.id, "author_id": self.author.id}
-        with guarding_marks(self.session, self.confirmed, self.assigned.slug, self.user.id):
+        warnings = [f"{self.user.name} is on the staff, and gets no marks."] * self.user.is_staff
+        with guarding_marks(self.session, self.confirmed, self.assigned.slug, self.user.id, warnings):
             self.session.add(entry := Adjustment(**ids, **details))
             self.session.flush()
         return _view(entry, self.user.name, self.author.name)

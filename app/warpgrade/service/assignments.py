@@ -18,6 +18,8 @@ from warpgrade.service.terms import Terms
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Adjustment, Assignment, CurrentProblem, Submission, User, now
 
+_LOOKS_LIKE_PERCENT = 10
+
 
 class Progress(Shown):
     """One student's, with their extension."""
@@ -68,6 +70,15 @@ def _check_problems(session: Session, terms: Terms, earlier: Terms | None) -> No
         raise UsageError(f"The problem {', '.join(retired)} is retired. Bring it back first.")
 
 
+def _warnings(terms: Terms, earlier: Terms | None) -> list[str]:
+    target = terms.speed_target
+    if target < _LOOKS_LIKE_PERCENT or (earlier and earlier.speed_target == target):
+        return []
+    return [
+        f"The speed points would need {target:g} times the reference's speed. For {target:g}%, give {target / 100:g}."
+    ]
+
+
 class Assignments:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -107,7 +118,7 @@ class Assignments:
                 if terms != earlier:
                     require_version(expected, version_of(earlier), "The assignment")
                     _check_problems(session, terms, earlier)
-                    with guarding_marks(session, confirmed, slug):
+                    with guarding_marks(session, confirmed, slug, warnings=_warnings(terms, earlier)):
                         row = row or Assignment(slug=slug)
                         row.terms = terms.model_dump(mode="json")
                         session.add(row)

@@ -15,7 +15,7 @@ from warpgrade.service.models import Shown
 from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.roles import require_staff
 from warpgrade.service.roster import entry_of
-from warpgrade.service.search import plain_letters, users_matching
+from warpgrade.service.search import natural_order, users_matching
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Grade, Submission, User
 
@@ -62,10 +62,10 @@ def _found(session: Session, search: str) -> list[User]:
 
 def _sorted(session: Session, chosen: list[Assigned], users: list[User], sort: str) -> list[User]:
     """Ties go by login, and those with no mark come last either way."""
-    users = sorted(users, key=lambda user: (plain_letters(user.name), user.id))
+    users = sorted(users, key=lambda user: (natural_order(user.name), user.id))
     column, descends = sort.removeprefix("-"), sort.startswith("-")
     if text_of := _TEXT_COLUMNS.get(column):
-        return sorted(users, key=lambda user: plain_letters(text_of(user)), reverse=descends)
+        return sorted(users, key=lambda user: natural_order(text_of(user)), reverse=descends)
     summed = [
         (one, item)
         for one in chosen

@@ -68,13 +68,17 @@ def lowered_between(before: Scores, after: Scores) -> list[MarkChange]:
 
 @contextlib.contextmanager
 def guarding_marks(
-    session: Session, confirmed: str | None, assignment: str, user_id: int | None = None
+    session: Session,
+    confirmed: str | None,
+    assignment: str,
+    user_id: int | None = None,
+    warnings: Sequence[str] = (),
 ) -> Iterator[None]:
-    """Raises, which undoes the transaction, if the block lowers marks and that was not confirmed."""
+    """Raises, which undoes the transaction, unless the marks that the block lowers, and the warnings, are confirmed."""
     if confirmed is None:
         yield
         return
     before = scores_now(session, assignment=assignment, user_id=user_id)
     yield
     after = scores_now(session, assignment=assignment, user_id=user_id)
-    require_confirmed(confirmed, [], lowered_between(before, after))
+    require_confirmed(confirmed, warnings, lowered_between(before, after))

@@ -4,12 +4,13 @@ import dataclasses
 from collections import defaultdict
 from datetime import datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError
 from warpgrade.platforms.roster import RosterEntry, read_roster
+from warpgrade.platforms.tables import some_of
 from warpgrade.service.accounts import changing_users, folded, user_numbered
 from warpgrade.service.credentials import Link, issue_link
 from warpgrade.service.mark_changes import STUDENTS
@@ -27,6 +28,7 @@ class RosterImport(BaseModel):
     updated: list[str] = []
     unchanged: int = 0
     missing: list[str] = []  # students who are not in the file; they are left as they are
+    warnings: list[str] = Field([], exclude_if=lambda warnings: not warnings)
 
 
 class Invitation(Link):
@@ -83,6 +85,16 @@ def _fitting(login: str, by_key: list[list[User]]) -> list[User]:
     return found
 
 
+def _shared_ids(session: Session) -> list[str]:
+    logins: dict[str, list[str]] = defaultdict(list)
+    for user in session.scalars(STUDENTS.where(User.sis_id.is_not(None)).order_by(User.id)):
+        logins[user.sis_id or ""].append(user.name)
+    shared = [" and ".join(names) for names in logins.values() if len(names) > 1]
+    return (
+        [f"These have one student id, and may be one person to merge: {some_of(shared)}."] if shared else []
+    )
+
+
 class Roster:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -123,11 +135,16 @@ class Roster:
                     raise ConflictError(
                         f"The rows of {other} and {entry.login} both fit {user.name}. Nothing was imported."
                     )
+                if entry.display_name == entry.login:  # the row has no name
+                    del details["display_name"]
                 changes = {name: value for name, value in details.items() if getattr(user, name) != value}
                 for name, value in changes.items():
                     setattr(user, name, value)
                 result.updated += [user.name] * bool(changes)
                 result.unchanged += not changes
+                if changes and user.is_staff:
+                    result.warnings.append(f"{user.name} is on the staff, and was updated from the file too.")
+            result.warnings += _shared_ids(session)
         result.missing = [
             one.name for one in users if one.role == "student" and one.active and one.id not in matched
         ]

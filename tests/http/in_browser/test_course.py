@@ -55,6 +55,92 @@ def test_a_double_click_on_the_invitations_loses_none_and_they_can_be_issued_aga
     assert (joins(course, first["link"]), joins(course, second["link"])) == (False, True)
 
 
+def test_a_later_press_for_invitations_gets_a_new_file(course, visit):
+    page = visit("instructor", "/course/people")
+    page.on("dialog", lambda dialog: dialog.accept())
+
+    def links(name):
+        rows = downloaded_rows(page, lambda: press(page, name))
+        expect(page.locator("#invitations[aria-busy]")).to_have_count(0)
+        return {one["login"]: one["link"] for one in rows}
+
+    import_roster(course, "login\nearly\n")
+    assert "early" in links("Download invitations")
+    import_roster(course, "login\nlater\n")
+    assert list(links("Download invitations")) == ["later"]
+    first, second = (links("Issue them all again")["early"] for _ in range(2))
+    assert (joins(course, first), joins(course, second)) == (False, True)
+    press(page, "Download invitations")
+    says(page, "holds a live link", "#message")
+
+
+def test_a_roster_with_no_names_keeps_them_and_one_with_staff_or_a_known_id_warns(course, visit):
+    course.user("ta_listed", "ta")
+    import_roster(course, "login,name,student id\nzo,Zoë O'Neil,00125\n")
+    page = visit("instructor", "/course/people")
+    rows = "login,email,student id\nzo,zo@example.edu,\nzo2,,00125\nta_listed,listed@example.edu,\n"
+    upload(page, "any CSV", "list.csv", rows)
+    press(page, "Import")
+    says(page, "ta_listed is on the staff")
+    says(page, "one person to merge: zo and zo2")
+    found = course.ta.get("users", search="o\u2019neil")
+    assert [(one["display_name"], one["email"]) for one in found] == [("Zoë O'Neil", "zo@example.edu")]
+
+
+def test_an_instructor_is_asked_before_giving_up_their_own_role(course, visit):
+    leaving = course.user("instructor_leaving")
+    page = visit(leaving.name, f"/course/people/{leaving.get('me')['id']}")
+    page.get_by_label("Role").select_option("ta")
+    press(page, "Save")
+    says(page, "This takes away your own rights")
+    assert leaving.get("me")["role"] == "instructor"
+    press(page, "Go ahead")
+    assert leaving.get("me")["role"] == "ta"
+
+
+def test_an_extension_for_staff_and_a_speed_target_in_percent_are_asked_about(homework, visit):
+    homework.set()
+    page = visit("instructor", f"/course/{homework.path}")
+    fill(card(page, "Give an extension"), user="ta", extra_attempts="1", reason="Ill")
+    press(page, "Extend")
+    says(page, "ta is on the staff")
+    page.goto(f"/course/{homework.path}/edit")
+    fill(page, speed_target="90")
+    press(page, "Save the assignment")
+    says(page, "For 90%, give 0.9")
+    assert (homework.log(), terms_of(homework)["speed_target"]) == ([], 0.9)
+
+
+def test_the_log_keeps_an_extension_that_the_deadline_has_overtaken(homework, visit):
+    homework.set(due_at="2198-02-01 12:00")
+    homework.adjust("extensions", due_at="2198-02-03 12:00")
+    homework.set(due_at="2198-02-05 12:00")
+    page = visit("ta", f"/course/{homework.path}")
+    expect(card(page, "Log")).to_contain_text("Due 3 Feb 2198")
+    expect(card(page, "In force")).to_contain_text("Due as for everyone")
+
+
+def test_the_gradebook_says_why_a_sent_attempt_has_no_mark_and_agrees_with_its_total(homework, course, visit):
+    homework.set()
+    sent = homework.submit(script())["id"]
+    page = visit("ta", f"/course/gradebook?assignment={homework.slug}&search={homework.student.name}")
+    homework.set(due_at=in_hours(-1))
+    page.reload()
+    says(page, "sent after the close")
+    course.ta.post(f"submissions/{sent}/return", {"reason": "Not theirs"})
+    page.reload()
+    says(page, "returned by staff")
+    homework.adjust("overrides", problem=homework.slug, score=7.556)
+    assert (*homework.mark("score"), homework.student.get(homework.path)["mine"]["score"]) == (7.56, 7.56)
+
+
+def test_sections_sort_by_their_numbers(homework, course, visit):
+    homework.set()
+    import_roster(course, "login,section\nn1,Hall 10\nn2,hall 2\nn3,Hall 01\n")
+    page = visit("ta", "/course/gradebook?search=hall&sort=section")
+    expect(page.get_by_role("rowheader")).to_have_text(["n3", "n2", "n1"])
+
+
 def test_extend_and_return_are_not_doubled(homework, visit):
     homework.set()
     sent = homework.submit(script(verdict="compile_error"))["id"]
@@ -338,6 +424,15 @@ def test_an_export_for_canvas_warns_of_empty_cells_and_points(homework, visit):
     assert [
         one[homework.slug] for one in downloaded_rows(page, lambda: follow(page, "Download the file"))
     ] == ["10", "10"]
+
+
+def test_titles_that_canvas_cannot_take_are_refused_before_the_download(homework, course, visit):
+    homework.set()
+    homework.set(second := f"{homework.slug}-again")
+    press(page := visit("ta", "/course/gradebook"), "For Canvas")
+    says(page, "Canvas cannot tell apart 2 columns")
+    says(page, f"{homework.slug} ({second})", "select")
+    course.instructor.call("DELETE", f"assignments/{second}")
 
 
 def test_all_who_are_stuck_are_listed_and_a_mistake_says_who_made_it(homework, course, visit):

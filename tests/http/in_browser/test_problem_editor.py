@@ -279,3 +279,14 @@ def test_a_retired_problem_is_not_offered_until_it_is_back(visit, live):
     press(page, "Retire it")
     says(page, "holds the problem, and has not closed")
     expect(button(page, "Retire it")).to_be_visible()
+
+
+def test_the_message_of_a_lost_connection_goes_once_it_is_back(editor):
+    opened(page := editor(), "statement.md")
+    page.context.set_offline(True)
+    write(page, "Typed on a train.", "statement.md")
+    says(page, "connection to the server is lost", "#message")
+    page.context.set_offline(False)
+    says(page, "Edits saved", "#saving")
+    expect(page.locator("#message")).to_be_empty()
+    expect(file(page, "statement.md").locator(".preview")).to_have_text("Typed on a train.")

@@ -58,8 +58,11 @@ def _platform_page(visit: Visit, template: str, assignment: str, **context: obje
 
 @router.get("/gradebook/canvas")
 def canvas_page(visit: Staff, assignment: str = "") -> Response:
-    warnings = visit.service.gradebook.canvas_warnings(visit.user, assignment or None)
-    return _platform_page(visit, "course/canvas.html", assignment, warnings=warnings)
+    def act() -> Response:
+        warnings = visit.service.gradebook.canvas_warnings(visit.user, assignment or None)
+        return _platform_page(visit, "course/canvas.html", assignment, warnings=warnings)
+
+    return visit.attempt(act, lambda: gradebook_page(visit, assignment))
 
 
 @router.get("/gradebook/moodle")

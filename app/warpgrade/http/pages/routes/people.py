@@ -78,7 +78,7 @@ def _invitations(visit: Visit, *, again: bool) -> Response:
             write_table([["login", "email", "link", "expires", "name"], *rows]), "invitations", "csv"
         )
 
-    return visit.attempt(act, lambda: _roster(visit))
+    return act() if visit.is_by_script else visit.attempt(act, lambda: _roster(visit))
 
 
 @router.post("/invitations")

@@ -1,7 +1,7 @@
 // A problem's files: an editor for each, a live preview of the prose, and the check's faults on their lines.
 import { CodeField } from "./field.js";
-import { ask, say, sayFailure, withStorage } from "./pages.js";
-import { WorkingCopy } from "./working_copy.js";
+import { ask, say, withStorage } from "./pages.js";
+import { RETRY_MS, WorkingCopy } from "./working_copy.js";
 
 const PREVIEW_MS = 300;
 const form = document.getElementById("files");
@@ -42,8 +42,13 @@ class File {
     try {
       const html = (await ask(form.dataset.preview, body)).text;
       if (text === this.field.text) this.details.querySelector(".preview").innerHTML = html; // the server escaped it
+      if (this.isPreviewOwed) copy.recovered();
+      this.isPreviewOwed = false;
     } catch (error) {
-      sayFailure(error, "Your edits are still on this page.");
+      if (!this.isPreviewOwed) copy.troubled(error);
+      this.isPreviewOwed = true;
+      clearTimeout(this.timer);
+      if (error.status !== 400) this.timer = setTimeout(() => this.preview(), RETRY_MS);
     }
   }
 }

@@ -2,7 +2,7 @@
 import { ask, say, sayFailure } from "./pages.js";
 
 const SAVE_MS = 700;
-const RETRY_MS = 5000;
+export const RETRY_MS = 5000;
 
 export class WorkingCopy {
   #edits = 0;
@@ -10,6 +10,7 @@ export class WorkingCopy {
   #saving = null;
   #timer = null;
   #failure = null;
+  #banner = null;
   #isLeaving = false;
 
   constructor(form, label) {
@@ -39,6 +40,16 @@ export class WorkingCopy {
     return (this.#saving ??= this.#saveAll().finally(() => (this.#saving = null)));
   }
 
+  /** The message stays until the server answers again. */
+  troubled(error) {
+    sayFailure(error, "Your edits are still on this page.");
+    this.#banner = document.getElementById("message").firstChild;
+  }
+
+  recovered() {
+    this.#banner?.remove();
+  }
+
   #saveIn(ms) {
     this.#timer ??= setTimeout(() => ((this.#timer = null), this.save()), ms);
   }
@@ -50,8 +61,9 @@ export class WorkingCopy {
       body.delete("form_key"); // saving twice does no harm
       try {
         const { copy, revision, address } = JSON.parse((await ask(this.form.dataset.save, body)).text);
+        this.recovered();
         if (copy && copy_id.value && copy !== copy_id.value) {
-          say("warning", "Another tab has changed these files. Yours are saved apart, and both are under Unpublished work.");
+          say("warning", "Another tab has changed these files, or discarded them. Yours are saved apart, under Unpublished work.");
         }
         [copy_id.value, form_version.value, this.#saved, this.#failure] = [copy, revision, edits, null];
         history.replaceState(null, "", address);
@@ -86,7 +98,7 @@ export class WorkingCopy {
     await this.save();
     // A refused file goes on to the server, since this very button may be the one that removes it.
     if (this.#failure && !(this.#failure.status === 400 && target === this.form)) {
-      return sayFailure(this.#failure, "Your edits are still on this page.");
+      return this.troubled(this.#failure);
     }
     if (this.#isLeaving) return; // it was a double click
     this.#isLeaving = true;
