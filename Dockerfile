@@ -8,7 +8,7 @@ RUN python3 -c "import ctypes; ctypes.CDLL('libseccomp.so.2')" 2>/dev/null \
 
 COPY constraints.txt /opt/warpgrade/
 RUN PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir -c /opt/warpgrade/constraints.txt \
-    "numpy>=2.0" "nvidia-ml-py>=12.535" "pydantic>=2.10" "torch>=2.11,<2.15" "triton>=3.6,<3.9"
+    "numpy>=2.0" "nvidia-ml-py>=12.535" "pydantic>=2.12" "torch>=2.11,<2.15" "triton>=3.6,<3.9"
 
 COPY sandbox/warpgrade_sandbox /opt/warpgrade/warpgrade_sandbox
 RUN python3 -m compileall -q /opt/warpgrade && chmod -R a+rX /opt/warpgrade

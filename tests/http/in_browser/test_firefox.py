@@ -99,7 +99,7 @@ def test_a_student_joins_fails_mends_the_line_and_passes(window, tmp_path):
         window.find(".outcome", "The example passed")
         window.find("#last-submit", "Wrong answer")
         window.keys(Keys.ENTER, holding=[Keys.CONTROL, Keys.SHIFT])
-        window.find(".outcome", "Counts for lab")
+        window.find(".outcome", "Counts for Lab: 10")
         window.find("#standing", "10 / 10 points")
 
         window.click("#reset")

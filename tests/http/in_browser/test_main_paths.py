@@ -227,6 +227,7 @@ def test_an_ended_session_says_so_and_keeps_the_draft(student):
     page.context.clear_cookies(name="warpgrade_session")
     press(page, "Run")
     expect(page.locator("#message")).to_contain_text("Your session has ended. Your draft is kept")
+    page.route("**/draft", lambda route: route.abort())  # or its retry races the new tab's loading
     with page.context.expect_page() as opened:
         follow(page, "Sign in again")
     sign_in(opened.value, page.login)
