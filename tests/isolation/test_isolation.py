@@ -279,7 +279,7 @@ def test_the_parent_cannot_be_signalled_reniced_limited_or_read(confined):
         confined,
         signal="os.kill(os.getppid(), signal.SIGCONT)",
         thread_signal="c('tgkill', os.getppid(), os.getppid(), 0)",
-        descriptor_signal="os.pidfd_open(os.getppid())",
+        descriptor_signal="c('syscall', 434, os.getppid(), 0)",
         io_signal="fcntl.fcntl(1, fcntl.F_SETOWN, os.getppid())",
         renice="os.setpriority(os.PRIO_PROCESS, os.getppid(), 1)",
         pin="os.sched_setaffinity(os.getppid(), os.sched_getaffinity(0))",
@@ -331,7 +331,7 @@ def test_no_process_file_or_patch_is_left_for_the_next_submission(confined):
         temporary=f"open('/tmp/{marker}', 'w')",
         new_session="subprocess.run(['/bin/true'], start_new_session=True)",
         system_v="c('shmget', 0, 4096, 0o1600)",
-        memory_file="os.memfd_create('x')",
+        memory_file="c('memfd_create', b'x', 0)",
     )
     assert [name for name, result in first.items() if result == "allowed"] == ["scratch"]
     assert not any(Path(folder, marker).exists() for folder in ("/dev/shm", tempfile.gettempdir()))

@@ -12,6 +12,7 @@ _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 _CLONE_NEWNS, _CLONE_NEWIPC, _CLONE_NEWUSER, _CLONE_NEWNET = 0x20000, 0x8000000, 0x10000000, 0x40000000
 _MS_NOSUID, _MS_NODEV, _MS_REC, _MS_SLAVE = 2, 4, 1 << 14, 1 << 19
+_PIDFD_OPEN = 434  # the same on every architecture
 
 
 def call(function: str, *arguments: object) -> int:
@@ -20,6 +21,11 @@ def call(function: str, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def watch_exit(pid: int) -> int:
+    """A descriptor that can be read once the process has ended. conda's Python has no `os.pidfd_open`."""
+    return call("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def give_way(nice: int) -> None:

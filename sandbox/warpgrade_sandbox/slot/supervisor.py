@@ -12,6 +12,7 @@ import time
 
 from warpgrade_sandbox.protocol.base import KIB, MIB
 from warpgrade_sandbox.protocol.slots import FRAME_HEADER, Allowance, Ending, Frame, Limit, SlotConfig
+from warpgrade_sandbox.slot import linux
 from warpgrade_sandbox.slot.usage import CpuTimes, Meter
 
 POLL_SECONDS = 0.02
@@ -74,7 +75,7 @@ class _Child:
             os.close(pipe)
         for pipe in (self._to_child, self._from_child, self._printed):
             os.set_blocking(pipe, False)
-        self._exit = os.pidfd_open(self._pid)
+        self._exit = linux.watch_exit(self._pid)
         self._open = {self._from_child, self._printed}
         self._unsent, self._output = bytearray(), bytearray()
         self._output_cut = self._stopped = False
