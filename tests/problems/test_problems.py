@@ -125,8 +125,10 @@ def test_the_version_follows_the_content_alone(tmp_path):
 def test_a_fault_in_the_authors_code_is_the_graders(sim, caplog):
     broken = changed("vector-add", "problem.py", "torch.add(a, b, alpha=alpha)", "a[1:]")
     report = sim.grade(RIGHT_ADD, broken, mode="sample")
-    assert outcome(report) == ("grader_error", "grader-error")
-    assert "problem.toml declares" in caplog.text
+    assert outcome(report) == ("grader_error", "problem-broken")
+    assert (
+        sum("problem.toml declares" in one.message for one in caplog.records if one.levelname == "ERROR") == 1
+    )
     assert "problem.toml" not in report.model_dump_json()
 
 

@@ -21,6 +21,7 @@ from warpgrade.grading.reporting.profile import describe_profile
 from warpgrade.grading.running import neighbours
 from warpgrade.grading.running.problem_check import check_authors_code
 from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
+from warpgrade.grading.running.setbacks import BrokenProblemError
 from warpgrade.isolation.machine import Machine, examine
 from warpgrade.isolation.pool import Pool
 from warpgrade.isolation.stations import Station, Stations
@@ -144,6 +145,9 @@ class Grader:
                 log.warning("A grade ran out of time or GPU memory while others were using them.")
             except MadeWay:
                 raise
+            except BrokenProblemError as error:
+                (request.on_error or log.error)(error)
+                return self._report(request, [finding("problem-broken", "The problem's own code failed.")])
             except SandboxError as error:
                 (request.on_error or log.error)(error)
             except Exception:

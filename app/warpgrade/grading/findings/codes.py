@@ -157,6 +157,12 @@ CODES: dict[str, Meaning] = {
     "grader-error": Meaning(
         Verdict.GRADER_ERROR, "This is no fault of your file, and costs no attempt. Try again."
     ),
+    "grader-busy": Meaning(
+        Verdict.GRADER_ERROR, "This is no fault of your file, and costs no attempt. Try again later."
+    ),
+    "problem-broken": Meaning(
+        Verdict.GRADER_ERROR, "This is no fault of your file, and costs no attempt. Tell your instructor."
+    ),
     "benchmark-skipped": Meaning(None),
     "plot-skipped": Meaning(None),
     "interpreter-ignored": Meaning(None),

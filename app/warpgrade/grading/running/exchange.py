@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.codes import CAPTURE_CAVEATS, CAPTURE_FAILURES, CAPTURE_NOTES
 from warpgrade.grading.reporting.outcome import Outcome
+from warpgrade.grading.running.setbacks import BrokenProblemError
 from warpgrade.isolation.slot import Event, Job
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.capture import (
@@ -147,7 +148,7 @@ class Exchange:
             return
         match FROM_REPLAY.validate_json(event):
             case ProblemBroken(detail=detail):
-                raise SandboxError(f"The problem's own code failed:\n{detail}")
+                raise BrokenProblemError(f"The problem's own code failed:\n{detail}")
             case Checked(after=str()) as checked:
                 outcome.checked_later.append(checked)
             case Checked() as checked:
