@@ -151,3 +151,11 @@ def test_the_commands_overwrite_nothing_and_name_a_bad_file(tmp_path):
         connection.execute("CREATE TABLE other (one)")
     assert "not a backup" in refusal("restore", tmp_path / "foreign", "--data", other)
     assert "Restored 1 users" in warpgrade("restore", backup, "--data", other).stdout
+
+
+def test_an_old_sqlite_is_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(UsageError, match=r"has SQLite 3\.34\.1, and the service needs 3\.35 or later"):
+        Database.of(Settings(data=tmp_path))
+    assert not any(tmp_path.iterdir())

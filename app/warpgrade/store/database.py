@@ -37,23 +37,35 @@ FILE_NAME = "warpgrade.sqlite3"
 # What an outage or a full disk raises. Trying again later is safe.
 OUTAGES = (OperationalError, TimeoutError)
 
+MIN_SQLITE_VERSION = (3, 35)  # for RETURNING
+
 _BUSY_SECONDS = 30
 _CACHE_KIB = 128  # for each connection; the system caches the file anyway
 _MIGRATION_LOCK = 0x77677264
-_POSTGRES_OPTIONS = {
-    "connect_timeout": 5,
-    # A machine that vanishes must not hold its locks, nor hang its peer.
-    "options": "-c timezone=UTC -c idle_in_transaction_session_timeout=120s",
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
+# A machine that vanishes must not hang its peer, nor hold its locks. These go in the URL, which the queue shares.
+_DEAD_PEER_OPTIONS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
 }
+_SESSION_OPTIONS = "-c timezone=UTC -c idle_in_transaction_session_timeout=120s"
 _USER = select(User.id).where(User.id == bindparam("id")).with_for_update(key_share=True)
 
 
 def sqlite_url(path: Path) -> URL:
     return URL.create("sqlite", database=str(path.absolute()))
+
+
+def sqlite_obstacle() -> str | None:
+    if sqlite3.sqlite_version_info >= MIN_SQLITE_VERSION:
+        return None
+    return (
+        f"This Python has SQLite {sqlite3.sqlite_version}, and the service needs "
+        f"{'.'.join(map(str, MIN_SQLITE_VERSION))} or later. Use a Python from uv or conda-forge, which bring "
+        "their own, or name a PostgreSQL database in WARPGRADE_DATABASE_URL."
+    )
 
 
 def cause_of(error: Exception) -> str:
@@ -64,7 +76,7 @@ def cause_of(error: Exception) -> str:
 def _postgres_url(text: str) -> URL:
     with contextlib.suppress(ArgumentError, ValueError):
         if (url := make_url(text)).get_backend_name() in ("postgresql", "postgres"):
-            return url.set(drivername="postgresql+psycopg")
+            return url.set(drivername="postgresql+psycopg", query={**_DEAD_PEER_OPTIONS, **url.query})
     raise UsageError("WARPGRADE_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE.")
 
 
@@ -93,6 +105,8 @@ class Database:
     def of(cls, settings: Settings, revision: str | None = "head") -> Self:
         if settings.database_url:
             return cls(_postgres_url(settings.database_url.get_secret_value()), revision)
+        if revision and (obstacle := sqlite_obstacle()):  # a backup needs nothing new
+            raise UsageError(obstacle)
         try:
             settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -152,7 +166,7 @@ class Database:
 def _postgres_engine(url: URL) -> Engine:
     return create_engine(
         url,
-        connect_args={name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query},
+        connect_args={} if "options" in url.query else {"options": _SESSION_OPTIONS},
         pool_size=12,
         max_overflow=0,  # opening connections in a rush would only make it worse
         pool_timeout=10,
