@@ -17,9 +17,9 @@ from support.deployment import wait_until
 from warpgrade import Settings
 from warpgrade.cli.hosting import app
 from warpgrade.isolation.containers import LABEL, connect
-from warpgrade.queue.health import Health
-from warpgrade.queue.worker import DRAIN_SECONDS
 from warpgrade.store.database import Database
+from warpgrade.worker.health import Health
+from warpgrade.worker.worker import DRAIN_SECONDS
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 WARPGRADE = [sys.executable, "-m", "warpgrade"]

@@ -10,8 +10,8 @@ import uvicorn
 from support.stand_in import StandIn
 from warpgrade import Settings
 from warpgrade.http.site import create_site
-from warpgrade.queue.worker import Worker
 from warpgrade.service.facade import Service
+from warpgrade.worker.worker import Worker
 
 
 class Person:

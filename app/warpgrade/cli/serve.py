@@ -16,9 +16,9 @@ from warpgrade.errors import ConflictError, UsageError
 from warpgrade.grading.basics import DEFAULT_PROBLEM
 from warpgrade.grading.grader import Grader
 from warpgrade.logs import start_logging
-from warpgrade.queue.worker import Worker, niceness
 from warpgrade.service.facade import Service
 from warpgrade.settings import Settings
+from warpgrade.worker.worker import Worker, niceness
 
 _FIRST_INSTRUCTOR = "first-instructor"
 _SHUTDOWN_SECONDS = 5

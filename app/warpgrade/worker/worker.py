@@ -15,11 +15,8 @@ from warpgrade.errors import SandboxError
 from warpgrade.grading.grader import Grader
 from warpgrade.grading.running.run import MadeWay
 from warpgrade.isolation.containers import DockerLauncher
-from warpgrade.queue import priorities, tasks
-from warpgrade.queue.claim import Claim
+from warpgrade.queue import priorities
 from warpgrade.queue.engine import Consumer
-from warpgrade.queue.gate import Gate
-from warpgrade.queue.health import Health
 from warpgrade.queue.jobs import NEW_JOBS, Queue
 from warpgrade.queue.routine import Routine
 from warpgrade.report import Verdict
@@ -28,6 +25,10 @@ from warpgrade.store import tables
 from warpgrade.store.database import OUTAGES
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Job, now
+from warpgrade.worker import tasks
+from warpgrade.worker.claim import Claim
+from warpgrade.worker.gate import Gate
+from warpgrade.worker.health import Health
 
 log = logging.getLogger(__name__)
 

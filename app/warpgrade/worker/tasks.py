@@ -16,11 +16,11 @@ from warpgrade.grading.findings.codes import finding
 from warpgrade.grading.grader import Grader
 from warpgrade.grading.running.run import Request
 from warpgrade.problems.folder import Problem
-from warpgrade.queue.claim import Claim
 from warpgrade.queue.jobs import Queue
 from warpgrade.report import CaseResult, Mode, Report, Timing, Verdict
 from warpgrade.store.problems import Versions, publish_checked
 from warpgrade.store.tables import CurrentProblem, Grade, Job, ProblemCheck, Regrade, Rejudge, Submission, now
+from warpgrade.worker.claim import Claim
 
 log = logging.getLogger(__name__)
 
