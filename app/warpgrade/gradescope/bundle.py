@@ -19,7 +19,7 @@ _SCRIPTS = ("setup.sh", "run_autograder")
 # Of warpgrade's dependencies, those that grading a file imports.
 _NEEDED = {
     *("docker", "nvidia-ml-py", "platformdirs", "pydantic", "pydantic-settings", "rich", "typer"),
-    *("numpy", "torch", "triton"),
+    *("beautifulsoup4", "numpy", "torch", "triton"),
 }
 _MARGIN_SECONDS = 30
 
