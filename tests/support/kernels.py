@@ -12,11 +12,12 @@ from triton.runtime import _allocation
 from warpgrade_sandbox.devices import calls
 from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
 from warpgrade_sandbox.devices.work import Watch
-from warpgrade_sandbox.kernels.compiler import verify_ir
+from warpgrade_sandbox.kernels.compiler import VERSION, verify_ir
 from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
 from warpgrade_sandbox.protocol.cards import CARDS
 
+TRITON = tuple(map(int, VERSION.split(".")[:2]))
 HEADER = "import triton; import triton.language as tl; from triton.language.extra import libdevice\n"
 
 

@@ -15,6 +15,7 @@ ENVIRONMENT = {
     "PYTHONUTF8": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
     "CUDA_CACHE_DISABLE": "1",
+    "TRITON_DEFAULT_FP_FUSION": "1",  # the default, of which Triton 3.9 would warn in the student's output
     # One stream needs one queue. With the default eight, contexts open at under half the rate.
     "CUDA_DEVICE_MAX_CONNECTIONS": "1",
     # The parent must have one thread when it forks.

@@ -151,7 +151,7 @@ def _key_of(code: Code) -> str:
 def _refusal_of(code: Code) -> str:
     try:
         if code.may_not_fit:
-            code.check_shared_memory()
+            code.check_fit()
     except Unfit as unfit:
         if unfit.remark.code != "out-of-resources":
             raise

@@ -15,6 +15,7 @@ _HALVES: dict[str, TorchType] = {"f16": "float16", "bf16": "bfloat16"}
 _EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7}
 _OPERATIONS = {
     "divf": "division",
+    "approx_divf": "division",
     "precise_divf": "division",
     "mulf": "multiplication",
     "addf": "addition",

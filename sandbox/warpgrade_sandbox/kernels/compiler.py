@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.testing
@@ -34,6 +34,7 @@ VERSION: str = triton.__version__
 WARP_SIZE = 32
 MAX_THREADS = 1024
 _LONG_MESSAGE_CHARS = 300
+_CAPABILITIES_WITH_TENSOR_MEMORY = range(100, 120)
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,18 @@ class Binary:
         registers, spills = registers_and_spills(self.cubin)
         warps = self.threads // WARP_SIZE
         return Resources(registers=registers, spills=spills, shared_bytes=self.shared_bytes, warps=warps)
+
+
+class Needs(NamedTuple):
+    """The memories on the chip that one program takes."""
+
+    shared_bytes: int
+    tensor_columns: int
+
+    def check(self, card: Card) -> None:
+        check_resources("bytes of shared memory", self.shared_bytes, card.shared_bytes, card.name)
+        columns = 576 if card.capability == 107 else 512  # as in Triton's loader
+        check_resources("columns of tensor memory", self.tensor_columns, columns, card.name)
 
 
 def target_of(card: Card) -> Any:
@@ -128,12 +141,12 @@ def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
             code = stages[name](code, metadata)
             texts[name] = str(code)
             if name == "llir":
-                check_shared_memory(metadata["shared"], card)
+                Needs(metadata["shared"], metadata["tmem_size"]).check(card)
                 check_threads(metadata["num_warps"], card)  # warp specialisation adds some
         return Binary(stages["cubin"](code, metadata), metadata, texts)
 
 
-def shared_bytes(text: str, options: KernelOptions, card: Card) -> int:
+def needs_of(text: str, options: KernelOptions, card: Card) -> Needs:
     """What `compile_ir` would give, without LLVM and the assembler, which take seconds over a large tile."""
     with _pipeline(text, options, card) as (code, stages, metadata):
         module = stages["ttgir"](code, metadata)
@@ -142,12 +155,9 @@ def shared_bytes(text: str, options: KernelOptions, card: Card) -> int:
         passes.convert.add_scf_to_cf(manager)
         ptx_version = get_ptx_version_from_options(SimpleNamespace(ptx_version=None), card.capability)
         nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, card.capability, ptx_version)
-        manager.run(module, "shared_bytes")
-        return int(module.get_int_attr("ttg.shared"))
-
-
-def check_shared_memory(needed: int, card: Card) -> None:
-    check_resources("bytes of shared memory", needed, card.shared_bytes, card.name)
+        nvidia.passes.ttnvgpuir.add_allocate_tensor_memory(manager)
+        manager.run(module, "needs")
+        return Needs(module.get_int_attr("ttg.shared"), module.get_int_attr("ttg.tensor_memory_size"))
 
 
 def check_threads(warps: int, card: Card) -> None:
@@ -229,16 +239,18 @@ class Code:
         return compile_ir(self.ir, self.options, self.card)
 
     @functools.cached_property
-    def _shared_bytes(self) -> int:
+    def needs(self) -> Needs:
         if specialises_warps(self.program.module):  # the quick count leaves out the passes for that
-            return self.binary.shared_bytes
-        return shared_bytes(self.ir, self.options, self.card)
+            return Needs(self.binary.shared_bytes, self.binary.metadata["tmem_size"])
+        return needs_of(self.ir, self.options, self.card)
 
     @functools.cached_property
     def may_not_fit(self) -> bool:
-        """Where this is false, `check_shared_memory` would pass, and the compiler can be spared."""
+        """Where this is false, `check_fit` would pass, and the compiler can be spared."""
         module = self.program.module
+        if self.card.capability in _CAPABILITIES_WITH_TENSOR_MEMORY and module.has("tt.dot", "tt.dot_scaled"):
+            return True
         return specialises_warps(module) or most_shared_bytes(module, self.options) > self.card.shared_bytes
 
-    def check_shared_memory(self) -> None:
-        check_shared_memory(self._shared_bytes, self.card)
+    def check_fit(self) -> None:
+        self.needs.check(self.card)

@@ -9,7 +9,9 @@ from triton.runtime.errors import OutOfResources
 
 from warpgrade_sandbox.faults import Fault, Unfit
 
-_FIGURES = re.compile(r"needs ([\d,]+) (?:bytes of )?(shared memory|threads).* has ([\d,]+)\.")
+_FIGURES = re.compile(
+    r"needs ([\d,]+) (?:bytes of |columns of )?(shared memory|tensor memory|threads).* has ([\d,]+)\."
+)
 
 
 class NotCompiled(Fault, CompilationError):  # type: ignore[misc]

@@ -37,7 +37,7 @@ class Reference:
     def check(self, call: Call) -> None:
         with aside():
             if self._tracer.tuning.phase:  # the first config that fits is the one that runs
-                call.code.check_shared_memory()
+                call.code.check_fit()
 
     def launch(self, call: Call) -> None:
         if self._tracer.recorder and not self._tracer.tuning.phase:

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from support.kernels import execute, kernel_source, launch, record
+from support.kernels import TRITON, execute, kernel_source, launch, record
 from warpgrade_sandbox.devices.sim import executor
 from warpgrade_sandbox.devices.sim.frame import BUILDERS
 from warpgrade_sandbox.faults import Fault
@@ -185,6 +185,7 @@ def test_rows_and_columns_that_repeat_in_a_dot_do_not_race(device, precision):
     torch.testing.assert_close(out, a @ b, rtol=0, atol=0.05)
 
 
+@pytest.mark.skipif(TRITON >= (3, 9), reason="Triton 3.9 has no block pointers")
 @pytest.mark.filterwarnings("ignore:tl.make_block_ptr is deprecated")
 def test_block_pointers_pad_and_advance(device):
     body = """

@@ -14,7 +14,7 @@ from support.generated import generate
 from support.kernels import allocator, kernel_source, record
 from warpgrade_sandbox.devices.sim.executor import Executor
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.kernels.compiler import compile_ir, shared_bytes, verify_ir
+from warpgrade_sandbox.kernels.compiler import compile_ir, needs_of, verify_ir
 from warpgrade_sandbox.kernels.program import Program, alterations
 from warpgrade_sandbox.protocol.cards import CARDS
 
@@ -150,7 +150,7 @@ def test_pointers_are_followed_through_casts_loops_and_branches():
 def test_the_quick_count_of_shared_memory_is_the_compilers(body):
     tile = "rows = 64 * tl.arange(0, 64)[:, None]\ncolumns = tl.arange(0, 64)[None, :]\n"
     code = record(kernel_source("x, n", tile + body), (1,), torch.zeros(1), 4096).code
-    assert shared_bytes(code.ir, code.options, code.card) == code.binary.shared_bytes > 0
+    assert needs_of(code.ir, code.options, code.card).shared_bytes == code.binary.shared_bytes > 0
 
 
 @pytest.mark.parametrize(("card", "lanes"), [("h100", 256), ("t4", 4096), ("a100", 16_384)])

@@ -1,4 +1,4 @@
-"""The cheap bound on shared memory, against what the compiler allocates."""
+"""The cheap bounds on a kernel's shared and tensor memory, against what the compiler allocates."""
 
 import random
 
@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from support.kernels import allocator, kernel_source, record
-from warpgrade_sandbox.kernels.compiler import shared_bytes
+from warpgrade_sandbox.faults import Unfit
+from warpgrade_sandbox.kernels.compiler import compile_ir, needs_of
 from warpgrade_sandbox.kernels.ir.shared_memory import most_shared_bytes
 from warpgrade_sandbox.protocol.cards import CARDS
 
@@ -83,7 +84,7 @@ def test_the_bound_is_never_too_low(name, seed):
         num_warps=choose([2, 4, 8]),
     )
     bound = most_shared_bytes(code.program.module, code.options)
-    assert bound >= shared_bytes(code.ir, code.options, code.card)
+    assert bound >= needs_of(code.ir, code.options, code.card).shared_bytes
 
 
 @pytest.mark.parametrize(
@@ -100,5 +101,20 @@ def test_the_usual_tiles_of_a_matmul_are_spared_the_compiler(sizes, stages, fits
     assert (
         (not code.may_not_fit)
         == fits
-        == (shared_bytes(code.ir, code.options, code.card) <= code.card.shared_bytes)
+        == (needs_of(code.ir, code.options, code.card).shared_bytes <= code.card.shared_bytes)
     )
+
+
+def test_blackwell_refuses_a_tile_that_overflows_its_tensor_memory():
+    b200 = CARDS["h100"].model_copy(update={"name": "B200", "capability": 100})
+    small, large = (
+        code_of("matmul", sizes, card=b200, num_stages=1, num_warps=8)
+        for sizes in ((128, 64, 16), (512, 256, 16))
+    )
+    small.check_fit()
+    assert small.needs.tensor_columns == small.binary.metadata["tmem_size"] > 0
+    assert large.may_not_fit
+    with pytest.raises(Unfit, match="1,024 columns of tensor memory, and the B200 has 512"):
+        large.check_fit()
+    with pytest.raises(Unfit, match="tensor memory"):
+        compile_ir(large.ir, large.options, b200)

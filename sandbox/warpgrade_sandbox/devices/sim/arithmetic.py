@@ -102,6 +102,7 @@ ELEMENTWISE: dict[str, Function] = {
     "math.rsqrt": lambda x: 1 / np.sqrt(x),
     "math.erf": from_torch(torch.erf),
     "math.fma": _fused_multiply_add,
+    "tt.approx_divf": np.divide,
     "tt.precise_divf": np.divide,
     "tt.precise_sqrt": np.sqrt,
     "tt.mulhiui": multiply_high,

@@ -45,3 +45,9 @@ def _assembly(op: Operation, planner: Planner) -> Step:
     meaning = _MEANINGS[ASSEMBLY[op.properties["asm_string"]].name]
     missing_axes = (..., *(None,) * (0 if op.operands else len(op.type.shape)))
     return lambda frame, *operands: (meaning(frame, *operands)[missing_axes],)
+
+
+@operation("tt.grid_dependency_wait", "tt.grid_dependency_launch_dependents")
+def _grid_dependency(op: Operation, planner: Planner) -> Step:
+    """What Triton 3.9 has in place of the assembly for `gdc_wait` and `gdc_launch_dependents`."""
+    return lambda frame: ()

@@ -8,8 +8,8 @@ from warpgrade_sandbox.kernels.ir.model import Operation
 # As Triton numbers them.
 _RELAXED, _ACQUIRE, _RELEASE, _ACQUIRE_RELEASE = 1, 2, 3, 4
 _SCOPE_OF_ONE_PROGRAM = 2
-_PAST_THE_NEAREST_CACHE = 3  # ".cg"
-_NEVER_CACHED = 7  # ".cv"
+_PAST_THE_NEAREST_CACHE, _NEVER_CACHED = "cg", "cv"
+_CACHE_MODIFIERS = {_PAST_THE_NEAREST_CACHE: 3, _NEVER_CACHED: 7}
 
 # How many of their first operands decide where control goes.
 _DECIDING = {"scf.if": 1, "scf.condition": 1, "cf.cond_br": 1, "scf.for": 3}
@@ -108,12 +108,18 @@ def _deciding(op: Operation) -> list[int]:
     return op.operands[: _DECIDING.get(op.name, 0)]
 
 
+def _has_modifier(load: Operation, modifier: str) -> bool:
+    if policy := load.properties.get("cachePolicy"):  # since Triton 3.9
+        return f"cache_modifier={modifier}" in policy.flags
+    return int(load.properties.get("cache", 0)) == _CACHE_MODIFIERS[modifier]
+
+
 def _is_volatile(op: Operation) -> bool:
     if op.name != "tt.load":
         return False
-    return bool(op.properties.get("isVolatile")) or int(op.properties.get("cache", 0)) == _NEVER_CACHED
+    return bool(op.properties.get("isVolatile")) or _has_modifier(op, _NEVER_CACHED)
 
 
 def _is_fresh(load: Operation) -> bool:
     """Whether it can see what another multiprocessor has written since the last time."""
-    return _is_volatile(load) or int(load.properties.get("cache", 0)) == _PAST_THE_NEAREST_CACHE
+    return _is_volatile(load) or _has_modifier(load, _PAST_THE_NEAREST_CACHE)

@@ -19,8 +19,8 @@ _DIALECTS = {
         make_tensor_descriptor descriptor_load descriptor_store descriptor_reduce
         descriptor_gather descriptor_scatter
         reduce reduce.return scan scan.return map_elementwise map_elementwise.return histogram dot dot_scaled
-        fp_to_fp clampf precise_divf precise_sqrt mulhiui extern_elementwise elementwise_inline_asm
-        print assert""",
+        fp_to_fp clampf approx_divf precise_divf precise_sqrt mulhiui extern_elementwise elementwise_inline_asm
+        grid_dependency_wait grid_dependency_launch_dependents print assert""",
     "scf": "for while condition if yield",
     "cf": "br cond_br",
     "ub": "poison",
@@ -48,7 +48,15 @@ HINTS = frozenset(
     }
 )
 
-_FLAGS = {"#arith.fastmath": {"none"}, "#arith.overflow": {"none", "nsw", "nuw"}, "#ub.poison": set()}
+_FLAGS = {
+    "#arith.fastmath": {"none"},
+    "#arith.overflow": {"none", "nsw", "nuw"},
+    "#tt.cache_policy": {
+        *(f"cache_modifier={name}" for name in ("none", "ca", "cg", "wb", "cs", "wt", "cv")),
+        *(f"eviction_policy=evict_{name}" for name in ("normal", "first", "last")),
+    },
+    "#ub.poison": set(),
+}
 
 
 def drop_unknown_hints(module: Module) -> list[Operation]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from triton.language import core
 from triton.language.extra.cuda import gdc, libdevice, utils
+from triton.language.semantic import TritonSemantic
 
 from warpgrade_sandbox.kernels.ir.model import Operation
 
@@ -75,8 +76,11 @@ ASSEMBLY: dict[str, Assembly] = {
     for assembly in (
         _assembly("globaltimer", utils.globaltimer, (), "i64"),
         _assembly("smid", utils.smid, (), "i32"),
-        _assembly("gdc_wait", gdc.gdc_wait, (), "i32"),
-        _assembly("gdc_launch_dependents", gdc.gdc_launch_dependents, (), "i32"),
+        *(
+            _assembly(name, getattr(gdc, name), (), "i32")
+            for name in ("gdc_wait", "gdc_launch_dependents")
+            if not hasattr(TritonSemantic, "grid_dependency_wait")  # in Triton 3.9 these are operations
+        ),
         _assembly("from_e4b15", utils.convert_fp8e4b15_to_float16, ("i8",), "f16"),
         *(
             _assembly(

@@ -175,7 +175,7 @@ class Tokens:
         if self.skip("<"):
             while not self.skip(">"):
                 words.append(self.take())
-        return Flags(name, tuple(word for word in words if word != ","))
+        return Flags(name, tuple("".join(words).split(",")) if words else ())
 
     def _array(self) -> IntArray:
         self.expect("<")
