@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# A package index with another build of torch, such as that for CUDA 12. It counts when the venv is made.
+TORCH_INDEX ?=
 VENV := .venv
 BIN := $(VENV)/bin
 
@@ -34,5 +36,6 @@ $(VENV)/installed: pyproject.toml constraints.txt editor/package-lock.json $(wil
 	@$(PYTHON) -c 'import ctypes; ctypes.CDLL("libseccomp.so.2")' 2>/dev/null \
 		|| { echo "Missing: libseccomp. On Debian or Ubuntu: apt-get install libseccomp2"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
+	$(if $(TORCH_INDEX),$(BIN)/pip install --quiet --force-reinstall --index-url '$(TORCH_INDEX)' -c constraints.txt torch)
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	@touch $@

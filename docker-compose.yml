@@ -118,6 +118,7 @@ services:
       context: .
       args:
         BASE_IMAGE: ${SANDBOX_BASE_IMAGE:-python:3.12-slim}
+        TORCH_INDEX: ${TORCH_INDEX:-}
     command: ["true"]
     network_mode: none
 
@@ -134,12 +135,14 @@ services:
     environment:
       <<: *worker-settings
       WARPGRADE_DEVICE: cuda
+    # NVIDIA's device files. When systemd reloads, it takes away every device that only the toolkit's hook gave.
+    device_cgroup_rules: ["c 195:* rw"]
     deploy:
       resources:
         reservations:
-          # The worker only watches the GPUs. Each sandbox is given its own.
+          # The worker only watches the GPUs. Each sandbox is given its own, with the device files found here.
           devices:
-            - {driver: nvidia, count: all, capabilities: [gpu, utility]}
+            - {driver: nvidia, count: all, capabilities: [gpu, compute, utility]}
 
 volumes:
   database:

@@ -44,10 +44,7 @@ def test_containers_are_locked_down_replaced_when_killed_and_removed_at_the_end(
 def test_a_gpu_comes_through_the_toolkit_or_through_device_files():
     plan = launcher.SlotPlan("replay", "GPU-1234", Limits(), ())
     toolkit = DockerLauncher(Settings(docker_devices=[])).options(plan)
-    assert ([request.device_ids for request in toolkit["device_requests"]], "devices" in toolkit) == (
-        [["GPU-1234"]],
-        False,
-    )
+    assert [request.device_ids for request in toolkit["device_requests"]] == [["GPU-1234"]]
     files = DockerLauncher(
         Settings(docker_devices="/dev/nvidia0,/dev/nvidiactl", docker_mounts="/a,/b:/c")
     ).options(plan)

@@ -3,9 +3,11 @@
 from warpgrade.errors import SandboxError
 from warpgrade.grading.grader import Grader
 from warpgrade.isolation.containers import DockerLauncher
+from warpgrade.isolation.probe import probe_image
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.folder import bundled_slugs
 from warpgrade.settings import Settings
+from warpgrade.store.database import sqlite_obstacle
 
 _BETTER_DEVICE = (
     "`sim` gives the same verdicts, but no times. For those, use Linux with an NVIDIA GPU, its driver and "
@@ -21,8 +23,12 @@ def examine_and_advise(settings: Settings) -> None:
         if not machine.gpus:
             print(f"         {_BETTER_DEVICE}")
         print(f"Sandbox: {machine.launcher.name}, because {machine.sandbox_reason}.")
-        if machine.launcher.name != "docker":
+        if not isinstance(machine.launcher, DockerLauncher):
             print(f"         In production use docker, for its hard limits: {_way_to_docker(settings)}.")
+        elif obstacle := probe_image(machine.launcher, None).obstacle:
+            print(f"         Each grade starts new containers, which is slow, because {obstacle}.")
+        if not settings.database_url and (obstacle := sqlite_obstacle()):
+            print(f"Service: it cannot start, though `warpgrade grade` works. {obstacle}")
         slug = bundled_slugs()[0]
         grader.warm_up(slug)
         solution = min((BUNDLED_PROBLEMS / slug / "solutions" / "accepted").glob("*.py"))

@@ -83,11 +83,17 @@ def build_image(
     base_image: Annotated[
         str | None, typer.Option(help="An image with Python 3.11 or later and pip.")
     ] = None,
+    torch_index: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="A package index to take torch from, such as PyTorch's for CUDA 12."
+        ),
+    ] = None,
 ) -> None:
     """Build the image that the docker sandbox runs."""
     from warpgrade.isolation import image
 
-    for text in image.build_image(
-        settings_from().docker_image, {"BASE_IMAGE": base_image} if base_image else {}
-    ):
+    given = {"BASE_IMAGE": base_image, "TORCH_INDEX": torch_index}
+    arguments = {name: value for name, value in given.items() if value}
+    for text in image.build_image(settings_from().docker_image, arguments):
         print(text, end="", flush=True)

@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import docker
@@ -13,10 +13,11 @@ from docker.errors import DockerException, ImageNotFound
 from docker.types import DeviceRequest, LogConfig
 
 from warpgrade.errors import SandboxError
+from warpgrade.isolation.gpus import device_files
 from warpgrade.isolation.launcher import ENVIRONMENT, SLOT_MODULE, Connection, SlotPlan
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.base import MIB
-from warpgrade_sandbox.protocol.slots import MAX_SCRATCH_FILES
+from warpgrade_sandbox.protocol.slots import MAX_SCRATCH_FILES, Limits
 
 LABEL = "warpgrade.slot"
 _NOBODY = "65534:65534"
@@ -79,6 +80,8 @@ class DockerLauncher:
         elif plan.gpu is not None:
             capabilities = [["gpu", "compute", "utility"]]
             gpu_options["device_requests"] = [DeviceRequest(device_ids=[plan.gpu], capabilities=capabilities)]
+            # When systemd reloads, it takes away every device that only the toolkit's hook gave.
+            gpu_options["devices"] = device_files(plan.gpu)
         return {
             "image": settings.docker_image,
             "entrypoint": [settings.docker_python, *SLOT_MODULE, plan.argument("container", _SCRATCH)],
@@ -127,6 +130,15 @@ class DockerLauncher:
     def launch(self, plan: SlotPlan) -> Connection:
         with docker_errors("start a sandbox"):
             return _Container(self._client.containers.create(**self.options(plan)))
+
+    def output_of_python(self, arguments: Sequence[str], gpu: str | None) -> bytes:
+        """Runs the image's Python to its end, in a container like a slot's."""
+        options = self.options(SlotPlan("replay", gpu, Limits(), hidden=()))
+        options["entrypoint"] = [self._settings.docker_python, *arguments]
+        with docker_errors("start a sandbox"):
+            container = _Container(self._client.containers.create(**options))
+        with contextlib.closing(container):
+            return b"".join(iter(container.read, b""))
 
 
 class _Container:

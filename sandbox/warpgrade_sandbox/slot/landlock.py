@@ -21,12 +21,22 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # the same on every 
 _PATH_BENEATH = 1
 
 
+def _ask_version() -> int:
+    return linux.call("syscall", _CREATE_RULESET, None, 0, 1)
+
+
+def refusal() -> int | None:
+    """The error's number, where there is no Landlock to be had."""
+    try:
+        _ask_version()
+    except OSError as error:
+        return error.errno
+    return None
+
+
 def abi_version() -> int:
     """0 where the kernel has no Landlock."""
-    try:
-        return linux.call("syscall", _CREATE_RULESET, None, 0, 1)
-    except OSError:
-        return 0
+    return 0 if refusal() else _ask_version()
 
 
 def restrict(grants: Iterable[tuple[str, int]]) -> None:

@@ -31,7 +31,11 @@ _ANY = (1 << 32) - 1
 _CLONE_ESCAPES = 0x7E02_8000  # every new namespace, and CLONE_PARENT
 _FCNTL = (0, 1, 2, 3, 4, 1030)  # duplicate a descriptor; get and set its flags
 _IOCTL = (0x5401, 0x5413, 0x541B, 0x5421, 0x5450, 0x5451)  # is it a terminal; blocking; close on exec
-_IOCTL_GPU_TYPES = (0x4600, 0x0000)  # NVIDIA's driver, and its unified memory module
+_IOCTL_GPU_TYPES = (
+    0x4600,
+    0x0000,
+    0x4700,
+)  # NVIDIA's driver, its unified memory module, and WSL 2's /dev/dxg
 _PRCTL = (15, 16)  # set and get the thread's name
 
 _ALLOW, _ERRNO, _KILL_PROCESS = 0x7FFF_0000, 0x0005_0000, 0x8000_0000
