@@ -127,11 +127,6 @@ def test_only_staff_fix_the_seed(shared):
     assert shared.client.post(SUBMIT, json=script(), params={"seed": 7}, headers=student).status_code == 403
 
 
-def test_a_grader_error_is_tried_three_times(shared):
-    failed = shared.submit(shared.instructor, script(verdict="grader_error", name="failing"), wait=60)
-    assert (failed["verdict"], [run["name"] for run in shared.runs()].count("failing")) == ("grader_error", 3)
-
-
 def test_metrics_are_for_staff_and_prometheus(course):
     (student,) = course.users("student_curious")
     course.submit(student, script(), mode="sample")

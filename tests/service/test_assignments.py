@@ -1,6 +1,7 @@
 """An assignment's rules, through the API, with a stand-in grader."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -232,3 +233,15 @@ def test_the_leaderboard_has_aliases_ties_and_no_disturbed_time(homework, course
 def test_bad_terms_name_their_fault(course, terms, words):
     good = {"title": "One", "problems": [{"problem": "softmax"}], "due_at": "2030-03-01 12:00"}
     assert words in course.instructor.refused("PUT", "assignments/bad", good | terms)
+
+
+@pytest.mark.parametrize("params", [{}, {"mode": "sample"}])
+def test_a_request_from_the_instant_before_the_opening_is_judged_at_that_instant(
+    homework, monkeypatch, params
+):
+    opens_at = datetime.now(UTC) - timedelta(seconds=1)
+    homework.set(opens_at=opens_at.isoformat())
+    monkeypatch.setattr("warpgrade.service.intake.now", lambda: opens_at - timedelta(microseconds=1))
+    assert homework.refusal(**params).startswith("404 There is no such problem")
+    monkeypatch.setattr("warpgrade.service.intake.now", lambda: opens_at)
+    assert homework.submit(script())["assignment"] == homework.slug

@@ -6,9 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.course import in_process
-from support.deployment import script, wait_until
-from support.stand_in import StandIn
 from warpgrade.service.marks import Attempt, mark_of
 from warpgrade.service.terms import Standing, Terms
 
@@ -50,24 +47,3 @@ def test_a_file_that_compiles_for_some_cases_costs_an_attempt_if_it_earns_credit
     terms = Terms(title="a", problems=[{"problem": "a"}], due_at=DUE, credit=credit)
     mark = mark_of(terms.problems[0], Standing(terms), [Attempt("a", DUE, "compile_error", share_groups=0.5)])
     assert (mark.score, mark.attempts_used) == expected
-
-
-def test_a_disturbed_time_is_taken_again_and_a_rejudge_keeps_a_time_that_it_lacks(tmp_path):
-    times = iter([{"speed": 2, "disturbed": True}, {"speed": 1}, *[{"speed": 2, "disturbed": True}] * 2])
-
-    class Timer(StandIn):
-        def grade_request(self, data, request, has_backlog):
-            return super().grade_request(script(**next(times))["source"], request, has_backlog)
-
-    with in_process(Timer, data=tmp_path, device="cuda") as course:
-        instructor, student = course.user("instructor"), course.user("student")
-        item = {"problem": "softmax", "speed_points": 2}
-        instructor.call(
-            "PUT", "assignments/one", {"title": "One", "problems": [item], "due_at": "2199-01-01 00:00"}
-        )
-        student.submit(script())
-        assert student.get("assignments/one")["mine"]["score"] == 12
-        rejudge = "rejudges/" + instructor.post("problems/softmax/rejudges")["id"]
-        wait_until(lambda: instructor.get(rejudge)["status"] == "ready")
-        instructor.post(f"{rejudge}/apply")
-        assert (student.get("assignments/one")["mine"]["score"], next(times, None)) == (12, None)

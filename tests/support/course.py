@@ -60,13 +60,21 @@ class Course:
 
 
 @contextlib.contextmanager
+def working(service, make_grader=StandIn, **settings):
+    worker = Worker(service.settings.model_copy(update=settings), service.queue, make_grader)
+    with contextlib.closing(worker):
+        worker.open()
+        yield worker
+
+
+@contextlib.contextmanager
 def in_process(make_grader=StandIn, **settings):
     """DBOS allows a process one worker at a time. With no grader, there is none."""
     settings = Settings(**{"device": "sim", **settings})
     with contextlib.ExitStack() as stack:
         service = stack.enter_context(contextlib.closing(Service(settings)))
         if make_grader:
-            stack.enter_context(contextlib.closing(Worker(settings, service.queue, make_grader))).open()
+            stack.enter_context(working(service, make_grader))
         listener = stack.enter_context(socket.socket(proto=socket.IPPROTO_TCP))
         listener.bind(("127.0.0.1", 0))
         listener.listen()

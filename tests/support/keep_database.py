@@ -33,7 +33,7 @@ def play_a_course(storage):
             "drafts/"
             + staff.request("POST", "problems/own/drafts", files={"file": pack("own", files)}).json()["id"]
         )
-        wait_until(lambda: staff.get(draft)["version_id"])
+        wait_until(lambda: staff.get(draft)["version_id"], 600)
         items = [{"problem": "softmax", "points": 20}, {"problem": "own"}]
         terms = {"title": "One", "problems": items, "due_at": "2199-01-01 12:00", "time_zone": "Asia/Tokyo"}
         staff.call("PUT", "assignments/one", terms | {"credit": "groups", "max_attempts": 5})

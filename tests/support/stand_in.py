@@ -1,6 +1,7 @@
 """A grader that does what the file says, for tests of the queue. The service around it is the real one.
 
-A file is JSON: {"verdict", "seconds", "speed", "dies", "name"}, or a whole {"report"}.
+A file is JSON: {"verdict", "code", "seconds", "speed", "dies", "name"}, or a whole {"report"}. One with "loops" is slow
+from the start, and runs while a file of that name is in the folder.
 The folder in STAND_IN steers a running grader:
 while `hold` is there no grade ends, while `broken-PID` is there that process fails, and `runs` lists what began.
 As a program it takes `serve`, `api` or `worker`.
@@ -15,6 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from warpgrade import CaseResult, Finding, KernelTiming, Report, Settings, Timing, Verdict
+from warpgrade.grading.running.run import MadeWay
 
 
 class StandIn:
@@ -49,6 +51,10 @@ class StandIn:
             print(json.dumps({"name": script.get("name"), "pid": os.getpid()}), file=runs)
         while (self._folder / "hold").exists():
             time.sleep(0.01)
+        while "loops" in script and (self._folder / script["loops"]).exists():
+            if has_backlog():
+                raise MadeWay
+            time.sleep(0.05)
         time.sleep(script.get("seconds", 0))
         if script.get("dies"):
             os.kill(os.getpid(), signal.SIGKILL)

@@ -38,17 +38,19 @@ def check_problem(
     *,
     on_progress: Callable[[str], object] | None = None,
     mutate: bool = True,
+    slots: int | None = None,
 ) -> CheckReport:
     """A bad problem gives a report. Only a sandbox that cannot start raises, with SandboxError.
 
-    `on_progress` is called on the caller's thread, with a line of text that may hold a file's name.
+    `on_progress` is called on the caller's thread, with a line of text that may hold a file's name. It uses all
+    of the grader's slots, or as many as `slots`.
     """
     try:
         files = check_files(files)
     except InvalidProblemError as refusal:
         return refused(slug, refusal, device_of(grader))
     check = _Check(slug, files, grader, on_progress or (lambda text: None))
-    check.run(mutate)
+    check.run(mutate, slots or grader.slots)
     faults = sorted(set(check.faults), key=lambda f: (f.severity, f.file or "", f.line or 0, f.message))
     return CheckReport(
         slug=slug, faults=faults, solutions=check.solutions, mutants=check.mutants, device=device_of(grader)
@@ -79,7 +81,7 @@ class _Check:
         self.solutions: list[SolutionResult] = []
         self.mutants: list[MutantResult] = []
 
-    def run(self, mutate: bool) -> None:
+    def run(self, mutate: bool, slots: int) -> None:
         problem = self._problem()
         self._say(f"Trying problem.py and {REFERENCE}")
         remarks = self._grader.check_authors_code(self._files, problem.spec if problem else None)
@@ -100,7 +102,7 @@ class _Check:
             }
         has_reference = REFERENCE in self._files and not broken & {REFERENCE, "solve"}
         own_files = OwnFiles(working, self._reading.lines, self._grader)
-        threads = ThreadPoolExecutor(self._grader.slots, thread_name_prefix="warpgrade-check")
+        threads = ThreadPoolExecutor(slots, thread_name_prefix="warpgrade-check")
         try:
             if self._grade_files(own_files, threads, solutions, has_reference) and mutate:
                 self._mutate(own_files, threads)

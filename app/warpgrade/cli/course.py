@@ -182,7 +182,8 @@ def export(
 def _warn_of(unsettled: int) -> None:
     if unsettled:
         say(
-            f"Marks that may still change: {unsettled}. They wait for a grade, or need a rejudge.", aside=True
+            f"Marks that may still change: {unsettled}. They wait for a grade or a time, or need a rejudge.",
+            aside=True,
         )
 
 

@@ -12,7 +12,7 @@ from types import FrameType
 
 import uvicorn
 
-from warpgrade.errors import ConflictError, UsageError
+from warpgrade.errors import ConflictError, SandboxError, UsageError
 from warpgrade.grading.basics import DEFAULT_PROBLEM
 from warpgrade.grading.grader import Grader
 from warpgrade.logs import start_logging
@@ -70,7 +70,8 @@ def run_worker(settings: Settings, make_grader: MakeGrader = Grader) -> None:
         service = _start(stack, settings)
         worker = _start_worker(stack, service, make_grader)
         print(f"Working as {worker.health.id} ({_describe(worker)}, {_where(service)})", flush=True)
-        threading.Event().wait()
+        worker.health.is_hopeless.wait()
+        raise SandboxError(f"{worker.health.detail} The worker exits, so that it can be started afresh.")
 
 
 def run_server(settings: Settings, *, with_worker: bool = True, make_grader: MakeGrader = Grader) -> None:

@@ -152,6 +152,11 @@ def _follow_and_exit(client: Client, submission_id: str, as_json: bool) -> None:
             for kind, data in client.events(submission_id):
                 if kind == "place":
                     say(f"Waiting: place {data['place']} in the queue.", aside=True)
+                elif kind == "queued" and (pause := data.get("retry_seconds")):
+                    say(
+                        f"The grader had trouble, and tries again in {pause:g} s. It costs nothing.",
+                        aside=True,
+                    )
                 elif kind == "running":
                     say("Grading.", aside=True)
                 elif kind == "case":

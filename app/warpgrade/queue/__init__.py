@@ -1,1 +1,1 @@
-"""The durable queue, and the workers that take from it."""
+"""The durable queue: its jobs, their order, and the workers that it offers them to."""

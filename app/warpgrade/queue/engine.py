@@ -1,12 +1,12 @@
-"""The only user of DBOS. A job is one workflow with no arguments, found by the workflow's id."""
+"""The only user of DBOS. Each crew has one queue, and each offer is a workflow with no arguments."""
 
 import contextlib
 import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, error
-from dbos._dbos import _get_or_create_dbos_registry
 from sqlalchemy.orm import Session
 
 from warpgrade.store.database import Database
@@ -15,12 +15,34 @@ _APPLICATION, _WORKFLOW = "warpgrade", "job"
 _VERSION = "1"  # never changed: DBOS would strand the work that an earlier release had queued
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 _AT_ONCE = 500
-_POLL_SECONDS, _SLOW_POLL_SECONDS = 0.1, 1.0
+_POLL_SECONDS = 0.1
 _RELEASE_SECONDS = 0.002
 
 
-def _queue_name(needs_gpu: bool, is_slow: bool) -> str:
-    return ("gpu" if needs_gpu else "any") + ("-slow" if is_slow else "")
+class Crew(NamedTuple):
+    """Workers that are alike. DBOS has one allowance for all who listen to a queue, and none across queues."""
+
+    has_gpu: bool
+    slots: int
+
+    @property
+    def name(self) -> str:
+        return f"{'gpu' if self.has_gpu else 'sim'}-{self.slots}"
+
+
+class Offer(NamedTuple):
+    """Of the job that carries this ticket, to the crew of this name."""
+
+    ticket: str
+    crew: str
+
+    @classmethod
+    def of(cls, workflow_id: str) -> Self:
+        return cls(*workflow_id.partition("@")[::2])
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.ticket}@{self.crew}" if self.crew else self.ticket  # as database 0002 has them
 
 
 def _url(database: Database) -> str:
@@ -39,45 +61,53 @@ class Producer:
             retry_connection_errors=False,
         )
 
-    def enqueue(
-        self, session: Session, workflow_id: str, priority: int, needs_gpu: bool, is_slow: bool
-    ) -> None:
+    def register(self, crew: Crew) -> None:
+        self._client.register_queue(
+            crew.name, worker_concurrency=crew.slots, polling_interval_sec=_POLL_SECONDS
+        )
+
+    def enqueue(self, session: Session, offer: Offer, priority: int) -> None:
         """Commits or rolls back with the session."""
         options = EnqueueOptions(
             workflow_name=_WORKFLOW,
-            queue_name=_queue_name(needs_gpu, is_slow),
-            workflow_id=workflow_id,
+            queue_name=offer.crew,
+            workflow_id=offer.workflow_id,
             app_version=_VERSION,
             priority=priority,
         )
         self._client.enqueue_in_transaction(session, options)
 
-    def taken(self) -> dict[str, str | None]:
-        """The worker that holds each workflow."""
-        found = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
-        return {workflow.workflow_id: workflow.executor_id for workflow in found}
+    def taken(self) -> dict[Offer, str | None]:
+        return self._takers(status="PENDING")
 
-    def ended(self) -> list[str]:
-        found = self._client.list_workflows(
-            status=_ENDED, limit=_AT_ONCE, load_input=False, load_output=False
-        )
-        return [workflow.workflow_id for workflow in found]
+    def ended(self) -> dict[Offer, str | None]:
+        return self._takers(status=_ENDED, limit=_AT_ONCE)
 
-    def missing(self, workflow_ids: list[str]) -> set[str]:
-        found = self._client.list_workflows(workflow_ids=workflow_ids, load_input=False, load_output=False)
-        return set(workflow_ids).difference(workflow.workflow_id for workflow in found)
+    def longest_waiting(self) -> list[Offer]:
+        return list(self._takers(status="ENQUEUED", limit=_AT_ONCE))
 
-    def forget(self, workflow_ids: list[str]) -> None:
-        self._client.delete_workflows(workflow_ids)
+    def missing(self, offers: list[Offer]) -> set[Offer]:
+        found = self._takers(workflow_ids=[offer.workflow_id for offer in offers]) if offers else ()
+        return set(offers).difference(found)
+
+    def _takers(self, **filters: Any) -> dict[Offer, str | None]:
+        """The worker that took each offer."""
+        found = self._client.list_workflows(**filters, load_input=False, load_output=False)
+        return {Offer.of(workflow.workflow_id): workflow.executor_id for workflow in found}
+
+    def forget(self, offers: Iterable[Offer]) -> None:
+        if workflow_ids := [offer.workflow_id for offer in offers]:
+            self._client.delete_workflows(workflow_ids)
 
     def close(self) -> None:
         self._client.destroy()
 
 
 class Consumer:
-    """One to a process. It takes nothing until `take` gives it slots."""
+    """Takes a crew's offers until it is closed. A process has one at a time."""
 
-    def __init__(self, database: Database, worker_id: str, has_gpu: bool, run: Callable[[str], None]) -> None:
+    def __init__(self, database: Database, worker_id: str, crew: Crew, run: Callable[[Offer], None]) -> None:
+        self._queue_name = crew.name
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -95,32 +125,22 @@ class Consumer:
         def job() -> None:
             try:
                 # Outside the workflow's context, in which DBOS would refuse to queue a job again.
-                contextvars.Context().run(run, str(DBOS.workflow_id))
+                contextvars.Context().run(run, Offer.of(str(DBOS.workflow_id)))
             finally:  # DBOS frees the slot only once this has returned
                 threading.Timer(_RELEASE_SECONDS, self.wake).start()
 
-        # A public DBOS queue has one concurrency for all workers. Ours differ in slots, and drop to none when
-        # they fail, so each declares the queues in its own memory. That is private, hence the narrow pin.
-        self._queues = {
-            _get_or_create_dbos_registry()._register_internal_queue(
-                _queue_name(needs_gpu, is_slow),
-                worker_concurrency=0,
-                polling_interval_sec=_SLOW_POLL_SECONDS if is_slow else _POLL_SECONDS,
-            ): is_slow
-            for needs_gpu in {False, has_gpu}
-            for is_slow in (False, True)
-        }
-        DBOS.launch()
-
-    def take(self, slots: int) -> None:
-        for queue, is_slow in self._queues.items():
-            queue._worker_concurrency = min(slots, max(1, slots // 2)) if is_slow else slots
+        try:
+            DBOS.listen_queues([crew.name])
+            DBOS.launch()
+        except BaseException:
+            self.close()
+            raise
         self.wake()
 
     def wake(self) -> None:
         with contextlib.suppress(error.DBOSException):  # it has closed
-            for queue in self._queues:
-                DBOS.wake_queue(queue.name)
+            DBOS.wake_queue(self._queue_name)
 
-    def close(self) -> None:
-        DBOS.destroy(destroy_registry=True)
+    def close(self, wait_seconds: int = 0) -> None:
+        """Stops taking at once, and waits for the jobs in hand. A job must therefore not call it."""
+        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=wait_seconds)

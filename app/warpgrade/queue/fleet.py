@@ -85,7 +85,9 @@ class Fleet:
     def status(self) -> QueueStatus:
         by_kind, is_waiting = select(Job.kind, func.count()).group_by(Job.kind), Job.worker_id.is_(None)
         with self._database.reading() as session:
-            oldest = session.scalar(select(func.min(Job.created_at)).where(is_waiting, Job.kind != "rejudge"))
+            oldest = session.scalar(
+                select(func.min(Job.created_at)).where(is_waiting, Job.kind.not_in(("rejudge", "timing")))
+            )
             return QueueStatus(
                 waiting=dict(session.execute(by_kind.where(is_waiting)).all()),
                 running=dict(session.execute(by_kind.where(~is_waiting)).all()),

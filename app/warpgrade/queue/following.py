@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import bindparam, func, select, tuple_
 from sqlalchemy.orm import Session
 
-from warpgrade.queue.jobs import SUBMITTED
+from warpgrade.queue.jobs import IS_IN_LINE, SUBMITTED
 from warpgrade.store.database import OUTAGES, Database
 from warpgrade.store.tables import Event, Job, Submission
 
@@ -24,16 +24,15 @@ _EVENTS = (
 )
 _AHEAD = select(func.count()).where(
     SUBMITTED,
-    Job.worker_id.is_(None),
+    IS_IN_LINE,
     Job.needs_gpu == bindparam("needs_gpu"),
-    Job.is_slow == bindparam("is_slow"),
     tuple_(Job.priority, Job.id) < tuple_(bindparam("priority"), bindparam("id")),
 )
 
 
 def place_of(session: Session, job: Job) -> int:
     """From 1, among the waiting submissions that need the same kind of worker."""
-    its_own = {name: getattr(job, name) for name in ("needs_gpu", "is_slow", "priority", "id")}
+    its_own = {name: getattr(job, name) for name in ("needs_gpu", "priority", "id")}
     return session.connection().execute(_AHEAD, its_own).scalar_one() + 1
 
 
@@ -90,16 +89,16 @@ class Following:
 
     def _places(self) -> dict[str, int]:
         waiting = (
-            select(Submission.id, Job.needs_gpu, Job.is_slow)
+            select(Submission.id, Job.needs_gpu)
             .join(Job, Job.submission_number == Submission.number)
-            .where(SUBMITTED, Job.worker_id.is_(None))
+            .where(SUBMITTED, IS_IN_LINE)
             .order_by(Job.priority, Job.id)
         )
-        places, lines = {}, Counter[tuple[bool, bool]]()
+        places, lines = {}, Counter[bool]()
         with self._database.reading() as session:
-            for submission_id, needs_gpu, is_slow in session.execute(waiting):
-                lines[needs_gpu, is_slow] += 1
-                places[submission_id] = lines[needs_gpu, is_slow]
+            for submission_id, needs_gpu in session.execute(waiting):
+                lines[needs_gpu] += 1
+                places[submission_id] = lines[needs_gpu]
         return places
 
     def _events(self, submission_id: str, after: int) -> list[Event]:

@@ -5,8 +5,9 @@ from typing import Literal
 
 Level = Literal["high", "normal", "low"]
 
-RESUMED = 1
+_RESUMED = 1
 _HIGH, _FIRST_SAMPLE, _GRADES, CHECK, _LOW, _PROFILES, REJUDGE = range(1_000_000, 8_000_000, 1_000_000)
+SLOW, TIMING = CHECK - 1, _PROFILES - 1
 
 
 def priority_of(mode: str, unfinished: Mapping[str, int], level: str | None = None) -> int:
@@ -20,3 +21,10 @@ def priority_of(mode: str, unfinished: Mapping[str, int], level: str | None = No
     if mode == "sample" and not unfinished.get("sample"):
         return _FIRST_SAMPLE + turn
     return _GRADES + turn
+
+
+def on_return(priority: int, is_slow: bool) -> int:
+    """A student's job has stood in line once, unless it has proved slow."""
+    if priority >= CHECK:
+        return priority
+    return SLOW if is_slow else _RESUMED

@@ -1,5 +1,6 @@
 """The problems, and how much of each a viewer may see."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -10,13 +11,13 @@ from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError
 from warpgrade.problems.folder import Problem
 from warpgrade.report import Verdict
 from warpgrade.service.models import Asked, Shown
-from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned
+from warpgrade.service.records import Assigned, all_assigned
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
 from warpgrade.service.terms import Standing
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
-from warpgrade.store.tables import Adjustment, CurrentProblem, Grade, Submission, User, now
+from warpgrade.store.tables import IS_LATEST_GRADE, Adjustment, CurrentProblem, Grade, Submission, User, now
 
 
 class ProblemSummary(Shown):
@@ -58,23 +59,29 @@ def _revision(row: CurrentProblem) -> str:
     return version_of([getattr(row, name) for name in ProblemSwitches.model_fields])
 
 
-def _is_visible(row: CurrentProblem, viewer: User, assigned: list[Assigned]) -> bool:
-    opened = (one for one in assigned if one.terms.has_opened(now()))
+def _is_visible(row: CurrentProblem, viewer: User, assigned: list[Assigned], at: datetime) -> bool:
+    opened = (one for one in assigned if one.terms.has_opened(at))
     return viewer.is_staff or row.practice or any(one.terms.item(row.slug) for one in opened)
 
 
-def _visible_rows(session: Session, viewer: User, assigned: list[Assigned]) -> list[CurrentProblem]:
+def _visible_rows(
+    session: Session, viewer: User, assigned: list[Assigned], at: datetime
+) -> list[CurrentProblem]:
     rows = session.scalars(select(CurrentProblem))
-    return sorted((row for row in rows if _is_visible(row, viewer, assigned)), key=lambda row: row.slug)
+    return sorted((row for row in rows if _is_visible(row, viewer, assigned, at)), key=lambda row: row.slug)
 
 
 def visible_problem(
-    session: Session, viewer: User, slug: str, assigned: list[Assigned] | None = None
+    session: Session,
+    viewer: User,
+    slug: str,
+    assigned: list[Assigned] | None = None,
+    at: datetime | None = None,
 ) -> CurrentProblem:
-    assigned = all_assigned(session) if assigned is None else assigned
-    if (row := session.get(CurrentProblem, slug)) and _is_visible(row, viewer, assigned):
+    assigned, at = all_assigned(session) if assigned is None else assigned, at or now()
+    if (row := session.get(CurrentProblem, slug)) and _is_visible(row, viewer, assigned, at):
         return row
-    names = ", ".join(row.slug for row in _visible_rows(session, viewer, assigned)) or "none yet"
+    names = ", ".join(row.slug for row in _visible_rows(session, viewer, assigned, at)) or "none yet"
     raise NotFoundError(f"There is no such problem. The problems are: {names}.")
 
 
@@ -133,7 +140,7 @@ class Catalogue:
     def all(self, viewer: User) -> list[ProblemSummary]:
         with self._database.reading() as session:
             progress = _progress(session, viewer)
-            rows = _visible_rows(session, viewer, all_assigned(session))
+            rows = _visible_rows(session, viewer, all_assigned(session), now())
             return [self._summary(session, row, progress) for row in rows]
 
     def in_order(self, viewer: User) -> list[ProblemSummary]:

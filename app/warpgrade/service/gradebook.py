@@ -12,12 +12,12 @@ from warpgrade.service.assignments import Progress
 from warpgrade.service.mark_changes import STUDENTS
 from warpgrade.service.marks import total_of
 from warpgrade.service.models import Shown
-from warpgrade.service.records import IS_LATEST_GRADE, Assigned, all_assigned, assigned_named, records_of
+from warpgrade.service.records import Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.roles import require_staff
 from warpgrade.service.roster import entry_of
 from warpgrade.service.search import natural_order, users_matching
 from warpgrade.store.database import Database
-from warpgrade.store.tables import Grade, Submission, User
+from warpgrade.store.tables import AWAITS_TIME, IS_LATEST_GRADE, Grade, Submission, User
 
 SORTS = "login, name, section, total, assignment:NAME or problem:NAME, and falls with a minus before that"
 _MOST_NAMED = 1000  # in one query
@@ -123,21 +123,23 @@ class Gradebook:
             return formats.canvas_warnings(*_table(session, _chosen(session, viewer, assignment)))
 
     def unsettled(self, viewer: User, assignment: str | None) -> int:
-        """How many marks may still change, because an attempt is being graded or the grader failed on one."""
+        """How many marks may still change, because an attempt waits for its grade or its time, or the grader failed."""
         with self._database.reading() as session:
             count = 0
             for assigned in _chosen(session, viewer, assignment):
+                timed = [item.problem for item in assigned.terms.problems if item.speed_points]
+                is_untimed = Submission.problem.in_(timed) & AWAITS_TIME
                 doubtful = (
                     STUDENTS.with_only_columns(User.id)
                     .join(Submission, Submission.user_id == User.id)
                     .outerjoin(Grade, IS_LATEST_GRADE)
                     .where(Submission.assignment_id == assigned.id)
-                    .where(Grade.id.is_(None) | (Grade.verdict == Verdict.GRADER_ERROR))
+                    .where(Grade.id.is_(None) | (Grade.verdict == Verdict.GRADER_ERROR) | is_untimed)
                 )
                 user_ids = list(session.scalars(doubtful.distinct()))
                 records = records_of(session, assigned, user_ids if len(user_ids) <= _MOST_NAMED else None)
                 marks = (mark for user_id in user_ids for mark in Progress.of(records[user_id]).marks)
-                count += sum(bool(mark.pending or mark.needs_rejudge) for mark in marks)
+                count += sum(bool(mark.pending or mark.needs_rejudge or mark.awaits_time) for mark in marks)
             return count
 
     def fill_worksheet(self, viewer: User, assignment: str, worksheet: bytes) -> formats.FilledWorksheet:

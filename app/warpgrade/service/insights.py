@@ -11,10 +11,10 @@ from warpgrade.platforms.sources import sources_zip
 from warpgrade.report import Verdict
 from warpgrade.service.catalogue import visible_problem
 from warpgrade.service.models import Shown
-from warpgrade.service.records import IS_LATEST_GRADE, assigned_named
+from warpgrade.service.records import assigned_named
 from warpgrade.service.roles import require_staff
 from warpgrade.store.database import Database
-from warpgrade.store.tables import Grade, Submission, User
+from warpgrade.store.tables import IS_LATEST_GRADE, Grade, Submission, User
 
 STUCK_AFTER = 3
 _HAS_FAILED = Grade.verdict.not_in((Verdict.ACCEPTED, Verdict.GRADER_ERROR))

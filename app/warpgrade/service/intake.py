@@ -80,7 +80,7 @@ class Intake:
             if earlier := find_earlier(session):
                 return detail_of(session, user, earlier), False
             assigned = all_assigned(session)
-            row = visible_problem(session, user, arrival.problem, assigned)
+            row = visible_problem(session, user, arrival.problem, assigned, at)
             if stated:
                 require_stakes(session, user, row, stated, assigned, at)
             if assignment := _assignment_for(session, user, row, arrival, assigned, at):

@@ -9,10 +9,9 @@ from sqlalchemy import func, select
 from warpgrade.errors import ForbiddenError
 from warpgrade.service.catalogue import visible_problem
 from warpgrade.service.models import Shown
-from warpgrade.service.records import IS_LATEST_GRADE
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
-from warpgrade.store.tables import Grade, ProblemVersion, Submission, User
+from warpgrade.store.tables import IS_LATEST_GRADE, Grade, ProblemVersion, Submission, User
 
 NOISE = 0.025  # the worst spread of one kernel's time that was measured under load
 SHOWN = 100
@@ -66,7 +65,7 @@ class Leaderboards:
                 .where(
                     Submission.problem == slug, Submission.mode == "full", User.role == "student", User.active
                 )
-                .where(Grade.speed.is_not(None), Grade.problem_version_id.in_(alike))
+                .where(Grade.speed.is_not(None), Grade.timed_version_id.in_(alike))
                 .group_by(Grade.device, User.id)
                 .order_by(func.max(Grade.speed).desc(), User.id)
             )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -27,6 +27,7 @@ class Attempt:
     share_groups: float | None = None
     share_example: float | None = None
     speed: float | None = None
+    awaits_time: bool = False  # it is right, and has yet to be timed on the version that graded it
 
 
 class Mark(Shown):
@@ -41,6 +42,7 @@ class Mark(Shown):
     pending: int
     needs_rejudge: bool = False
     lacks_time: bool = False
+    awaits_time: bool = Field(False, description="Whether it may change when a GPU has timed an attempt.")
     override_reason: str | None = None
     why_void: str | None = Field(None, exclude=True)  # if there are attempts, and none can count
 
@@ -65,7 +67,8 @@ class Mark(Shown):
             if self.override_reason
             else (self.verdict or "").replace("_", " "),
             f"{self.days_late} day{'s' * (self.days_late > 1)} late" if self.days_late else "",
-            "no undisturbed time, so no points for speed" if self.lacks_time else "",
+            "waits to be timed on a GPU" if self.awaits_time else "",
+            "no fair time, so no points for speed" if self.lacks_time and not self.awaits_time else "",
             "still being graded" if self.pending else "",
             "the grader failed on an attempt" if self.needs_rejudge else "",
         ]
@@ -128,10 +131,17 @@ def mark_of(
         mark.lacks_time = (
             bool(item.speed_points) and chosen.verdict == Verdict.ACCEPTED and chosen.speed is None
         )
+        rivals = candidates if standing.terms.counts == "best" else [chosen]
+        mark.awaits_time = bool(item.speed_points) and any(
+            one is chosen or _score(replace(one, speed=math.inf), item, standing) > mark.score
+            for one in rivals
+            if one.awaits_time
+        )
     mark.needs_rejudge = bool(failed) and mark.verdict != Verdict.ACCEPTED
     if override:
         mark.score, mark.override_reason = round(override[0], 2), override[1]
-        mark.days_late, mark.lacks_time, mark.needs_rejudge = 0, False, False
+        mark.days_late = 0
+        mark.lacks_time = mark.awaits_time = mark.needs_rejudge = False
     return mark
 
 

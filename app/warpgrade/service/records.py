@@ -3,23 +3,23 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
 from warpgrade.service.marks import Attempt, Effect, Mark, effects_of, mark_of
 from warpgrade.service.terms import Item, Standing, Terms
-from warpgrade.store.tables import Adjustment, Assignment, Grade, Submission, User, now
-
-_Earlier = Grade.__table__.alias("any_grade")
-IS_LATEST_GRADE = (
-    Grade.id
-    == (
-        select(func.max(_Earlier.c.id))
-        .where(_Earlier.c.submission_number == Submission.number)
-        .correlate(Submission)
-    ).scalar_subquery()
+from warpgrade.store.tables import (
+    AWAITS_TIME,
+    IS_LATEST_GRADE,
+    Adjustment,
+    Assignment,
+    Grade,
+    Submission,
+    User,
+    now,
 )
+
 _ASSIGNMENTS = select(Assignment.id, Assignment.slug, Assignment.terms)
 _ADJUSTMENTS = (
     select(Adjustment).where(Adjustment.assignment_id == bindparam("assignment_id")).order_by(Adjustment.id)
@@ -27,7 +27,7 @@ _ADJUSTMENTS = (
 _THEIR_ADJUSTMENTS = _ADJUSTMENTS.where(Adjustment.user_id.in_(bindparam("user_ids")))
 _ATTEMPTS = (
     select(Submission.user_id, Submission.problem, Submission.id, Submission.created_at)
-    .add_columns(Grade.verdict, Grade.share_groups, Grade.share_example, Grade.speed)
+    .add_columns(Grade.verdict, Grade.share_groups, Grade.share_example, Grade.speed, AWAITS_TIME)
     .outerjoin(Grade, IS_LATEST_GRADE)
     .order_by(Submission.created_at, Submission.number)
 )

@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 
 from warpgrade.report import Verdict
 from warpgrade.service.mark_changes import STUDENTS, MarkChange, Scores, changes_between, scores_in
-from warpgrade.service.records import IS_LATEST_GRADE, all_assigned, records_of
-from warpgrade.store.tables import Grade, Regrade, Rejudge, Submission
+from warpgrade.service.records import all_assigned, records_of
+from warpgrade.store.tables import IS_LATEST_GRADE, Grade, Regrade, Rejudge, Submission
 
 IS_USABLE = Regrade.verdict != Verdict.GRADER_ERROR
 _SCORED = ("verdict", "share_groups", "share_example", "speed")
@@ -33,7 +33,7 @@ def _outcomes(session: Session, rejudge: Rejudge) -> tuple[_Outcomes, _Outcomes]
     for submission, grade, regrade in session.execute(query):
         before[submission] = {name: getattr(grade, name) for name in _SCORED}
         after[submission] = {name: getattr(regrade, name) for name in _SCORED}
-        if regrade.verdict == Verdict.ACCEPTED and regrade.speed is None:  # as applying it does
+        if regrade.verdict == Verdict.ACCEPTED and regrade.timed_version_id is None:  # as applying it does
             after[submission]["speed"] = grade.speed
     return before, after
 

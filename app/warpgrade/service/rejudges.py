@@ -237,11 +237,14 @@ class Rejudges:
             latest = select(func.max(Grade.id)).where(Grade.submission_number == Regrade.submission_number)
             session.execute(update(Regrade).where(ours).values(earlier_grade_id=latest.scalar_subquery()))
             # A disturbed or simulated regrade must not take away the points that a right kernel's time earned.
+            # The time keeps the name of its own version, and so is taken again once a GPU can.
             earlier = select(Grade).where(Grade.id == Regrade.earlier_grade_id, Grade.speed.is_not(None))
-            is_untimed = (Regrade.verdict == Verdict.ACCEPTED) & Regrade.speed.is_(None) & earlier.exists()
+            is_untimed = (
+                (Regrade.verdict == Verdict.ACCEPTED) & Regrade.timed_version_id.is_(None) & earlier.exists()
+            )
             kept = {
                 one.key: earlier.with_only_columns(one).scalar_subquery()
-                for one in (Grade.speed, Grade.device)
+                for one in (Grade.speed, Grade.device, Grade.timed_version_id)
             }
             session.execute(update(Regrade).where(ours, is_untimed).values(kept))
             rejudge.applied_at = now()

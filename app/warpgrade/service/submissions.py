@@ -18,9 +18,9 @@ from warpgrade.report import Mode, Report
 from warpgrade.service.accounts import find_user
 from warpgrade.service.marks import Effect, Mark
 from warpgrade.service.models import Shown
-from warpgrade.service.records import IS_LATEST_GRADE, all_assigned, records_of
+from warpgrade.service.records import all_assigned, records_of
 from warpgrade.store.database import Database
-from warpgrade.store.tables import Assignment, Grade, Job, Submission, User
+from warpgrade.store.tables import IS_LATEST_GRADE, Assignment, Grade, Job, Submission, User, now
 
 MAX_SHOWN_KIB = 1024
 _NOT_FOUND = "There is no such submission."
@@ -42,6 +42,9 @@ class SubmissionDetail(SubmissionSummary):
     report: Report | None
     place: int | None = Field(None, description="In the queue, from 1, while it waits.")
     needs_gpu: bool = Field(False, description="Whether it waits for a worker with a real GPU.")
+    retry_at: datetime | None = Field(
+        None, description="When it is graded again, after a fault of the grader's."
+    )
 
 
 class GradeView(Shown):
@@ -92,7 +95,11 @@ def detail_of(session: Session, viewer: User, submission_id: str) -> SubmissionD
         raise NotFoundError(_NOT_FOUND)
     detail = SubmissionDetail.model_validate(dict(row._mapping))
     if detail.status == "queued" and (job := session.scalar(_ITS_JOB, {"number": row.number})):
-        detail.place, detail.needs_gpu = place_of(session, job), job.needs_gpu
+        detail.needs_gpu = job.needs_gpu
+        if job.retry_at and job.retry_at > now():
+            detail.retry_at = job.retry_at
+        else:
+            detail.place = place_of(session, job)
     return detail
 
 

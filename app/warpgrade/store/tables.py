@@ -3,7 +3,19 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, MetaData, TypeDecorator, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    MetaData,
+    TypeDecorator,
+    func,
+    select,
+    text,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -204,6 +216,7 @@ class Outcome:
     share_example: Mapped[float | None]
     device: Mapped[str | None]
     speed: Mapped[float | None]  # the reference's time ÷ the submission's
+    timed_version_id: Mapped[str | None]  # the version on which it had its turn on an undisturbed GPU
     report: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True, sort_order=2)
 
 
@@ -214,6 +227,20 @@ class Grade(Outcome, Row):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     submission_number: Mapped[int] = mapped_column(ForeignKey("submissions.number"), index=True)
+
+
+_ANY_GRADE = Grade.__table__.alias("any_grade")
+IS_LATEST_GRADE = (
+    Grade.id
+    == (
+        select(func.max(_ANY_GRADE.c.id))
+        .where(_ANY_GRADE.c.submission_number == Submission.number)
+        .correlate(Submission)
+    ).scalar_subquery()
+)
+AWAITS_TIME = (Grade.verdict == "accepted") & Grade.timed_version_id.is_distinct_from(
+    Grade.problem_version_id
+)
 
 
 class Event(Row):
@@ -271,7 +298,7 @@ class Job(Row):
     __table_args__ = (Index(None, "kind", "user_id"), Index(None, "priority", "id"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    kind: Mapped[str]  # sample, full, profile, rejudge or check
+    kind: Mapped[str]  # sample, full, profile, rejudge, timing or check
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     submission_number: Mapped[int | None] = mapped_column(ForeignKey("submissions.number"), index=True)
     rejudge_id: Mapped[str | None] = mapped_column(ForeignKey("rejudges.id"))
@@ -280,7 +307,10 @@ class Job(Row):
     needs_gpu: Mapped[bool] = mapped_column(default=False)
     is_slow: Mapped[bool] = mapped_column(default=False)
     tries: Mapped[int] = mapped_column(default=0)  # begun, and never finished
-    workflow_id: Mapped[str | None] = mapped_column(index=True)  # None until DBOS has it
+    failures: Mapped[int] = mapped_column(default=0, server_default=text("0"))  # of the grader's
+    retry_at: Mapped[datetime | None]
+    ticket: Mapped[str | None] = mapped_column("workflow_id", index=True)  # new each time that it is queued
+    offered_to: Mapped[str] = mapped_column(default="", server_default="")  # crews' names, a space after each
     worker_id: Mapped[str | None] = mapped_column(index=True)
 
 

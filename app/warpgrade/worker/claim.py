@@ -19,27 +19,58 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _RETRY_SECONDS = 0.5
-_JOB = select(Job).where(Job.workflow_id == bindparam("workflow_id"))
+_JOB = select(Job).where(
+    Job.ticket == bindparam("ticket"), Job.worker_id.is_(None) | (Job.worker_id == bindparam("worker_id"))
+)
 _LOCKED_JOB = _JOB.with_for_update()
 
 
 class Claim:
     def __init__(
-        self, queue: Queue, workflow_id: str, background: Executor, abandoned: threading.Event
+        self, queue: Queue, ticket: str, worker_id: str, background: Executor, abandoned: threading.Event
     ) -> None:
         self._queue, self._background, self._abandoned = queue, background, abandoned
-        self._own = {"workflow_id": workflow_id}
+        self._own = {"ticket": ticket, "worker_id": worker_id}
         self._news: list[tuple[str, dict[str, Any]]] = []
         self._told = 0
         self.is_lost = False  # as far as the last write showed
         self._telling = threading.Lock()
 
     def read(self) -> Job | None:
-        def attempt() -> Job | None:
-            with self._queue.database.reading() as session:
-                return session.scalar(_JOB, self._own)
+        """None if it is done, or another worker has it."""
+        return self._read(lambda session: session.scalar(_JOB, self._own))
 
-        return self._through_outages(attempt)
+    def take(self) -> bool:
+        """Counts a try, which stands only if this worker dies with the job in hand."""
+
+        def change(session: Session, job: Job) -> bool:
+            if job.worker_id is None:  # or the answer to an earlier commit was lost
+                job.worker_id, job.tries = self._own["worker_id"], job.tries + 1
+                self._queue.set_status(session, job, "running")
+            return True
+
+        return bool(self.write(change))
+
+    def load(self, read: Callable[[Session], None]) -> bool:
+        def query(session: Session) -> bool:
+            read(session)
+            return True
+
+        return bool(self._read(query))
+
+    def finish(self, store: Callable[[Session], None]) -> None:
+        def change(session: Session, job: Job) -> None:
+            store(session)
+            session.delete(job)
+
+        self.write(change)
+
+    def _read(self, query: Callable[[Session], T]) -> T | None:
+        def once() -> T:
+            with self._queue.database.reading() as session:
+                return query(session)
+
+        return self._through_outages(once)
 
     def write(self, change: Callable[[Session, Job], T]) -> T | None:
         """None if the job is no longer ours."""
@@ -69,11 +100,11 @@ class Claim:
             self._told += len(news)
             return result
 
-    def _through_outages(self, attempt: Callable[[], T]) -> T | None:
+    def _through_outages(self, once: Callable[[], T]) -> T | None:
         has_failed = False
         while not self._abandoned.is_set():
             try:
-                return attempt()
+                return once()
             except OUTAGES as error:
                 if not has_failed:
                     log.warning("A job waits for the database: %s", cause_of(error))

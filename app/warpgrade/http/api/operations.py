@@ -19,7 +19,7 @@ from warpgrade.store.tables import Grade
 
 router = APIRouter(tags=["operations"])
 
-_KINDS = ("sample", "full", "profile", "check", "rejudge")
+_KINDS = ("sample", "full", "profile", "check", "timing", "rejudge")
 _STATES = ("starting", "ready", "failed", "draining")
 
 
@@ -85,5 +85,5 @@ class CourseMetrics(Collector):
         yield from (jobs, workers, grades)
         yield GaugeMetricFamily("warpgrade_slots", "Slots of the workers that are ready.", slots)
         yield GaugeMetricFamily(
-            "warpgrade_oldest_wait_seconds", "Rejudges aside.", status.oldest_wait_seconds
+            "warpgrade_oldest_wait_seconds", "Rejudges and timings aside.", status.oldest_wait_seconds
         )

@@ -29,7 +29,9 @@ from warpgrade.service.terms import Terms
 
 router = APIRouter(prefix=PREFIX, tags=["course"])
 
-_UNSETTLED = "The marks that may still change: an attempt is being graded, or the grader failed on one."
+_UNSETTLED = (
+    "The marks that may still change: an attempt waits for its grade or its time, or the grader failed."
+)
 
 
 class Worksheet(BaseModel):

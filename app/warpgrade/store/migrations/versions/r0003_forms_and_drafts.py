@@ -1,4 +1,4 @@
-"""Students' drafts, instructors' working copies, the history of problems, and the forms that have been sent."""
+"""Drafts, working copies, the history of problems, sent forms, jobs' retries, and the version of each speed."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -51,6 +51,19 @@ def upgrade() -> None:
         op.add_column(table, sa.Column(switch, sa.Boolean, nullable=False, server_default=sa.text("false")))
     op.add_column("drafts", sa.Column("base_version_id", sa.String))
     op.add_column("drafts", sa.Column("left_out", sa.JSON))
+    op.add_column("jobs", sa.Column("failures", sa.Integer, nullable=False, server_default=sa.text("0")))
+    op.add_column("jobs", sa.Column("retry_at", _TIME))
+    op.add_column("jobs", sa.Column("offered_to", sa.String, nullable=False, server_default=""))
+    for table in ("grades", "regrades"):
+        op.add_column(table, sa.Column("timed_version_id", sa.String))
+        # A rejudge copied a speed from grade to grade, so it is the first grade with that speed that measured it.
+        op.execute(
+            f"""UPDATE {table} SET timed_version_id = COALESCE((
+                SELECT earliest.problem_version_id FROM grades AS earliest
+                WHERE earliest.submission_number = {table}.submission_number AND earliest.speed = {table}.speed
+                ORDER BY earliest.id LIMIT 1
+            ), problem_version_id) WHERE speed IS NOT NULL"""
+        )
     op.add_column("problem_versions", sa.Column("author_id", sa.Integer))
     op.execute(
         """UPDATE problem_versions SET author_id = (
