@@ -118,7 +118,8 @@ def join(page, link):
 def write(page, text, label="Your code"):
     page.locator(f'.cm-content[aria-label="{label}"]').click()
     page.keyboard.press("Control+a")
-    page.keyboard.insert_text(text)
+    # To insert nothing is no edit: Chromium may then drop the selection, and leave the text.
+    page.keyboard.insert_text(text) if text else page.keyboard.press("Delete")
 
 
 def serious_findings(page):
