@@ -146,7 +146,7 @@ def typed(media_type, content):
         ({"files": {"file": (None, "kernel.py")}}, 422, "file=@NAME"),
         ({"files": [("file", b"x"), ("file", b"y")]}, 422, "2 fields"),
         (typed("application/json", b"{"), 400, "not valid JSON"),
-        (typed("application/json", b"[" * 100_000), 400, "not valid JSON"),
+        (typed("application/json", b"[" * 100_000), 400, "nested too deeply"),
         (typed("multipart/form-data; boundary=b", b"junk"), 400, "multipart"),
         (typed("text/plain", b"x"), 415, "multipart field"),
         ({"json": {"source": "x"}, "params": {"mode": "quick"}}, 422, "mode"),

@@ -3,19 +3,15 @@
 import logging
 import time
 
-from fastapi import HTTPException
 from prometheus_client import Histogram
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from warpgrade.grading.basics import MAX_FILE_BYTES
+from warpgrade.http.body_limits import BoundedBody
 from warpgrade.http.problem_details import problem_response
-from warpgrade_sandbox.protocol.base import MIB
 
 log = logging.getLogger("warpgrade.requests")
 
-MAX_BODY_BYTES = MAX_FILE_BYTES + 4 * MIB  # JSON's escapes make a notebook longer
-_TOO_LARGE = f"The request is larger than {MAX_BODY_BYTES // MIB} MiB."
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 # Styles come last, so that a page can add its editor's nonce.
 CONTENT_POLICY = (
@@ -37,15 +33,7 @@ class Guards:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, received, status = time.monotonic(), 0, 500
-
-        async def receive_bounded() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_BODY_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
-            return message
+        started, status = time.monotonic(), 500
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
@@ -56,12 +44,12 @@ class Guards:
             await send(message)
 
         app = self._app
-        if int(Headers(scope=scope).get("content-length", 0)) > MAX_BODY_BYTES:
-            app = problem_response(413, _TOO_LARGE)
-        elif "\0" in scope["path"] or b"%00" in scope["query_string"]:  # PostgreSQL cannot even compare it
+        if scope["method"] != "GET":  # only a stream reads a GET's body, and drops it
+            receive = BoundedBody(scope, receive)
+        if "\0" in scope["path"] or b"%00" in scope["query_string"]:  # PostgreSQL cannot even compare it
             app = problem_response(400, "The address holds a NUL.")
         try:
-            return await app(scope, receive_bounded, send_with_headers)
+            return await app(scope, receive, send_with_headers)
         finally:
             self._record(scope, status, time.monotonic() - started)
 

@@ -8,6 +8,7 @@ from fastapi import Depends, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from warpgrade.errors import NotSignedInError
+from warpgrade.http.body_limits import ARCHIVE_BYTES
 from warpgrade.http.upload import read_upload
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
@@ -50,12 +51,17 @@ async def _upload(request: Request, caller: TheCaller) -> bytes:
     return (await read_upload(request))[0]
 
 
+async def _archive(request: Request, caller: TheCaller) -> bytes:
+    return (await read_upload(request, ARCHIVE_BYTES))[0]
+
+
 async def _address(request: Request) -> str:
     return request.client.host if request.client else ""
 
 
 Viewer = Annotated[User, Depends(_viewer)]
 Upload = Annotated[bytes, Depends(_upload)]
+Archive = Annotated[bytes, Depends(_archive)]
 Address = Annotated[str, Depends(_address)]
 Id = Annotated[int, Path(ge=1, le=MAX_ID)]
 Cursor = Annotated[int, Query(ge=0, le=MAX_ID, description="From the `Link` header of the previous page.")]

@@ -1,5 +1,6 @@
 """One request for a page: who asks, what they sent, and the ways to answer."""
 
+import contextlib
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Annotated, Any, TypeVar
@@ -11,8 +12,10 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
 from warpgrade.errors import ConflictError, NotSignedInError, StaleError, UsageError
-from warpgrade.http.guards import CONTENT_POLICY, MAX_BODY_BYTES
+from warpgrade.http.body_limits import DEFAULT_BYTES, FORM_BYTES
+from warpgrade.http.guards import CONTENT_POLICY
 from warpgrade.http.pages import cookies, repeats
+from warpgrade.http.pages.forms import read_form
 from warpgrade.http.pages.links import Links
 from warpgrade.http.problem_details import describe_form_faults, explain
 from warpgrade.service.credentials import Caller
@@ -174,17 +177,12 @@ class Visit:
 def _visitors(require: Callable[[User], object] | None) -> Any:
     async def visit_of(request: Request) -> AsyncIterator[Visit]:
         request.state.visit = visit = Visit(request)
-        secret = request.cookies.get(cookies.name_of("session", visit.service.settings))
         try:
+            await _admit(visit, require)
             if request.method == "POST":
-                visit.form = await _form_of(request)
-            if secret and (
-                caller := await run_in_threadpool(visit.service.credentials.identify, secret, "session")
-            ):
-                visit.signed_in, request.state.user_id = caller, caller.user.id
+                limit = getattr(request.state, "form_limit", FORM_BYTES) if require else DEFAULT_BYTES
+                visit.form = await read_form(request, limit)
             _check_user(visit)
-            if require:
-                require(visit.user)
             if request.method == "POST":
                 cookies.check_origin(request, visit.text("csrf"))
                 await repeats.claim(request, visit.form, visit.user.id if visit.signed_in else None)
@@ -195,6 +193,23 @@ def _visitors(require: Callable[[User], object] | None) -> Any:
     return Depends(visit_of)
 
 
+async def _admit(visit: Visit, require: Callable[[User], object] | None) -> None:
+    """Of somebody who is not admitted only a short form is read, to hand it back with the refusal."""
+    request, service = visit.request, visit.service
+    secret = request.cookies.get(cookies.name_of("session", service.settings))
+    try:
+        if secret and (caller := await run_in_threadpool(service.credentials.identify, secret, "session")):
+            visit.signed_in, request.state.user_id = caller, caller.user.id
+        if require:
+            require(visit.user)
+    except Exception:
+        if request.method == "POST":
+            with contextlib.suppress(HTTPException):
+                visit.form = await read_form(request, FORM_BYTES)
+        _check_user(visit)
+        raise
+
+
 def _check_user(visit: Visit) -> None:
     """A form, and a script's request, name the user whom their page was made for."""
     made_for = visit.text("form_user") or visit.request.headers.get("x-page-user")
@@ -203,13 +218,6 @@ def _check_user(visit: Visit) -> None:
             f"This page was opened by somebody else, and {visit.user.name} has signed in since, so nothing was done. "
             "Sign in again as yourself, in another tab, and then retry."
         )
-
-
-async def _form_of(request: Request) -> FormData:
-    try:
-        return await request.form(max_files=1, max_part_size=MAX_BODY_BYTES)
-    except (ValueError, LookupError):
-        raise HTTPException(400, "The body is not a valid form.") from None
 
 
 Anyone = Annotated[Visit, _visitors(None)]

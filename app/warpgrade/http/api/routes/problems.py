@@ -6,13 +6,13 @@ from fastapi import APIRouter, Query, Response
 
 from warpgrade.http.parameters import (
     PREFIX,
+    Archive,
     Confirmed,
     Cursor,
     Limit,
     Paged,
     Revision,
     TheService,
-    Upload,
     Viewer,
     download,
     downloads,
@@ -93,7 +93,7 @@ def upload_problem(
     service: TheService,
     viewer: Viewer,
     slug: str,
-    archive: Upload,
+    archive: Archive,
     publish: Annotated[bool, Query(description="As soon as it passes its check.")] = True,
 ) -> CheckView:
     """Takes a zip of a problem's folder, and queues its check."""

@@ -4,6 +4,8 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from warpgrade.http.body_limits import ARCHIVE_BYTES
+from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, download
 from warpgrade.problems.archive import pack
@@ -40,7 +42,7 @@ def problems_page(visit: Staff) -> Response:
     )
 
 
-@router.post("/problems")
+@router.post("/problems", dependencies=[long_form(ARCHIVE_BYTES)])
 def upload(visit: Instructor) -> Response:
     def act() -> Response:
         slug = visit.text("slug") or None

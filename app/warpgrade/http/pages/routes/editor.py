@@ -7,8 +7,10 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 from warpgrade.authoring.template import new_problem_files, public_answers_notice
 from warpgrade.errors import UnconfirmedError, UsageError
+from warpgrade.http.body_limits import TEXT_BYTES
 from warpgrade.http.pages import prose
 from warpgrade.http.pages.confirming import attempt_confirmed, question
+from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.routes.authoring import problems_page
 from warpgrade.http.pages.visit import Instructor, Visit
 from warpgrade.problems.archive import MAX_FILE_BYTES
@@ -131,7 +133,7 @@ def _publish(visit: Visit, check_id: str, confirmed: str) -> Response:
     )
 
 
-@router.post("/problems/{slug}/edit")
+@router.post("/problems/{slug}/edit", dependencies=[long_form(TEXT_BYTES)])
 def edit(visit: Instructor, slug: str) -> Response:
     """Every button saves the files. Publish has them checked first if they have changed since their check."""
     service, user, sent = visit.service, visit.user, _sent(visit, slug)
@@ -157,7 +159,7 @@ def edit(visit: Instructor, slug: str) -> Response:
     return visit.attempt(act, lambda: _editor(visit, sent))
 
 
-@router.post("/problems/{slug}/autosave")
+@router.post("/problems/{slug}/autosave", dependencies=[long_form(TEXT_BYTES)])
 def autosave(visit: Instructor, slug: str) -> Response:
     saved = visit.service.working_copies.save(visit.user, _sent(visit, slug), visit.version)
     return JSONResponse(
@@ -165,7 +167,7 @@ def autosave(visit: Instructor, slug: str) -> Response:
     )
 
 
-@router.post("/preview")
+@router.post("/preview", dependencies=[long_form(TEXT_BYTES)])
 def preview(visit: Instructor) -> Response:
     if len(text := visit.text("text")) > MAX_FILE_BYTES:
         raise UsageError("The file is too large for a problem.")

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from warpgrade.errors import UsageError
+from warpgrade.http.body_limits import UPLOAD_BYTES
+from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.visit import PAGE_SIZE, Staff, Visit
 from warpgrade.http.parameters import Cursor, download
 from warpgrade.platforms.tables import some_of
@@ -70,7 +72,7 @@ def moodle_page(visit: Staff, assignment: str = "") -> Response:
     return _platform_page(visit, "course/moodle.html", assignment)
 
 
-@router.post("/gradebook/moodle")
+@router.post("/gradebook/moodle", dependencies=[long_form(UPLOAD_BYTES)])
 def fill_worksheet(visit: Staff, assignment: str = "") -> Response:
     assignment = visit.text("assignment") or assignment
 

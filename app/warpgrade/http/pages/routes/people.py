@@ -4,7 +4,9 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from warpgrade.errors import ConflictError
+from warpgrade.http.body_limits import UPLOAD_BYTES
 from warpgrade.http.pages.confirming import attempt_confirmed
+from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, Id, download, site_url
 from warpgrade.platforms.tables import write_table
@@ -56,7 +58,7 @@ def add(visit: Instructor) -> Response:
     return attempt_confirmed(visit, act, lambda: _roster(visit))
 
 
-@router.post("/roster")
+@router.post("/roster", dependencies=[long_form(UPLOAD_BYTES)])
 def import_roster(visit: Instructor) -> Response:
     return visit.attempt(
         lambda: _roster(visit, imported=visit.service.roster.load(visit.user, visit.required_upload())),

@@ -13,7 +13,9 @@ from pydantic import TypeAdapter, ValidationError
 from warpgrade.errors import NotFoundError, UsageError
 from warpgrade.grading.findings.codes import Rejected
 from warpgrade.grading.reading.source import read_source
+from warpgrade.http.body_limits import TEXT_BYTES, UPLOAD_BYTES
 from warpgrade.http.events import after_waiting
+from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.routes.workspace import WITHDRAWN, View, problem_page
 from warpgrade.http.pages.visit import Member, Visit
 from warpgrade.report import Mode
@@ -70,7 +72,7 @@ def _save(visit: Visit, slug: str, tab: str) -> Saved:
         return visit.service.workspace_drafts.save(visit.user, slug, typing)
 
 
-@router.post("/problems/{slug}")
+@router.post("/problems/{slug}", dependencies=[long_form(UPLOAD_BYTES)])
 async def submit(visit: Member, slug: str) -> Response:
     if visit.is_by_script:
         stored, notice = await run_in_threadpool(_store, visit, slug)
@@ -91,12 +93,12 @@ async def submit(visit: Member, slug: str) -> Response:
     return visit.go(f"{page}#results", " ".join(filter(None, (notice, _SET_ASIDE * saved.is_set_aside))))
 
 
-@router.post("/problems/{slug}/draft")
+@router.post("/problems/{slug}/draft", dependencies=[long_form(TEXT_BYTES)])
 def save_draft(visit: Member, slug: str) -> Saved:
     return _save(visit, slug, visit.text("tab"))
 
 
-@router.post("/source")
+@router.post("/source", dependencies=[long_form(UPLOAD_BYTES)])
 def read_file(visit: Member) -> dict[str, str]:
     """A file for the editor, read as the grader would: any encoding, or a notebook."""
     try:
