@@ -1,11 +1,11 @@
 """Every setting. Each is also the environment variable WARPGRADE_<NAME>."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
 from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_core import from_json
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -13,7 +13,7 @@ def _split(value: object) -> object:
     if not isinstance(value, str):
         return value
     return (
-        json.loads(value)
+        from_json(value)
         if value.startswith("[")
         else [item.strip() for item in value.split(",") if item.strip()]
     )

@@ -108,7 +108,7 @@ def test_the_tutorials_problem_passes_in_under_60_lines(grader, tmp_path):
         ("N = 5 }", "N = 99_000_000_000_000_000_000 }", "N = 99", "fit on no GPU"),
         ("[groups]", "[limits]\nreplay_seconds = inf\n[groups]", "replay_seconds", "at most 600"),
         ("format = 1", "a." * 20_000 + "a = 1", "a.a", "dots"),
-        ("format = 1", "a = " + "[" * 5000, None, "nested too deeply"),
+        ("format = 1", "a = " + "[" * 5000, "a = [[", "nested too deeply"),
         ("format = 1", "a = " + "9" * 5000, None, "not valid TOML"),
     ],
     ids=lambda value: str(value)[:20],

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,12 +11,11 @@ from pydantic_core import ErrorDetails
 
 from warpgrade.authoring.findings import ProblemFault, error
 from warpgrade.authoring.toml_lines import Key, KeyLines
+from warpgrade.problems.bounded_toml import ExcessiveTomlError, load_toml
 from warpgrade.problems.spec import ProblemSpec
 
 FILE = "problem.toml"
 MAX_SECONDS = 600  # of one stage of a grade, which holds a slot for as long
-_MAX_BYTES = 1 << 16
-_MAX_DOTS = 200  # on a line: tomllib's time and memory grow with the square of a dotted key's length
 _MAX_ELEMENTS = 1 << 40
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _NAMED_TABLES = ("inputs", "outputs", "scalars", "draws", "groups", "rules", "mistakes")
@@ -41,16 +39,11 @@ class Reading:
 
 
 def read_spec(text: str) -> Reading:
-    if len(text.encode()) > _MAX_BYTES:
-        return Reading(faults=[error(FILE, f"The file is larger than {_MAX_BYTES >> 10} KiB.")])
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.count(".") > _MAX_DOTS:
-            return Reading(faults=[error(FILE, f"The line has more than {_MAX_DOTS} dots.", number)])
     try:
-        data = tomllib.loads(text)
+        data = load_toml(text)
         reading = Reading(lines=KeyLines(text))
-    except RecursionError:
-        return Reading(faults=[error(FILE, "Its arrays or tables are nested too deeply.")])
+    except ExcessiveTomlError as excess:
+        return Reading(faults=[error(FILE, str(excess), excess.line)])
     except ValueError as cause:
         return Reading(faults=[_syntax_fault(str(cause), text)])
     if (spec := _validate(data, reading)) and not (obstacles := list(_obstacles(spec))):

@@ -23,7 +23,7 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
 
 
 class KeyLines:
-    """Of a text that tomllib has accepted."""
+    """Of a text that `load_toml` has accepted."""
 
     def __init__(self, text: str) -> None:
         self._lines: dict[Key, int] = {}

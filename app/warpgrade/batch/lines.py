@@ -1,6 +1,5 @@
 """The submissions in a JSON Lines file: an object on each line, with the code in one of its fields."""
 
-import codecs
 import io
 import json
 import math
@@ -9,9 +8,11 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from warpgrade.batch.items import MAX_ITEMS, Item, Listing
+from warpgrade.bounded_json import ExcessiveJsonError, load_json
 from warpgrade.errors import UsageError
 
 MAX_BYTES = 2**30
+_MAX_VALUES = 10_000_000  # on a line, which may carry the probabilities of each token of a long reply
 CODE_FIELDS = ("source", "code", "completion", "response", "reply", "solution")
 ID_FIELDS = ("id", "task_id", "sample_id", "custom_id")
 
@@ -23,8 +24,7 @@ def list_lines(path: Path, code_field: str | None, id_field: str | None) -> List
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is too large: the limit is {MAX_BYTES // 2**30} GiB.")
         with path.open("rb") as file:
-            is_wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            lines = io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8")
+            lines = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)))
             for number, line in enumerate(lines, 1):
                 if text := line.lstrip("\ufeff").strip():
                     items.append(_item(f"{path.name}:{number}", text, code_field, id_field))
@@ -55,11 +55,13 @@ def _item(place: str, line: str, code_field: str | None, id_field: str | None) -
 
 def _object(place: str, line: str) -> dict[str, JsonValue]:
     try:
-        value = json.loads(line, strict=False, parse_float=_finite, parse_constant=_finite)
+        value = load_json(line, _MAX_VALUES, strict=False, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         raise UsageError(f"{place}: not one JSON object: {error.msg} at column {error.colno}.") from None
-    except (ValueError, RecursionError):
-        raise UsageError(f"{place}: the JSON is nested too deeply, or has too long a number.") from None
+    except ExcessiveJsonError as error:
+        raise UsageError(f"{place}: the JSON {error}.") from None
+    except ValueError:
+        raise UsageError(f"{place}: the JSON has too long a number.") from None
     if not isinstance(value, dict):
         raise UsageError(f"{place}: each line must be a JSON object.")
     return value

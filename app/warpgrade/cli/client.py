@@ -46,7 +46,7 @@ def save_login(server: str, token: str) -> None:
 
 def saved_login() -> tuple[str, str] | None:
     """The server and the token."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         saved = json.loads(login_path().read_text())
         return str(saved["server"]), str(saved["token"])
     return None

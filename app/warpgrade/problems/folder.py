@@ -4,7 +4,6 @@ import functools
 import hashlib
 import json
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 
 from warpgrade.errors import InvalidProblemError, NotFoundError
 from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems.bounded_toml import load_toml
 from warpgrade.problems.spec import ProblemSpec
 
 CODE_FILES = ("problem.py", "reference.py")
@@ -72,13 +72,13 @@ class Problem:
         if missing := [name for name in REQUIRED_FILES if name not in files]:
             raise InvalidProblemError(f"The problem {slug} lacks {', '.join(missing)}.")
         try:
-            return cls(slug, files, ProblemSpec.model_validate(tomllib.loads(files["problem.toml"])))
-        except tomllib.TOMLDecodeError as error:
-            faults = [str(error)]
+            return cls(slug, files, ProblemSpec.model_validate(load_toml(files["problem.toml"])))
         except ValidationError as error:
             faults = [
                 f"{'.'.join(map(str, fault['loc'])) or 'names'}: {fault['msg']}" for fault in error.errors()
             ]
+        except ValueError as error:
+            faults = [str(error)]
         raise InvalidProblemError("\n".join(f"{slug}/problem.toml: {fault}" for fault in faults))
 
     @classmethod
