@@ -95,6 +95,9 @@ def test_a_file_joined_from_two_encodings_keeps_both_accents():
     ("data", "message"),
     [
         (b"", "empty"),
+        (b"name\nA\n\x81\n", "Line 3 is neither UTF-8 nor Windows-1252"),
+        (b"name\nA\nB\0\n", "line 3 holds a NUL"),
+        ("name\nA\n".encode("utf-16")[:-1], "cut short"),
         (b"PK\x03\x04rest", r"\.xlsx.*CSV UTF-8"),
         (b"a1,a@example.edu\n", "No header row.*starts with 'a1,a@example.edu'"),
         (b"login,name\n\n", "no students"),
@@ -133,7 +136,9 @@ names = st.text("abcÉéñß€'\",;|. -", min_size=1, max_size=12).map(lambda t
     delimiter=st.sampled_from(",;\t"),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
-    before=st.sampled_from(["", "sep={0}\n", "Class list; term 1, 2028\n\n", "Students{0}{0}\n{0}{0}\n"]),
+    before=st.sampled_from(
+        ["", "sep={0}\n", "Class list; term 1, 2028\n\n", "“A”\n", "Students{0}{0}\n{0}{0}\n"]
+    ),
     case=st.sampled_from([str, str.upper, str.lower]),
 )
 def test_a_roster_reads_the_same_however_it_was_saved(people, delimiter, encoding, ending, before, case):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from support.submissions import RIGHT, codes, edit, line_of, outcome
 from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.keeping import kept_of
 from warpgrade.grading.reading.source import read_source
 
 ACCENTED = "# Übung: déjà vu\n" + RIGHT
@@ -31,6 +32,30 @@ def notebook(*cells, **extra):
 def test_any_encoding_and_line_ending_gives_the_same_source(encoding, newline, comment):
     text = f"# {comment}\n{RIGHT}"
     assert read_source(text.replace("\n", newline).encode(encoding), 256).text == text
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        (b"# Ren\xe9e", "# Renée"),
+        (b"# \x84gro\xdf\x93", "# „groß“"),  # its end is valid UTF-8
+        (b"# \x81\xe9\x80", "# \x81é\x80"),
+        (codecs.BOM_UTF8 + b"# \x8aimon", "# Šimon"),
+        (codecs.BOM_UTF16_BE + "王 = 1".encode("utf-16-be"), "王 = 1"),
+        ("# coding: cp1251\n# é".encode(), "# coding: cp1251\n# é"),
+        (b"# coding: unicode_escape\n# \\n \xe9", "# coding: unicode_escape\n# \\n é"),
+        (b"# coding: nonsense\n# \xe9", "# coding: nonsense\n# é"),
+    ],
+    ids=range(8),
+)
+def test_a_short_file_keeps_its_accents(data, text):
+    assert read_source(data, 256).text == text
+
+
+def test_an_empty_file_logs_nothing(caplog):
+    with pytest.raises(Rejected, match="empty"):
+        read_source(b"", 256)
+    assert caplog.records == []
 
 
 def test_a_coding_comment_is_followed():
@@ -85,6 +110,36 @@ def test_magics_go_and_python_stays(cell, python):
     assert (
         read_source(notebook(cell, "end").encode(), 256).text == f"{cell if python is None else python}\nend"
     )
+
+
+def reading(data):
+    try:
+        return read_source(data, 1).text
+    except Rejected as rejection:
+        return rejection.finding
+
+
+@given(
+    st.sampled_from(
+        [
+            lambda text: text.encode(),
+            lambda text: text.encode("utf-32"),
+            lambda text: (text + "\x1a" * 9000).encode(),
+            lambda text: b"%PDF" + text.encode(),
+            lambda text: b"\0" + text.encode(),
+            lambda text: b" " * 9000,
+            lambda text: notebook("%%bash\nls", text, "(", "%x", picture="x" * 9000).encode(),
+            lambda text: notebook(text, picture="x" * 9000)[:-2].encode(),
+            lambda text: notebook(text, *[""] * 300).encode(),
+        ]
+    ),
+    st.text("x=\n\r!'é王\\", max_size=8),
+    st.sampled_from([1, 50, 2000]),
+)
+def test_what_is_kept_of_a_file_is_small_and_reads_the_same(save, text, repeats):
+    kept = kept_of(data := save(text * repeats), 1)
+    assert len(kept) <= 4096
+    assert reading(kept) == reading(data)
 
 
 SAVED = {
@@ -152,9 +207,10 @@ def test_marks_of_pasting_are_named_with_their_line(sim, source, code, words, on
         (b"%PDF-1.7", "not-text", "PDF"),
         (b"\x7fELF\x02\x01\x01\0\0\0\0", "not-text", "not text"),
         (notebook(RIGHT)[:-20].encode(), "bad-notebook", "broken"),
-        (b'{"cells": ' + b"[" * 100_000, "bad-notebook", "notebook"),
+        (b'{"cells": ' + b"[" * 100_000, "bad-notebook", "nested too deeply"),
+        (b'{"cells": [' + b"0," * 2**20 + b"0]}", "bad-notebook", "too many values"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_is_no_source_is_an_invalid_submission(sim, data, code, words):
     report = sim.grade(data)

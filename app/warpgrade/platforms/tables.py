@@ -1,6 +1,5 @@
 """CSV: read as spreadsheets really save it, and written so that no text becomes a formula."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -9,6 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from warpgrade.decoding import LAST_RESORT, decode
 from warpgrade.errors import UsageError
 
 MAX_BYTES = 8 * 2**20
@@ -160,41 +160,23 @@ def _decode(data: bytes) -> str:
     for signature, kind in _OTHER_FORMATS.items():
         if data.startswith(signature):
             raise UsageError(f"The file is {kind}, not CSV. {_AS_CSV}")
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError:
-        if b"\0" in data:
-            raise UsageError(f"The file is not text, or is cut short. {_AS_CSV}") from None
-        # Line by line, since a file that was joined from two can hold both encodings.
-        data = data.removeprefix(codecs.BOM_UTF8).rstrip(b",;\t\r\n")
-        if max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
-            raise UsageError(f"The table is too large: the limit is {MAX_ROWS:,} rows.") from None
-        lines = data.splitlines(keepends=True)
-        text = "".join(_decode_line(line, number) for number, line in enumerate(lines, 1))
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise UsageError(f"The file is not text: line {line} holds a NUL. {_AS_CSV}")
+    whole = decode(data)
+    if (nul := whole.text.find("\0")) >= 0:
+        line = whole.text.count("\n", 0, nul) + 1
+        raise UsageError(f"The file is not text, or is cut short: line {line} holds a NUL. {_AS_CSV}")
+    text = whole.text if whole.encoding.startswith("utf") else "".join(_decoded_lines(data))
     return text.replace("\ufeff", "").rstrip("\x1a")
 
 
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = data[0:512:2].count(0), data[1:512:2].count(0)
-    if max(even, odd) > len(data[:512]) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
-def _decode_line(line: bytes, number: int) -> str:
-    for encoding in ("utf-8", "cp1252"):
-        try:
-            return line.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise UsageError(f"Line {number} is neither UTF-8 nor Windows-1252. {_AS_CSV}")
+def _decoded_lines(data: bytes) -> Iterator[str]:
+    """Each on its own, since a file that was joined from two can hold two encodings."""
+    data = data.rstrip(b",;\t\r\n")
+    if max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
+        raise UsageError(f"The table is too large: the limit is {MAX_ROWS:,} rows.")
+    for number, line in enumerate(map(decode, data.splitlines(keepends=True)), 1):
+        if line.encoding == LAST_RESORT:
+            raise UsageError(f"Line {number} is neither UTF-8 nor Windows-1252. {_AS_CSV}")
+        yield line.text
 
 
 def write_table(rows: Iterable[Sequence[Cell]]) -> bytes:

@@ -2,9 +2,13 @@
 
 import json
 import re
+from typing import Any
 
+from warpgrade.bounded_json import ExcessiveJsonError, load_json
+from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade.grading.findings.codes import Rejected
 
+_MAX_VALUES = MAX_FILE_BYTES // 8  # Jupyter gives each an indented line, so no more fit in a file
 # After these cell magics, the rest of the cell is still Python.
 _PYTHON_CELL_MAGICS = {"time", "timeit", "capture", "writefile", "file", "prun", "python", "python3"}
 _CELL_MAGIC = re.compile(r"\s*%%(\w+)")
@@ -19,15 +23,35 @@ def looks_like_one(text: str) -> bool:
 def code_of(text: str, max_chars: int) -> str:
     """Code that is over the limit anyway is returned as it stands."""
     try:
-        cells = json.loads(text, strict=False)["cells"]
+        cells = _cells(text)
         sources = ["".join(cell.get("source", "")) for cell in cells if cell["cell_type"] == "code"]
+    except ExcessiveJsonError as error:
+        raise Rejected("bad-notebook", f"The notebook's JSON {error}. Clear its outputs.") from None
     except json.JSONDecodeError as error:
         raise Rejected("bad-notebook", f"The notebook's JSON is broken at line {error.lineno}.") from None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise Rejected("bad-notebook", "The file is not a notebook in Jupyter's format 4.") from None
     if sum(map(len, sources)) > max_chars:
         return "".join(sources)
     return "\n".join(_without_magics(source.replace("\r\n", "\n")) for source in sources)
+
+
+def without_outputs(text: str, max_prose_chars: int) -> str:
+    """Of a notebook that `code_of` takes: its code, and as much of its Markdown as there is room for."""
+    kept: list[dict[str, Any]] = []
+    for cell in _cells(text):
+        kind, source = cell["cell_type"], cell.get("source", "")
+        common = {"cell_type": kind, "metadata": {}, "source": source}
+        if kind == "code":
+            kept.append(common | {"source": "".join(source), "execution_count": None, "outputs": []})
+        elif kind == "markdown" and (size := len(json.dumps(common))) <= max_prose_chars:
+            kept.append(common)
+            max_prose_chars -= size
+    return json.dumps({"cells": kept, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+
+
+def _cells(text: str) -> Any:
+    return load_json(text, _MAX_VALUES, strict=False)["cells"]
 
 
 def _without_magics(cell: str) -> str:

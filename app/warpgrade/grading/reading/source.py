@@ -1,22 +1,17 @@
 """From the bytes of a file, as people save it, to Python source. Nothing here parses the Python."""
 
 import codecs
+import hashlib
 import re
 from dataclasses import dataclass, field
 
+from warpgrade.decoding import decode
 from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade.grading.findings.codes import Rejected, finding
 from warpgrade.grading.reading import notebook
 from warpgrade.report import Finding
 from warpgrade_sandbox.protocol.base import KIB, MIB
 
-# UTF-32's marks begin with UTF-16's, so they come first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive or a Word document",
     b"\xd0\xcf\x11\xe0": "a Word document",
@@ -27,6 +22,12 @@ _SIGNATURES = {
     b"\xff\xd8\xff": "an image",
 }
 _CODING_COMMENT = re.compile(rb"\A(?:[^\n]{0,200}\n)?[ \t]{0,40}#[^\n]{0,200}?coding[:=][ \t]*([-\w.]{1,40})")
+# No character sets, and some take quadratic time.
+_OTHER_CODECS = ("punycode", "idna", "unicode-escape")
+# Its NUL keeps any source from being taken for one.
+_REFUSAL_NOTE = re.compile(
+    rb"warpgrade did not keep this file\.\n(file-too-large|not-text|bad-notebook|empty-file): ([ -~]{1,200})\n.*\n\0"
+)
 _NOT_IN_TEXT = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\1-\x08\x0e-\x1a\x1c-\x1f]")
 
@@ -41,7 +42,9 @@ def read_source(data: bytes, max_source_kib: int) -> Source:
     """Raises Rejected for what is no source file."""
     if len(data) > MAX_FILE_BYTES:
         raise _too_large(max_source_kib)
-    text = _tidy(_decode(data))
+    if note := _REFUSAL_NOTE.fullmatch(data):
+        raise Rejected(note[1].decode(), note[2].decode())
+    text = read_text(data)
     notes = []
     if notebook.looks_like_one(text):
         text = _tidy(notebook.code_of(text, max_source_kib * KIB))
@@ -59,6 +62,19 @@ def read_source(data: bytes, max_source_kib: int) -> Source:
     return Source(text, notes)
 
 
+def read_text(data: bytes) -> str:
+    for signature, kind in _SIGNATURES.items():
+        if data.startswith(signature):
+            raise Rejected("not-text", f"The file is {kind}, not Python source.")
+    return _tidy(decode(data, _declared_encodings(data)).text)
+
+
+def refusal_note(data: bytes, refusal: Finding) -> bytes:
+    """Takes the place of a file that `read_source` refused, and is refused in the same words."""
+    identity = f"It had {len(data):,} bytes, whose SHA-256 was {hashlib.sha256(data).hexdigest()}."
+    return f"warpgrade did not keep this file.\n{refusal.code}: {refusal.message}\n{identity}\n\0".encode()
+
+
 def _too_large(max_source_kib: int) -> Rejected:
     limits = f"{max_source_kib} KiB of source, or a notebook of {MAX_FILE_BYTES // MIB} MiB"
     return Rejected("file-too-large", f"The file is too large: the limit is {limits}.")
@@ -69,36 +85,10 @@ def _tidy(text: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(data: bytes) -> str:
-    for signature, kind in _SIGNATURES.items():
-        if data.startswith(signature):
-            raise Rejected("not-text", f"The file is {kind}, not Python source.")
-    if wide := _wide_encoding(data):
-        try:
-            return data.decode(wide)
-        except UnicodeDecodeError:
-            raise Rejected(
-                "not-text", f"The file is not text: it starts as {wide.upper()}, and is not."
-            ) from None
-    data = data.removeprefix(codecs.BOM_UTF8)
-    declared = _CODING_COMMENT.match(data)
-    for encoding in ("utf-8", *([declared[1].decode()] if declared else ()), "cp1252"):
-        try:
-            # Only true character sets: some other codecs take quadratic time.
-            if codecs.lookup(encoding).name not in ("punycode", "idna", "unicode-escape"):
-                return data.decode(encoding)
-        except (LookupError, ValueError):
-            continue
-    return data.decode("latin-1")
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows as a NUL beside most characters.
-    even, odd = data[0:4096:2], data[1:4096:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if high.count(0) > len(high) / 2 and low.count(0) < len(low) / 10:
-            return encoding
-    return None
+def _declared_encodings(data: bytes) -> list[str]:
+    comment = _CODING_COMMENT.match(data.removeprefix(codecs.BOM_UTF8))
+    try:
+        names = [codecs.lookup(comment[1].decode()).name] if comment else []
+    except LookupError:
+        return []
+    return [name for name in names if name not in _OTHER_CODECS]
