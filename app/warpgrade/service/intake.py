@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, ForbiddenError, UsageError
 from warpgrade.grading.grader import new_seed
+from warpgrade.grading.reading.keeping import kept_of
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import Queue
@@ -27,6 +28,7 @@ from warpgrade.settings import Settings
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Assignment, CurrentProblem, Event, Job, Submission, User, now
 
+_ALWAYS_KEPT_BYTES = 16 * 1024  # spares the usual submission a query for its problem's limit
 # Building a statement costs more than running it, so those that every submission needs are built once.
 _ASSIGNMENT = (
     select(Assignment.id).where(Assignment.id == bindparam("id")).with_for_update(read=True, key_share=True)
@@ -54,7 +56,7 @@ class Intake:
         self._settings, self._queue, self._fleet, self._versions = settings, queue, fleet, versions
 
     def submit(self, caller: Caller, arrival: Arrival) -> SubmissionDetail:
-        return self._take(caller, arrival, lambda session: _sent_before(session, caller.user, arrival))[0]
+        return self._take(caller, arrival, _sent_before)[0]
 
     def submit_once(
         self, caller: Caller, arrival: Arrival, stated: Stakes | None
@@ -63,21 +65,22 @@ class Intake:
 
         `stated` is what the page said that the submission would count for.
         """
-        return self._take(caller, arrival, lambda session: _same_code(session, caller.user, arrival), stated)
+        return self._take(caller, arrival, _same_code, stated)
 
     def _take(
         self,
         caller: Caller,
         arrival: Arrival,
-        find_earlier: Callable[[Session], str | None],
+        find_earlier: Callable[[Session, User, Arrival], str | None],
         stated: Stakes | None = None,
     ) -> tuple[SubmissionDetail, bool]:
         user, at = caller.user, now()  # before any wait for a lock: deadlines go by this
         if arrival.seed is not None and not user.is_staff:
             raise ForbiddenError("Only staff may fix the seed.")
+        arrival = self._as_kept(arrival)
         with self._queue.database.writing() as session:
             self._queue.database.lock_user(session, user.id)
-            if earlier := find_earlier(session):
+            if earlier := find_earlier(session, user, arrival):
                 return detail_of(session, user, earlier), False
             assigned = all_assigned(session)
             row = visible_problem(session, user, arrival.problem, assigned, at)
@@ -86,6 +89,16 @@ class Intake:
             if assignment := _assignment_for(session, user, row, arrival, assigned, at):
                 self._queue.database.lock(session, _ASSIGNMENT, id=assignment.id)  # so it is not deleted
             return self._store(session, caller, arrival, row, assignment, at), True
+
+    def _as_kept(self, arrival: Arrival) -> Arrival:
+        """Before any lock is taken, since a large notebook takes a while to read."""
+        if len(arrival.source) <= _ALWAYS_KEPT_BYTES:
+            return arrival
+        with self._queue.database.reading() as session:
+            if (row := session.get(CurrentProblem, arrival.problem)) is None:
+                return arrival  # it will be refused
+            limits = self._versions.get(session, row.version_id).spec.limits
+        return replace(arrival, source=kept_of(arrival.source, limits.source_kib))
 
     def _store(
         self,
