@@ -6,6 +6,7 @@ import functools
 import textwrap
 from types import SimpleNamespace
 
+import pytest
 import torch
 from triton.runtime import _allocation
 
@@ -18,6 +19,9 @@ from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_m
 from warpgrade_sandbox.protocol.cards import CARDS
 
 TRITON = tuple(map(int, VERSION.split(".")[:2]))
+needs_pointers_to_pointers = pytest.mark.skipif(
+    TRITON >= (3, 9), reason="Triton 3.9 has no pointer to a pointer"
+)
 HEADER = "import triton; import triton.language as tl; from triton.language.extra import libdevice\n"
 
 

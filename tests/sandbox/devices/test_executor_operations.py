@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from support.kernels import TRITON, execute, kernel_source, launch, record
+from support.kernels import TRITON, as_replay_would, execute, kernel_source, launch, record
 from warpgrade_sandbox.devices.sim import executor
 from warpgrade_sandbox.devices.sim.frame import BUILDERS
 from warpgrade_sandbox.faults import Fault
@@ -361,3 +361,24 @@ def test_the_assembly_in_tritons_own_library_runs(device):
     assert 1 < len(out[:, 0].unique()) <= call.code.card.multiprocessors
     assert out[:, 1:].unique(dim=0).tolist() == [[128, 1]]
     assert call.code.options.launch_pdl
+
+
+def test_a_const_pointer_and_hints_to_the_cache_reach_the_compiler(device):
+    body = """
+        lanes = tl.arange(0, 4)
+        values = tl.load(x + lanes, eviction_policy="evict_last")
+        tl.store(out + lanes, values + tl.load(y + lanes, cache_modifier=".cg"), cache_modifier=".wt")
+    """
+    x, y, out = random(4), random(4), torch.zeros(4)
+    call = launch(device, kernel_source("out, x: tl.const, y", body), (1,), out, x, y)
+    assert torch.equal(out, x + y)
+    ptx = as_replay_would(call).kernel.binary.stages["ptx"]
+    assert [hint for hint in ("evict_last", ".cg", ".wt") if hint not in ptx] == []
+
+
+@pytest.mark.skipif(TRITON < (3, 9), reason="new in Triton 3.9")
+def test_a_division_may_be_approximate(device):
+    x, out = random(4), torch.zeros(4)
+    body = "tl.store(out + tl.arange(0, 4), tl.fdiv(tl.load(x + tl.arange(0, 4)), 3.0, approx=True))"
+    launch(device, kernel_source("out, x", body), (1,), out, x)
+    torch.testing.assert_close(out, x / 3)

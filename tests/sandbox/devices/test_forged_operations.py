@@ -9,7 +9,7 @@ import pytest
 import torch
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from support.kernels import allocator, execute, kernel_source, record
+from support.kernels import allocator, execute, kernel_source, needs_pointers_to_pointers, record
 from warpgrade_sandbox.faults import Fault
 
 pytestmark = pytest.mark.internals
@@ -73,7 +73,10 @@ def forge(text, generator):
     return text.replace(text[start:end], text[start : found.start()] + new + text[found.end() : end])
 
 
-@pytest.mark.parametrize("name", BODIES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[needs_pointers_to_pointers] * (name == "addresses")) for name in BODIES],
+)
 def test_forged_ir_runs_or_gives_a_fault(name):
     call, generator, ran = honest(name), random.Random(name), 0
     for _ in range(60):

@@ -3,7 +3,15 @@
 import pytest
 import torch
 
-from support.kernels import allocator, execute, kernel_source, launch, placed, record
+from support.kernels import (
+    allocator,
+    execute,
+    kernel_source,
+    launch,
+    needs_pointers_to_pointers,
+    placed,
+    record,
+)
 from warpgrade_sandbox.faults import Fault
 
 pytestmark = pytest.mark.internals
@@ -16,7 +24,13 @@ def table_of(*tensors):
 
 
 @pytest.mark.parametrize(
-    "pointer", [f"tl.load({{}} + group).to({FLOATS})", f"tl.load({{}}.to(tl.pointer_type({FLOATS})) + group)"]
+    "pointer",
+    [
+        f"tl.load({{}} + group).to({FLOATS})",
+        pytest.param(
+            f"tl.load({{}}.to(tl.pointer_type({FLOATS})) + group)", marks=needs_pointers_to_pointers
+        ),
+    ],
 )
 def test_each_program_follows_its_entry_of_a_table(device, pointer):
     body = f"""
@@ -49,6 +63,7 @@ def test_lanes_lead_into_different_tensors_and_masked_ones_nowhere(device):
     assert [tensor[1].item() for tensor in tensors] == [11, 12, 13]
 
 
+@needs_pointers_to_pointers
 def test_a_pointer_cast_to_an_integer_is_its_address(device):
     body = f"""
         lanes = tl.arange(0, 2)

@@ -23,7 +23,8 @@ T = TypeVar("T")
 MAX_LANES = 1 << 20  # Triton's own limit on a tensor
 
 _NUMBER = r"-?(?:0x[0-9A-Fa-f]{1,16}|\d{1,40}(?:\.\d{0,60}(?:[eE][-+]?\d{1,4})?)?)"
-_POINTER = r"(?:!tt\.ptr<){1,4}\w{1,20}>{1,5}"
+_CONSTANT = ', "constant"'  # how Triton 3.9 marks a `tl.const` pointer. Its front end has refused any store
+_POINTER = rf"(?:!tt\.ptr<){{1,4}}\w{{1,20}}(?:{_CONSTANT})?>{{1,5}}"
 _TOKEN = re.compile(
     r'//[^\n]*|"(?:[^"\\\n]|\\.)*+"?'
     rf"|{_POINTER}|tensor<[\dx]{{0,80}}(?:{_POINTER}|[a-z]\w{{0,20}}>)"
@@ -52,6 +53,7 @@ class Location:
 
 @lru_cache(maxsize=1024)
 def _read_type(token: str) -> Type:
+    token = token.replace(_CONSTANT, "")
     if match := _DESCRIPTOR.fullmatch(token):
         block = _read_type(f"tensor<{match[2]}{match[4]}>")
         return Type(block.element, (), True, Tile(block.shape, match[3] or "", bool(match[1])))
