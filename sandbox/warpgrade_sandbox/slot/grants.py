@@ -4,13 +4,14 @@ import glob
 import os
 import sys
 import sysconfig
+import zoneinfo
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from warpgrade_sandbox.slot.landlock import LIST, OWN, READ, READ_WRITE
 
 _SYSTEM = """
-    /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/share/zoneinfo /usr/local/lib /bin /lib /lib64
+    /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/local/lib /bin /lib /lib64
     /etc/ld.so.cache /etc/localtime /dev/urandom /dev/random
     /proc/cpuinfo /proc/meminfo /proc/self /sys/devices/system
 """
@@ -42,6 +43,7 @@ def _python_paths() -> Iterator[str]:
         sys.executable,
         f"{sys.prefix}/pyvenv.cfg",
         f"{sys.base_prefix}/lib",
+        *zoneinfo.TZPATH,  # conda's Python has its own
         sysconfig.get_path("stdlib"),
     )
     # A folder on the path may be anything of the user's. One that holds distributions is Python's.
