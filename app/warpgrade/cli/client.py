@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import time
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,7 @@ class Client:
         headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self.server, self._has_answered = server, False
         self._http = httpx2.Client(base_url=server, headers=headers, timeout=httpx2.Timeout(120, connect=10))
+        weakref.finalize(self, self._http.close)  # most clients live for one expression
 
     def send(self, method: str, path: str, *, repeatable: bool = False, **options: Any) -> httpx2.Response:
         """What is safe to repeat is tried again through a restart of the server, or a rate limit."""
