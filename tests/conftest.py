@@ -2,6 +2,7 @@ import functools
 import json
 import os
 import shutil
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,11 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """`@pytest.mark.thorough(*ids)` keeps those variants, or the whole test, for --thorough."""
+    """`@pytest.mark.thorough(*ids)` keeps those variants, or the whole test, for --thorough. An id may be a glob."""
 
     def is_extra(item):
         marker = item.get_closest_marker("thorough")
-        return marker and (not marker.args or item.callspec.id in marker.args)
+        return marker and (not marker.args or any(fnmatchcase(item.callspec.id, one) for one in marker.args))
 
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=list(filter(is_extra, items)))

@@ -9,6 +9,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import warpgrade
 from support.server import serving
@@ -134,3 +135,11 @@ def test_the_docs_list_every_code_and_setting():
     ]
     settings = [f"WARPGRADE_{name.upper()}" for name in warpgrade.Settings.model_fields]
     assert [name for name in (*CODES, *rules, *settings) if f"`{name}`" not in docs] == []
+
+
+def test_ci_runs_on_every_triton_that_the_package_admits():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (admitted,) = (one.specifier for one in map(Requirement, declared) if one.name == "triton")
+    pinned = re.search(r"^triton==(\d+\.\d+)\.\d+$", (ROOT / "constraints.txt").read_text(), re.MULTILINE)[1]
+    others = re.search(r"other_tritons=\((.*?)\)", (ROOT / ".ci/run").read_text())[1].split()
+    assert {pinned, *others} == set(admitted.filter(f"3.{minor}" for minor in range(50)))
