@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import subprocess
 import sys
 import threading
@@ -182,35 +181,6 @@ def when_logged(caplog, words, action):
 
     caplog.handler.addFilter(trigger := Trigger())
     return lambda: caplog.handler.removeFilter(trigger)
-
-
-@pytest.mark.slow
-@pytest.mark.alone
-def test_time_lost_to_neighbours_is_retried(sim, caplog, request):
-    core = min(os.sched_getaffinity(0))
-    needs_a_second = f"""
-        import os, time
-        os.sched_setaffinity(0, [{core}])
-        end = time.process_time() + 1
-        while time.process_time() < end: pass
-    """
-    with neighbours(
-        f"import os\nos.sched_setaffinity(0, [{core}])\nos.setsid()\nprint()\nwhile time.time() < end: pass",
-        8,
-    ) as leave:
-        request.addfinalizer(when_logged(caplog, "others were using", leave))
-        report = sim.grade(in_run(needs_a_second), problem(capture_seconds=4), mode="sample")
-    assert report.passed
-    assert "others were using" in caplog.text
-
-
-@pytest.mark.slow
-@pytest.mark.alone
-def test_time_lost_to_a_files_own_processes_is_not_retried(sim, caplog):
-    report = sim.grade(
-        in_run("import os\nfor _ in range(3): os.fork()\nwhile True: pass"), problem(capture_seconds=2)
-    )
-    assert (report.verdict, caplog.text) == ("time_limit", "")
 
 
 def test_a_rehearsal_that_fails_costs_no_grade(sim, caplog):

@@ -10,6 +10,7 @@ from warpgrade.authoring.toml_lines import KeyLines
 from warpgrade.errors import SandboxError
 from warpgrade.grading.grader import Grader
 from warpgrade.grading.running.run import Request
+from warpgrade.isolation.mishaps import BusyError
 from warpgrade.problems.folder import Problem
 from warpgrade.report import Mode, Report, Verdict
 
@@ -54,6 +55,8 @@ class OwnFiles:
         report = self._grader.grade_request(source.encode(), request)
         if report.verdict is not Verdict.GRADER_ERROR:
             return Graded(report, None)
+        if report.findings[0].code == "grader-busy":  # it says nothing of the problem
+            raise BusyError(str(causes[-1]) if causes else report.summary)
         cause = str(causes[-1]) if causes else report.summary
         last_words = cause.strip().rpartition("\n")[2][:2000]
         if frames := _AUTHORS_FRAME.findall(cause):

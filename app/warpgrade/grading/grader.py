@@ -1,6 +1,7 @@
 """Grades files, on slots that it keeps warm."""
 
 import contextlib
+import functools
 import logging
 import re
 import secrets
@@ -19,12 +20,13 @@ from warpgrade.grading.reporting.judgement import ranked, verdict_of
 from warpgrade.grading.reporting.performance import describe_performance
 from warpgrade.grading.reporting.profile import describe_profile
 from warpgrade.grading.running import neighbours
+from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.problem_check import check_authors_code
 from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
-from warpgrade.grading.running.setbacks import BrokenProblemError
 from warpgrade.isolation.machine import Machine, examine
+from warpgrade.isolation.mishaps import BusyError, KilledError
 from warpgrade.isolation.pool import Pool
-from warpgrade.isolation.stations import Station, Stations
+from warpgrade.isolation.stations import Stations
 from warpgrade.problems.folder import Problem, find_problem
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
@@ -118,7 +120,12 @@ class Grader:
     def check_authors_code(self, files: dict[str, str], spec: ProblemSpec | None) -> list[ProblemRemark]:
         """Private. What is wrong with a problem's own Python."""
         with self._stations.reserve() as station:
-            return check_authors_code(files, spec, station, CARDS[self.settings.sim_gpu])
+            check = functools.partial(check_authors_code, files, spec, station, CARDS[self.settings.sim_gpu])
+            try:
+                return check()
+            except KilledError as error:
+                log.warning("%s", error)
+                return check()
 
     def grade_request(
         self, data: bytes, request: Request, has_backlog: Callable[[], bool] | None = None
@@ -135,24 +142,26 @@ class Grader:
         def must_make_way() -> bool:
             return has_backlog is not None and (self._stations.has_waiters or has_backlog())
 
-        station = None
+        station, failure = None, Exception()
         for tries_left in reversed(range(_TRIES)):
             try:
                 with self._stations.reserve(avoid=station, is_urgent=request.mode != "profile") as station:
                     result = run_on_station(request, source.text, station, self.settings, must_make_way)
-                if not _is_the_neighbours_doing(result, station, is_last_try=not tries_left):
+                if not neighbours.are_to_blame(result, station, self.settings.hardened, not tries_left):
                     return self._report(request, [*result.judgement.findings, *source.notes], result)
-                log.warning("A grade ran out of time or GPU memory while others were using them.")
+                failure = BusyError("A grade ran out of time or GPU memory while others were using the GPU.")
+                log.warning("%s", failure)
             except MadeWay:
                 raise
-            except BrokenProblemError as error:
-                (request.on_error or log.error)(error)
-                return self._report(request, [finding("problem-broken", "The problem's own code failed.")])
             except SandboxError as error:
-                (request.on_error or log.error)(error)
-            except Exception:
+                (request.on_error or log.error)(failure := error)
+                # A broken problem fails again, and a host that starved one try is given time to recover.
+                if isinstance(error, BrokenProblemError | BusyError) and not isinstance(error, KilledError):
+                    break
+            except Exception as error:
                 log.exception("The grader failed.")
-        return self._report(request, [finding("grader-error", "The grader failed; its log has the cause.")])
+                failure = error
+        return self._report(request, [_failure_finding(failure)])
 
     def _report(self, request: Request, findings: list[Finding], result: Result | None = None) -> Report:
         gpus, sandbox = self.machine.gpus, self.machine.launcher.name
@@ -206,14 +215,13 @@ class Grader:
         )
 
 
-def _is_the_neighbours_doing(result: Result, station: Station, is_last_try: bool) -> bool:
-    codes, limits = {item.code for item in result.judgement.findings}, result.judgement.task.limits
-    if "gpu-memory-limit" in codes:
-        return neighbours.took_the_gpu_memory(station.gpu, limits)
-    # A file can make itself look starved, so a second time limit stands.
-    if "time-limit" in codes and not is_last_try:
-        return neighbours.took_the_time(station.gpu, limits, result.judgement.outcome)
-    return False
+def _failure_finding(error: Exception) -> Finding:
+    """The error's own words may hold an author's code, or the host's paths."""
+    if isinstance(error, BrokenProblemError):
+        return finding("problem-broken", "The problem's own code failed.")
+    if isinstance(error, BusyError):
+        return finding("grader-busy", "The grader's machine was too busy to run your file.")
+    return finding("grader-error", "The grader failed; its log has the cause.")
 
 
 def _with_source(item: Finding, source: str) -> Finding:

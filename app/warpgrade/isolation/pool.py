@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Launcher, SlotPlan
+from warpgrade.isolation.mishaps import BusyError
 from warpgrade.isolation.slot import Event, Job, Slot
 from warpgrade_sandbox.protocol.replay import FROM_REPLAY, Replayed, ReplayJob
 from warpgrade_sandbox.protocol.slots import Ending
@@ -111,7 +112,11 @@ class Pool:
     def _wait_until(self, is_met: Callable[[], bool]) -> None:
         if len(self._slots) < self._size:
             self.fill()
-        self._changed.wait_for(lambda: is_met() or not (self._slots or self._launching), _WAIT_SECONDS)
+        is_over = self._changed.wait_for(
+            lambda: is_met() or not (self._slots or self._launching), _WAIT_SECONDS
+        )
+        if not (is_over or self._closed or self._idle):
+            raise BusyError(f"No sandbox became ready in {_WAIT_SECONDS} s.")
         if self._closed or not self._idle:
             raise self._failure or SandboxError("No sandbox became ready.")
 
@@ -138,7 +143,7 @@ class Pool:
             try:
                 self._wait_until(lambda: self._fit_for(code) is not None)
                 if (slot := self._fit_for(code)) is None:
-                    raise SandboxError("No sandbox became ready.")
+                    raise BusyError(f"No sandbox became ready in {_WAIT_SECONDS} s.")
             finally:
                 self._waiting.remove(code)
                 self._changed.notify_all()  # another may now end a child that only this one could use

@@ -1,15 +1,33 @@
 """The service's handle on one slot. All that arrives from it is bounded and validated."""
 
 import contextlib
+import itertools
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Connection
+from warpgrade.isolation.mishaps import BusyError
 from warpgrade_sandbox.protocol.base import MIB, Message
-from warpgrade_sandbox.protocol.slots import FRAME_HEADER, Allowance, Ending, Frame, Limits, Ready
+from warpgrade_sandbox.protocol.slots import (
+    FRAME_HEADER,
+    Allowance,
+    Ending,
+    Frame,
+    Limits,
+    Ready,
+    Spent,
+    TimeLimit,
+)
 
 _MAX_FRAME_BYTES = 4 * MIB
+# By the wall's clock, a job may take this many times its limit, and these seconds more. One ordinary process
+# on its core leaves a worker's sandbox a tenth of it, and an endless loop must still reach its limit then.
+CEILING_FACTOR, CEILING_SECONDS = 20, 30.0
+GRACE_SECONDS = 60.0  # past the ceiling, for the supervisor to say so
+_LAPS = itertools.count()
 
 # A line from the child, the job's end, or the slot's.
 Event = bytes | Ending | SandboxError
@@ -26,6 +44,7 @@ class Slot:
         self._allowed_bytes = MIB
         self._writing = threading.Lock()
         self.ready: Ready | None = None  # from the present child, until its job ends
+        self.spent: Spent | None = None
         self.has_worked = False
         self.failure: SandboxError | None = None
         self._reader = threading.Thread(target=self._read, name="warpgrade-slot", daemon=True)
@@ -81,6 +100,9 @@ class Slot:
             if kind == Frame.REFUSED:
                 self.has_worked = False
                 return payload.decode(errors="replace").strip()
+            if kind == Frame.SPENT:
+                self.spent = Spent.model_validate_json(payload)
+                continue
             if kind == Frame.ENDED:
                 ending = Ending.model_validate_json(payload)
                 listener, self._listener = self._listener, lambda event: None
@@ -111,29 +133,49 @@ class Job:
         assert slot.ready
         self.ready = slot.ready
         self._slot: Slot | None = slot
+        self._spent_seconds = 0.0
+        self._answer_by = math.inf
+        self.lap: int | None = None  # of the clock's last start
 
-    def start(self, seconds: float, limits: Limits, listener: Callable[[Event], None]) -> None:
+    def start(self, seconds: float | None, limits: Limits, listener: Callable[[Event], None]) -> None:
+        """With no seconds, only the other limits hold until the clock is restarted."""
         assert self._slot
         self._slot.listen(listener, limits.recording_mib * MIB)
         self.restart_clock(seconds, limits)
 
-    def restart_clock(self, seconds: float, limits: Limits) -> None:
-        self._write(Frame.START, Allowance(seconds=seconds, limits=limits).model_dump_json().encode())
+    def restart_clock(self, seconds: float | None, limits: Limits) -> None:
+        self.lap, self._spent_seconds, self._answer_by, limit = next(_LAPS), 0.0, math.inf, None
+        if seconds is not None:
+            limit = TimeLimit(seconds=seconds, ceiling_seconds=CEILING_FACTOR * seconds + CEILING_SECONDS)
+            self._answer_by = time.monotonic() + limit.ceiling_seconds + GRACE_SECONDS
+        self._write(
+            Frame.START, Allowance(lap=self.lap, time=limit, limits=limits).model_dump_json().encode()
+        )
 
     def stop_clock(self) -> None:
+        self._answer_by = math.inf
         self._write(Frame.IDLE, b"")
+
+    def spent_seconds(self) -> float:
+        """The job's own time since its clock was last started, as last heard."""
+        if self._slot and (spent := self._slot.spent) and spent.lap == self.lap:
+            self._spent_seconds = spent.seconds
+        return self._spent_seconds
+
+    def abandon_if_overdue(self) -> None:
+        """Raises BusyError if the supervisor has let the ceiling pass. Ask only while its Ending is awaited."""
+        if time.monotonic() > self._answer_by:
+            if self._slot:
+                self._slot.hang_up()
+            raise BusyError("A sandbox stopped answering.")
 
     def send(self, message: Message) -> None:
         self._write(Frame.DATA, message.to_line())
 
     def stop(self) -> None:
+        self.spent_seconds()
         self._write(Frame.STOP, b"")
         self._slot = None
-
-    def abandon(self) -> None:
-        """Ends a slot that no longer answers."""
-        if self._slot:
-            self._slot.hang_up()
 
     def _write(self, kind: Frame, payload: bytes) -> None:
         if self._slot:

@@ -42,7 +42,7 @@ def in_a_fork(function: Callable[[], bool], kept: Sequence[dict[str, Any]]) -> b
     if status < 0:
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
+            os.kill(os.getpid(), -status)
     os._exit(status)
 
 

@@ -35,6 +35,7 @@ class Frame(IntEnum):
     START = 2  # to the slot: a job begins, under this Allowance; sent again, it restarts the clock
     STOP = 3  # to the slot, last in every job: end it if need be, and make the next child
     IDLE = 6  # to the slot: stop the clock until the next START
+    SPENT = 7  # to the service, now and then: a Spent
     ENDED = 4  # to the service: an Ending
     REFUSED = 5  # to the service: why this slot cannot start, as text
 
@@ -71,20 +72,33 @@ class SlotConfig(Message):
     code: str
 
 
+class TimeLimit(Message):
+    seconds: float  # of the job's own time: that for which it is given a core, or chooses to sleep
+    ceiling_seconds: float  # of the wall's, after which the job counts as starved
+
+
 class Allowance(Message):
-    seconds: float
+    lap: int  # tells what is said of this start of the clock from what was said of the last
+    time: TimeLimit | None
     limits: Limits
 
 
+class Spent(Message):
+    lap: int
+    seconds: float
+
+
 Limit = Literal["time", "memory", "gpu-memory", "tasks", "scratch", "recording"]
+Mishap = Literal["starved", "killed"]  # by the host, and so no fault of the job's
 
 
 class Ending(Message):
     status: int  # the exit status, or minus the signal
     limit: Limit | None
+    mishap: Mishap | None
+    lap: int | None
     output: str
     output_cut: bool
-    starved_seconds: float  # for which it could have run, had others not held the cores
 
 
 class Ready(Message):

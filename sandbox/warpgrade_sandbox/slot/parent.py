@@ -20,7 +20,7 @@ from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
 from warpgrade_sandbox.kernels.compiler import VERSION
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.slots import Ready, SlotConfig
-from warpgrade_sandbox.slot import landlock, linux, roles, seccomp
+from warpgrade_sandbox.slot import group, landlock, linux, roles, seccomp, signals
 from warpgrade_sandbox.slot.grants import grants
 from warpgrade_sandbox.slot.warm_up import warm_up
 
@@ -29,7 +29,7 @@ _MAX_OPEN_FILES = 1024
 
 
 def serve(config: SlotConfig, control: socket.socket) -> None:
-    """Answers each folder and three pipes with a child's pid, and then, when asked, its status."""
+    """Answers each folder and three pipes with a child's pid; when asked, with its status; and once it has gone."""
     roles.load(config.role)
     torch.set_num_threads(1)
     tempfile.tempdir = config.scratch
@@ -53,21 +53,29 @@ def serve(config: SlotConfig, control: socket.socket) -> None:
         with contextlib.suppress(OSError):  # the supervisor may be gone; the child must go too
             control.send(str(child).encode())
             control.recv(1)
-        control.send(str(_kill_and_reap(child)).encode())
+            control.send(str(_cause_of_death(child)).encode())
+        _kill_and_reap(child)
+        control.send(b".")
 
 
-def _kill_and_reap(child: int) -> int:
+def _cause_of_death(child: int) -> int:
+    """The child's status, unless an orphan of its was killed from outside."""
+    statuses = map(signals.peek_status, group.members(child))
+    return next(filter(signals.is_from_outside, statuses), None) or signals.peek_status(child) or 0
+
+
+def _kill_and_reap(child: int) -> None:
     os.killpg(child, signal.SIGKILL)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     with contextlib.suppress(ChildProcessError):
         while True:
             os.wait()
-    return status
 
 
 def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoReturn:
     try:
         os.setpgid(0, 0)
+        linux.die_with_parent()
+        signals.leave_kills_in_sight()
         _keep_only(*pipes)
         _move_into(folder)
         is_confined = config.confinement != "none"

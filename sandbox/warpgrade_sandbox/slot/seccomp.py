@@ -1,14 +1,19 @@
 """The system calls that a child may make. Any other fails with EPERM.
 
 Left out on purpose: sockets, calls aimed at another process, changes to a file's metadata, locks,
-leaving the process group, and memory that outlives a process (SysV IPC, memfd, keys).
+leaving the process group, and memory that outlives a process (SysV IPC, memfd, keys). So is all by which
+a job could pass for the host's victim: raising the signals that come from outside, and starving itself unseen.
 """
 
 import ctypes
 import errno
 import functools
 import os
+import resource
+import signal
 from collections.abc import Iterator
+
+from warpgrade_sandbox.slot import signals
 
 _ALWAYS = """
     read write readv writev pread64 pwrite64 preadv pwritev lseek close close_range sendfile
@@ -18,16 +23,19 @@ _ALWAYS = """
     mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 symlink symlinkat
     brk mmap munmap mremap mprotect madvise msync mincore membarrier get_mempolicy set_mempolicy mbind
     poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd eventfd2
-    futex set_robust_list set_tid_address rseq arch_prctl sched_yield sched_getaffinity getcpu
+    futex set_robust_list set_tid_address rseq arch_prctl sched_getaffinity getcpu
     sched_get_priority_max sched_get_priority_min sched_getparam sched_getscheduler
-    rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend rt_sigpending rt_sigtimedwait sigaltstack
+    rt_sigprocmask rt_sigreturn rt_sigsuspend rt_sigpending rt_sigtimedwait sigaltstack
     pause alarm getitimer setitimer restart_syscall
     nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
     fork vfork execve wait4 waitid exit exit_group
     getpid getppid gettid getpgrp getuid geteuid getgid getegid getresuid getresgid getgroups
     getrlimit getrusage uname sysinfo getrandom
 """
-_ANY = (1 << 32) - 1
+_ANY, _ANY_POINTER = (1 << 32) - 1, (1 << 64) - 1
+# With glibc's own two. The rest are real-time signals, which nothing here uses.
+_OWN_SIGNALS = sorted(set(range(34)) - signals.KILLS - signals.STOPS)
+_EXIT_SIGNAL = 0xFF  # of clone's flags: what the parent is sent when the child ends
 _CLONE_ESCAPES = 0x7E02_8000  # every new namespace, and CLONE_PARENT
 _FCNTL = (0, 1, 2, 3, 4, 1030)  # duplicate a descriptor; get and set its flags
 _IOCTL = (0x5401, 0x5413, 0x541B, 0x5421, 0x5450, 0x5451)  # is it a terminal; blocking; close on exec
@@ -62,11 +70,10 @@ def library() -> ctypes.CDLL:
 
 def _conditions(gpu: bool) -> Iterator[tuple[str, int, int, int]]:
     """(call, argument, mask, value): the call is allowed where argument & mask == value."""
-    pid = os.getpid()
-    yield "clone", 0, _CLONE_ESCAPES, 0
-    yield from (("kill", 0, _ANY, target & _ANY) for target in (0, pid, -pid))
-    yield "tgkill", 0, _ANY, pid
-    yield from ((name, 0, _ANY, 0) for name in ("prlimit64", "sched_setaffinity"))
+    yield from (("clone", 0, _CLONE_ESCAPES | _EXIT_SIGNAL, sent) for sent in (0, signal.SIGCHLD))
+    # Any signal's action may change but SIGCHLD's: if that is ignored, children's processor time is lost.
+    yield from (("rt_sigaction", 0, 1 << bit, ~signal.SIGCHLD & 1 << bit) for bit in range(7))
+    yield "rt_sigaction", 1, _ANY_POINTER, 0
     yield from (("fcntl", 1, _ANY, command) for command in _FCNTL)
     yield from (("ioctl", 1, _ANY, request) for request in _IOCTL)
     yield from (("ioctl", 1, 0xFF00, type_) for type_ in _IOCTL_GPU_TYPES if gpu)
@@ -75,6 +82,19 @@ def _conditions(gpu: bool) -> Iterator[tuple[str, int, int, int]]:
     for name, flags in (("open", 1), ("openat", 2)):
         yield name, flags, os.O_TRUNC, 0
         yield from ((name, flags, os.O_ACCMODE, mode) for mode in (os.O_WRONLY, os.O_RDWR))
+
+
+def _aimed_at_itself() -> Iterator[tuple[str, int, int, int, int]]:
+    """(call, target, argument, mask, value): as above, if the first argument is this target too."""
+    pid = os.getpid()
+    for number in _OWN_SIGNALS:
+        yield from (("kill", target & _ANY, 1, _ANY, number) for target in (0, pid, -pid))
+        yield "tgkill", pid, 2, _ANY, number
+    # The limits on processor time end in SIGKILL, so they can only be read.
+    yield from (
+        ("prlimit64", 0, 1, _ANY, kind) for kind in range(resource.RLIMIT_CPU + 1, resource.RLIMIT_RTTIME)
+    )
+    yield "prlimit64", 0, 2, _ANY_POINTER, 0
 
 
 def restrict(gpu: bool) -> None:
@@ -99,6 +119,16 @@ def restrict(gpu: bool) -> None:
         add(_ALLOW, name)
     for name, index, mask, value in _conditions(gpu):
         add(_ALLOW, name, _Comparison(index, _MASKED_EQUAL, mask, value))
+    for name, target, index, mask, value in _aimed_at_itself():
+        add(
+            _ALLOW,
+            name,
+            _Comparison(0, _MASKED_EQUAL, _ANY, target),
+            _Comparison(index, _MASKED_EQUAL, mask, value),
+        )
+    # These two succeed and do nothing, or a job could give its core away, or seek out the busiest.
+    add(_ERRNO, "sched_yield")
+    add(_ERRNO, "sched_setaffinity", _Comparison(0, _MASKED_EQUAL, _ANY, 0))
     add(_ERRNO | errno.ENOSYS, "clone3")  # its flags cannot be filtered; on this error glibc uses clone
     call("seccomp_load")
     libseccomp.seccomp_release(context)

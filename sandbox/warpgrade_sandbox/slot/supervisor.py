@@ -7,17 +7,19 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 
 from warpgrade_sandbox.protocol.base import KIB, MIB
 from warpgrade_sandbox.protocol.slots import FRAME_HEADER, Allowance, Ending, Frame, Limit, SlotConfig
-from warpgrade_sandbox.slot import linux
-from warpgrade_sandbox.slot.usage import CpuTimes, Meter
+from warpgrade_sandbox.slot import linux, signals
+from warpgrade_sandbox.slot.container_memory import ContainerMemory
+from warpgrade_sandbox.slot.referee import Referee
+from warpgrade_sandbox.slot.usage import Meter
 
-POLL_SECONDS = 0.02
+_REPORT_SECONDS = 0.1
 _REAPING_SECONDS = 30
-_GROWTH_BYTES, _GROWTH_SECONDS = 8 * MIB, 0.25
 _CHUNK_BYTES = 1 << 16
 _START_UP_OUTPUT_BYTES = 16 * KIB
 
@@ -80,43 +82,50 @@ class _Child:
         self._unsent, self._output = bytearray(), bytearray()
         self._output_cut = self._stopped = False
         self._relayed_bytes = 0
-        self._allowance: Allowance | None = None
-        self._deadline = 0.0
-        self._started = CpuTimes()
+        self._referee: Referee | None = None  # while a job runs
+        self._has_exited = self._is_starved = False
+        self._container_memory = ContainerMemory() if config.confinement == "container" else None
 
     def serve(self) -> bool:
         """Sees one job through. Returns whether nothing of it is left."""
         limit = self._watch()
-        starved_seconds = self._meter.starved_seconds(self._pid, self._started) if limit == "time" else 0.0
-        os.killpg(self._pid, signal.SIGKILL)
-        # Closing a CUDA context takes a while, and a service that said STOP has no use for the status.
-        status = None if self._stopped else self._reap()
+        status = self._kill()
+        is_killed = self._has_exited and (status is None or signals.is_from_outside(status))
+        # Closing a CUDA context takes a while, and a service that said STOP need not wait for that.
+        is_gone = not self._stopped and self._hear_from_parent() is not None
         for pipe in list(self._open):
             while self._relay(pipe):
                 pass
         output = self._output.decode(errors="replace")
-        if self._allowance is None and not self._stopped:
-            raise Refusal(f"its child ended with status {status}: {output}")
+        if self._referee is None and not self._stopped:
+            if not is_killed:
+                raise Refusal(f"its child ended with status {status}: {output}")
+            print("Its child was killed from outside while it waited.", file=sys.stderr)
+            return False
+        limit = limit or self._too_much_relayed()
+        if is_killed and self._container_memory and self._container_memory.ran_out():
+            limit = limit or "memory"
         ending = Ending(
             status=-signal.SIGKILL if status is None else status,
-            limit=limit or self._too_much_relayed(),
+            limit=limit,
+            mishap=None if limit else "killed" if is_killed else "starved" if self._is_starved else None,
+            lap=self._referee.allowance.lap if self._referee else None,
             output=output,
             output_cut=self._output_cut,
-            starved_seconds=starved_seconds,
         )
         self._service.send(Frame.ENDED, ending.model_dump_json().encode())
         if self._stopped:
-            status = self._reap()
+            is_gone = self._hear_from_parent() is not None
         for pipe in (self._to_child, self._from_child, self._printed, self._exit):
             os.close(pipe)
         while not self._stopped:  # what was already on its way must not reach the next child
             self._stopped = self._service.receive()[0] == Frame.STOP
-        return status is not None and self._clean()
+        return is_gone and self._clean()
 
     def _watch(self) -> Limit | None:
-        next_poll = 0.0
-        while not self._stopped:
-            timeout = None if self._allowance is None else max(0.0, next_poll - time.monotonic())
+        next_poll = next_report = 0.0
+        while not (self._stopped or self._has_exited or self._is_starved):
+            timeout = None if self._referee is None else max(0.0, next_poll - time.monotonic())
             watched = [self._service.incoming, self._exit, *self._open]
             readable, writable, _ = select.select(
                 watched, [self._to_child] if self._unsent else [], [], timeout
@@ -127,42 +136,27 @@ class _Child:
                 self._feed()
             for pipe in self._open.intersection(readable):
                 self._relay(pipe)
-            has_exited = self._exit in readable
-            if self._allowance and (has_exited or time.monotonic() >= next_poll):
-                if limit := self._too_much_relayed() or self._meter.broken_limit(
-                    self._pid, self._allowance.limits
-                ):
+            self._has_exited = self._exit in readable
+            if (referee := self._referee) and (self._has_exited or time.monotonic() >= next_poll):
+                if limit := self._too_much_relayed() or referee.broken_limit(self._has_exited):
                     return limit
-                if time.monotonic() > self._deadline and not has_exited:
-                    return self._name_the_overrun(self._allowance)
-                next_poll = time.monotonic() + POLL_SECONDS
-            if has_exited:
-                break
-        return None
-
-    def _name_the_overrun(self, allowance: Allowance) -> Limit:
-        """The job has failed. If it is filling memory, it gets the verdict that a faster host would give."""
-        while time.monotonic() < self._deadline + allowance.seconds:
-            before = self._meter.resident_bytes(self._pid)
-            time.sleep(_GROWTH_SECONDS)
-            if self._meter.broken_limit(self._pid, allowance.limits) == "memory":
-                return "memory"
-            if self._meter.resident_bytes(self._pid) - before < _GROWTH_BYTES:
-                break
-        return "time"
+                self._is_starved = referee.is_starved and not self._has_exited
+                if (now := time.monotonic()) >= next_report:
+                    self._service.send(Frame.SPENT, referee.spent.model_dump_json().encode())
+                    next_report = now + _REPORT_SECONDS
+                next_poll = now + referee.pause_seconds
+        return "time" if self._referee and self._referee.has_overrun else None
 
     def _obey(self, kind: Frame, payload: bytes) -> None:
         if kind == Frame.DATA:
             self._unsent += payload
         elif kind == Frame.START:
-            if self._allowance is None:
+            if self._referee is None:
                 self._output.clear()  # start-up warnings are not the student's
                 self._output_cut = False
-            self._allowance = Allowance.model_validate_json(payload)
-            self._deadline = time.monotonic() + self._allowance.seconds
-            self._started = self._meter.cpu_times(self._pid)
+            self._referee = Referee(self._pid, Allowance.model_validate_json(payload), self._meter)
         elif kind == Frame.IDLE:
-            self._allowance = None
+            self._referee = None
         else:
             self._stopped = True
 
@@ -183,26 +177,40 @@ class _Child:
         if not data:
             self._open.discard(pipe)
         elif pipe == self._printed:
-            kept = self._allowance.limits.output_kib * KIB if self._allowance else _START_UP_OUTPUT_BYTES
+            kept = (
+                self._referee.allowance.limits.output_kib * KIB if self._referee else _START_UP_OUTPUT_BYTES
+            )
             self._output_cut |= len(self._output) + len(data) > kept
             self._output += data[: kept - len(self._output)]
         else:
             self._relayed_bytes += len(data)
-            if not self._too_much_relayed():
+            if not (self._too_much_relayed() or (self._referee and self._referee.has_overrun)):
                 self._service.send(Frame.DATA, data)
         return bool(data)
 
     def _too_much_relayed(self) -> Limit | None:
-        is_over = self._allowance and self._relayed_bytes > self._allowance.limits.recording_mib * MIB
+        is_over = self._referee and self._relayed_bytes > self._referee.allowance.limits.recording_mib * MIB
         return "recording" if is_over else None
 
-    def _reap(self) -> int | None:
-        """Waits for the child and all that it started. None if some of them would not die."""
+    def _kill(self) -> int | None:
+        """Has all of the job killed. Returns the status of a child that had exited, if its parent still answers."""
+        # Those that outlive it are only stopped at first, so that the parent sees who had died before.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._pid, signal.SIGSTOP if self._has_exited else signal.SIGKILL)
         self._parent.settimeout(_REAPING_SECONDS)
-        try:
+        with contextlib.suppress(OSError):
             self._parent.send(b"!")
-            return int(self._parent.recv(32))
-        except (OSError, ValueError):
+        status = self._hear_from_parent()
+        if status is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._pid, signal.SIGKILL)
+        return int(status) if status and self._has_exited else None
+
+    def _hear_from_parent(self) -> bytes | None:
+        try:
+            return self._parent.recv(32) or None
+        except OSError:
+            self._parent.close()  # a late answer must not pass for the next one
             return None
 
     def _clean(self) -> bool:

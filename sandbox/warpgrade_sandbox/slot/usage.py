@@ -1,28 +1,19 @@
-"""Sums what a child and its descendants use. They cannot leave its process group."""
+"""Sums what a child and its descendants use."""
 
 import contextlib
 import os
 import re
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import pynvml
 
 from warpgrade_sandbox.protocol.base import KIB, MIB
 from warpgrade_sandbox.protocol.slots import MAX_SCRATCH_FILES, Limit, Limits
+from warpgrade_sandbox.slot import group
 
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s*(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)", re.MULTILINE)
 _THREADS = re.compile(rb"^Threads:\s*(\d+)", re.MULTILINE)
-
-
-class CpuTimes(NamedTuple):
-    """Seconds for which a group's threads ran, and for which its first thread waited for a core."""
-
-    at: float = 0.0
-    ran: float = 0.0
-    waited: float = 0.0
 
 
 class Meter:
@@ -35,8 +26,7 @@ class Meter:
                 pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())
             ]
 
-    def broken_limit(self, group: int, limits: Limits) -> Limit | None:
-        members = _members(group)
+    def broken_limit(self, members: list[int], limits: Limits) -> Limit | None:
         statuses = [_read(pid, "status") for pid in members]
         if sum(_total(_THREADS, status) for status in statuses) > limits.tasks:
             return "tasks"
@@ -54,24 +44,8 @@ class Meter:
             return "gpu-memory"
         return None
 
-    def resident_bytes(self, group: int) -> int:
-        return sum(_total(_RESIDENT, _read(pid, "status")) for pid in _members(group)) * KIB
-
-    def cpu_times(self, group: int) -> CpuTimes:
-        ticks = waited = 0
-        for pid in _members(group):
-            with contextlib.suppress(OSError):
-                ticks += sum(
-                    map(int, Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[11:15])
-                )
-        with contextlib.suppress(OSError):
-            waited = int(Path(f"/proc/{group}/schedstat").read_bytes().split()[1])
-        return CpuTimes(time.monotonic(), ticks / os.sysconf("SC_CLK_TCK"), waited / 1e9)
-
-    def starved_seconds(self, group: int, since: CpuTimes) -> float:
-        """Waiting behind its own threads does not count: then the group ran all the time."""
-        elapsed, ran, waited = (now - then for now, then in zip(self.cpu_times(group), since, strict=True))
-        return max(0.0, min(waited, elapsed - ran))
+    def resident_bytes(self, members: list[int]) -> int:
+        return sum(_total(_RESIDENT, _read(pid, "status")) for pid in members) * KIB
 
     def _scratch_use(self, members: list[int]) -> tuple[int, int]:
         if self._scratch_is_mount:
@@ -103,26 +77,10 @@ class Meter:
         return 0
 
 
-def _members(group: int) -> list[int]:
-    members = []
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        try:
-            if os.getpgid(pid) == group:
-                members.append(pid)
-        except OSError:
-            continue
-    return members
-
-
 def _read(pid: int, name: str) -> bytes:
     """Once a process's first thread has exited, only its other threads report its memory."""
-    with contextlib.suppress(OSError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            with contextlib.suppress(OSError):
-                text = Path(f"/proc/{pid}/task/{thread}/{name}").read_bytes()
-                if b"Anon" in text:
-                    return text
-    return b"Threads: 1"
+    texts = (group.read(f"{thread}/{name}") for thread in group.threads(pid))
+    return next((text for text in texts if b"Anon" in text), b"Threads: 1")
 
 
 def _total(pattern: re.Pattern[bytes], text: bytes) -> int:

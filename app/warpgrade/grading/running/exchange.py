@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.codes import CAPTURE_CAVEATS, CAPTURE_FAILURES, CAPTURE_NOTES
 from warpgrade.grading.reporting.outcome import Outcome
-from warpgrade.grading.running.setbacks import BrokenProblemError
+from warpgrade.isolation.mishaps import BusyError, raise_for_mishap
 from warpgrade.isolation.slot import Event, Job
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.capture import (
@@ -29,8 +29,11 @@ from warpgrade_sandbox.protocol.trace import Recording
 
 log = logging.getLogger(__name__)
 
-_SUPERVISOR_GRACE_SECONDS = 60
 _TICK_SECONDS = 0.25
+
+
+class BrokenProblemError(SandboxError):
+    """The problem's own code failed, and would fail again. The message is not for students."""
 
 
 class Exchange:
@@ -41,25 +44,30 @@ class Exchange:
         self._forwarded_any = False
         self.outcome = Outcome()
         limits = self._task.limits
-        # Replay's own time starts to count when capture has ended, which an overrun can put off.
-        longest_seconds = 2 * limits.capture_seconds + limits.replay_seconds
-        self._abandon_at = time.monotonic() + 2 * longest_seconds + _SUPERVISOR_GRACE_SECONDS
         self.capture_ended_at: float | None = None
         capture.start(limits.capture_seconds, limits, lambda event: self._events.put(("capture", event)))
         capture.send(capture_job)
-        replay.start(longest_seconds, limits, lambda event: self._events.put(("replay", event)))
+        # Replay's own time starts to count when capture has ended.
+        replay.start(None, limits, lambda event: self._events.put(("replay", event)))
         replay.send(replay_job)
 
+    def spent_seconds(self) -> float:
+        """The grade's own time so far: capture's, and then replay's."""
+        after_capture = self._replay.spent_seconds() if self.outcome.capture_ending else 0.0
+        return self._capture.spent_seconds() + after_capture
+
     def check(self) -> Iterator[str | None]:
-        """Until capture has ended and all is checked: each case's name as it is, and None now and then."""
+        """Until capture has ended and all is checked: each case's name as it is, and None before each wait."""
         outcome, reported = self.outcome, 0
 
         def is_all_checked() -> bool:
             return reported == len(outcome.claims) and len(outcome.checked_later) == len(outcome.later_calls)
 
         while not (outcome.capture_ending and (is_all_checked() or outcome.replay_ending)):
+            if self._events.empty():
+                yield None
             self._handle_next()
-            yield from [*list(outcome.checked)[reported:], None]
+            yield from list(outcome.checked)[reported:]
             reported = len(outcome.checked)
 
     def finish(self, timed: bool) -> None:
@@ -67,19 +75,20 @@ class Exchange:
         has_ended = self.outcome.replay_ending is not None
         while not (self.outcome.replayed or self.outcome.replay_ending):
             self._handle_next()
-        if self.outcome.replay_ending and not (timed or has_ended):
+        if (ending := self.outcome.replay_ending) and not (timed or has_ended):
             # It was only explaining a verdict that already stands.
             self.outcome.replay_ending, self.outcome.replayed = None, Replayed()
+        elif ending and timed and ending.limit == "time" and ending.lap != self._replay.lap:
+            raise BusyError(
+                "Replay had checked everything, and its time ran out while it waited for the grader."
+            )
 
     def _handle_next(self) -> None:
         try:
             role, event = self._events.get(timeout=_TICK_SECONDS)
         except queue.Empty:
-            if time.monotonic() < self._abandon_at:
-                return
-            self._capture.abandon()
-            self._replay.abandon()
-            raise SandboxError("A sandbox stopped answering.") from None
+            (self._replay if self.outcome.capture_ending else self._capture).abandon_if_overdue()
+            return
         if isinstance(event, SandboxError):
             raise event
         (self._from_capture if role == "capture" else self._from_replay)(event)
@@ -87,6 +96,8 @@ class Exchange:
     def _from_capture(self, event: bytes | Ending) -> None:
         outcome = self.outcome
         if isinstance(event, Ending):
+            if not (outcome.captured or outcome.is_malformed or outcome.replay_ending):
+                raise_for_mishap(event, "Capture")
             outcome.capture_ending, self.capture_ended_at = event, time.monotonic()
             self._capture.stop()
             self._replay.restart_clock(self._task.limits.replay_seconds, self._task.limits)
@@ -139,6 +150,8 @@ class Exchange:
     def _from_replay(self, event: bytes | Ending) -> None:
         outcome = self.outcome
         if isinstance(event, Ending):
+            if not outcome.replayed:
+                raise_for_mishap(event, "Replay")
             if not self._forwarded_any and not outcome.replayed:
                 raise SandboxError(f"Replay ended with status {event.status} before its work: {event.output}")
             if not outcome.replayed:

@@ -1,35 +1,31 @@
-"""Whether a limit that a file hit was the doing of others on the machine."""
+"""Whether a limit that a file hit was the doing of others on its GPU."""
 
 import time
 
-from warpgrade.grading.reporting.outcome import Outcome
-from warpgrade.isolation.gpus import Gpu
+from warpgrade.grading.running.run import Result
+from warpgrade.isolation.stations import Station
 from warpgrade_sandbox.protocol.base import MIB
-from warpgrade_sandbox.protocol.slots import Limits
 
-_STARVED_SHARE = 0.25  # of the time limit, spent waiting for a core
 _BUSY_PERCENT = 50
-_SETTLE_SECONDS = (
-    1.2  # until the driver has freed the file's memory, and its sample no longer covers the file
-)
+# Until the driver has freed the file's memory, and its sample no longer covers the file.
+_SETTLE_SECONDS = 1.2
 
 
-def took_the_gpu_memory(gpu: Gpu | None, limits: Limits) -> bool:
-    """To be asked once the file's processes have been killed."""
-    if gpu is None:
+def are_to_blame(result: Result, station: Station, is_hardened: bool, is_last_try: bool) -> bool:
+    """To be asked once the file's processes have been killed, and its place on the station given up."""
+    judgement, gpu = result.judgement, station.gpu
+    codes = {item.code for item in judgement.findings}
+    if gpu is None or not codes & {"gpu-memory-limit", "time-limit"}:
         return False
-    time.sleep(_SETTLE_SECONDS)
-    return gpu.free_bytes() < limits.gpu_memory_mib * MIB
-
-
-def took_the_time(gpu: Gpu | None, limits: Limits, outcome: Outcome) -> bool:
-    for ending, seconds in (
-        (outcome.capture_ending, limits.capture_seconds),
-        (outcome.replay_ending, limits.replay_seconds),
-    ):
-        if ending and ending.limit == "time" and ending.starved_seconds > _STARVED_SHARE * seconds:
-            return True
-    if gpu is None:
+    if "gpu-memory-limit" in codes:
+        time.sleep(_SETTLE_SECONDS)
+        return gpu.free_bytes() < judgement.task.limits.gpu_memory_mib * MIB
+    capture = judgement.outcome.capture_ending
+    if is_hardened and capture and capture.limit == "time":  # it had no GPU to wait for
         return False
+    had_company = station.busy > 0
     time.sleep(_SETTLE_SECONDS)
+    # Two endless kernels could excuse each other for ever, so at the last try only a stranger's work counts.
+    if is_last_try and (had_company or station.busy > 0):
+        return False
     return gpu.busy_percent() > _BUSY_PERCENT

@@ -6,7 +6,8 @@ import queue
 from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.running.run import authors_code, replay_job
-from warpgrade.isolation.slot import Event
+from warpgrade.isolation.mishaps import raise_for_mishap
+from warpgrade.isolation.slot import Event, Job
 from warpgrade.isolation.stations import Station
 from warpgrade.problems.folder import CODE_FILES, Problem
 from warpgrade.problems.spec import ProblemSpec
@@ -14,7 +15,7 @@ from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.problem_check import FROM_PROBLEM_CHECK, Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.slots import Ending, Limits
 
-_SUPERVISOR_GRACE_SECONDS = 60
+_TICK_SECONDS = 1.0
 
 
 def check_authors_code(
@@ -37,20 +38,25 @@ def check_authors_code(
         code = {name: files[name] for name in CODE_FILES if name in files}
         beyond = [name for name, mistake in spec.mistakes.items() if mistake.beyond_example] if spec else []
         job.send(ProblemCheckJob(files=code, card=card, replay=replay, beyond_the_example=beyond))
+        return _collect(job, events, limits)
+
+
+def _next_event(job: Job, events: queue.SimpleQueue[Event]) -> Event:
+    while True:
         try:
-            return _collect(events, limits)
+            return events.get(timeout=_TICK_SECONDS)
         except queue.Empty:
-            job.abandon()
-            raise SandboxError("A sandbox stopped answering.") from None
+            job.abandon_if_overdue()
 
 
-def _collect(events: queue.SimpleQueue[Event], limits: Limits) -> list[ProblemRemark]:
+def _collect(job: Job, events: queue.SimpleQueue[Event], limits: Limits) -> list[ProblemRemark]:
     remarks, step = [], Doing(file="problem.py", doing="Loading the problem")
     while True:
-        event = events.get(timeout=limits.replay_seconds + _SUPERVISOR_GRACE_SECONDS)
+        event = _next_event(job, events)
         if isinstance(event, SandboxError):
             raise event
         if isinstance(event, Ending):
+            raise_for_mishap(event, "The check of the problem's code")
             if event.limit:
                 text = limit_finding(event, step.doing, limits.replay_seconds, limits).message
             else:

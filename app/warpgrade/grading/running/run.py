@@ -21,7 +21,7 @@ from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.protocol.slots import Ready
 from warpgrade_sandbox.protocol.task import Case, Task
 
-# Past this, a grade that others are waiting behind may be asked to make way.
+# Past this much of its own time, a grade that others are waiting behind may be asked to make way.
 SLOW_SECONDS = 5.0
 
 
@@ -131,11 +131,10 @@ def run_on_station(
         def judge() -> Judgement:
             return Judgement(spec, job.task, source, exchange.outcome, has_every_case)
 
-        slow_at = time.monotonic() + SLOW_SECONDS
         for checked in exchange.check():
             if checked and request.on_case:
                 request.on_case(next(case for case in judge().cases if case.name == checked))
-            if time.monotonic() > slow_at and must_make_way():
+            if not checked and exchange.spent_seconds() > SLOW_SECONDS and must_make_way():
                 raise MadeWay
         request.end_stage("capture", at=exchange.capture_ended_at)
         request.end_stage("check")

@@ -1,0 +1,108 @@
+"""A job's own time: that for which it was given a core, or chose to sleep.
+
+Between two looks, a job is charged the processor time of all its processes, and the sleep of the thread that
+slept least, but never more than has passed. So a wait for a core is free, unless the job's own threads had it.
+"""
+
+import os
+import re
+import time
+from typing import NamedTuple
+
+from warpgrade_sandbox.slot import group
+
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+# Longer than this between two looks, and the whole sandbox may have been frozen, which looks like sleep.
+_LONGEST_SLEEP_SECONDS = 0.25
+# The kernel books processor time and waits late, so this much of either carries over to the next look.
+_CARRY_SECONDS = 0.25
+_ORDINARY_LOOK_SECONDS = 0.005  # a job that makes the supervisor work for longer pays for that
+_RECLAIM_ECHO_SECONDS = 2.0  # for which page faults are put down to the host's last want of memory
+
+_STATE = re.compile(rb"^State:\s*(\w)", re.MULTILINE)
+_SLEEPS = re.compile(rb"^voluntary_ctxt_switches:\s*(\d+)", re.MULTILINE)
+_PAGES_SCANNED = re.compile(rb"^pgscan_(?:anon|file|kswapd|direct) (\d+)", re.MULTILINE)
+
+
+class _Thread(NamedTuple):
+    state: bytes = b"S"
+    sleeps: int = 0
+    awake_seconds: float = 0.0  # on a core, or in line for one
+    credit_seconds: float = 0.0  # of a wait that was taken for sleep before the kernel had booked it
+
+
+class Clock:
+    def __init__(self, members: list[int]) -> None:
+        self.seconds = 0.0
+        self.pace = 1.0  # against the wall's clock, between the last two looks
+        self._started = self._looked = time.monotonic()
+        self._worked, self._own_work = _processor_seconds(members), time.process_time()
+        self._uncharged_work = 0.0
+        self._threads = _threads(members)
+        self._pages_scanned, self._reclaimed_at = _pages_scanned(), float("-inf")
+
+    @property
+    def wall_seconds(self) -> float:
+        return self._looked - self._started
+
+    def advance(self, members: list[int]) -> None:
+        now = time.monotonic()
+        passed, self._looked = now - self._looked, now
+        earlier = set(self._threads)
+        slept, work = self._least_sleep(members, passed), self._new_work(members)
+        last_pace, self.pace = self.pace, min(1.0, (slept + work) / passed)
+        if earlier != set(self._threads):  # a thread's first and last waits go unseen
+            slept = min(slept, last_pace * passed)
+        work += self._uncharged_work
+        charged = min(passed, slept + work)
+        self._uncharged_work = min(_CARRY_SECONDS, max(0.0, work - charged))
+        self.seconds += charged
+
+    def _new_work(self, members: list[int]) -> float:
+        # The sum dips if a process is reaped while it is taken.
+        worked, own_work = max(self._worked, _processor_seconds(members)), time.process_time()
+        new = worked - self._worked + max(0.0, own_work - self._own_work - _ORDINARY_LOOK_SECONDS)
+        self._worked, self._own_work = worked, own_work
+        return new
+
+    def _least_sleep(self, members: list[int], passed: float) -> float:
+        least, earlier, self._threads = min(passed, _LONGEST_SLEEP_SECONDS), self._threads, _threads(members)
+        for folder, thread in self._threads.items():
+            before = earlier.get(folder, _Thread())
+            never_slept = before.state == thread.state == b"R" and before.sleeps == thread.sleeps
+            if never_slept or self._is_held(folder, thread):
+                least = 0.0
+                continue
+            slept = passed - max(0.0, thread.awake_seconds - before.awake_seconds) - before.credit_seconds
+            self._threads[folder] = thread._replace(credit_seconds=min(_CARRY_SECONDS, max(0.0, -slept)))
+            least = min(least, max(0.0, slept))
+        return least
+
+    def _is_held(self, folder: str, thread: _Thread) -> bool:
+        """Whether it was stopped, which it cannot do to itself, or waits for a page on a host that lacks them."""
+        if thread.state != b"D":
+            return thread.state in b"Tt"
+        if (scanned := _pages_scanned()) != self._pages_scanned:
+            self._pages_scanned, self._reclaimed_at = scanned, self._looked
+        is_in_a_fault = group.read(f"{folder}/syscall").startswith(b"-1 ")
+        return is_in_a_fault and self._looked - self._reclaimed_at < _RECLAIM_ECHO_SECONDS
+
+
+def _threads(members: list[int]) -> dict[str, _Thread]:
+    found = {}
+    for folder in (folder for pid in members for folder in group.threads(pid)):
+        status = group.read(f"{folder}/status")
+        if state := _STATE.search(status):
+            awake_ns = sum(map(int, group.read(f"{folder}/schedstat").split()[:2]))
+            found[folder] = _Thread(state[1], sum(map(int, _SLEEPS.findall(status))), awake_ns / 1e9)
+    return found
+
+
+def _processor_seconds(members: list[int]) -> float:
+    """With that of their threads and children that have ended."""
+    fields = (group.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15] for pid in members)
+    return sum(int(ticks) for four in fields for ticks in four) / _TICKS_PER_SECOND
+
+
+def _pages_scanned() -> int:
+    return sum(map(int, _PAGES_SCANNED.findall(group.read("/proc/vmstat"))))
