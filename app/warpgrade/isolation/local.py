@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from warpgrade.isolation.launcher import ENVIRONMENT, SLOT_MODULE, Connection, SlotPlan
+from warpgrade.isolation.scratch import Scratch, sweep
 from warpgrade_sandbox.protocol.slots import PACKAGE_FOLDER, Role
 
 _INHERITED = ("PATH", "LD_LIBRARY_PATH")
@@ -21,6 +22,7 @@ class LocalLauncher:
     def __init__(self, confined: bool) -> None:
         self._confined = confined
         self.name = "local" if confined else "none"
+        sweep()
 
     def launch(self, plan: SlotPlan) -> Connection:
         return _Process(plan, self._confined)
@@ -53,16 +55,20 @@ def slot_environment() -> dict[str, str]:
 
 class _Process:
     def __init__(self, plan: SlotPlan, confined: bool, user: int | None = None) -> None:
-        self._scratch = tempfile.mkdtemp(prefix="warpgrade-")
+        self._scratch = Scratch()
         environment = slot_environment() | {"CUDA_VISIBLE_DEVICES": plan.gpu or ""}
         identity: dict[str, Any] = {}
         if user is not None:
-            os.chown(self._scratch, user, user)
+            os.chown(self._scratch.path, user, user)
             environment["PYTHONNOUSERSITE"] = "1"
             identity = {"user": user, "group": user, "extra_groups": [], "umask": 0o077}
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, *SLOT_MODULE, plan.argument("local" if confined else "none", self._scratch)],
+            [
+                sys.executable,
+                *SLOT_MODULE,
+                plan.argument("local" if confined else "none", self._scratch.path),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -97,8 +103,4 @@ class _Process:
         for file in (self._stdin, self._stdout, self._errors):
             with contextlib.suppress(OSError):
                 file.close()
-        try:
-            os.rmdir(self._scratch)
-        except OSError:  # these two cope with any depth, and with folders that deny their owner
-            subprocess.run(["chmod", "-R", "u+rwx", self._scratch], stderr=subprocess.DEVNULL, check=False)
-            subprocess.run(["rm", "-rf", self._scratch], stderr=subprocess.DEVNULL, check=False)
+        self._scratch.remove()
