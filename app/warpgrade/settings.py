@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_core import from_json
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -21,6 +21,16 @@ def _split(value: object) -> object:
 
 # In the environment: separated by commas, or a JSON list.
 Strings = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+def _domains(names: list[str]) -> list[str]:
+    return [name.removeprefix("@").lower() for name in names]
+
+
+def _assigned_claim(name: str) -> str:
+    if name in ("name", "given_name", "family_name", "middle_name", "nickname", "email"):
+        raise ValueError("must be a claim that users cannot choose for themselves")
+    return name
 
 
 class Settings(BaseSettings):
@@ -56,6 +66,8 @@ class Settings(BaseSettings):
     oidc_client_secret: SecretStr | None = None
     oidc_enrols: bool = False
     oidc_trusts_email: bool = False
+    oidc_domains: Annotated[Strings, AfterValidator(_domains)] = []
+    oidc_login_claim: Annotated[str, AfterValidator(_assigned_claim)] | None = None
 
     docker_image: str = "warpgrade-sandbox"
     docker_python: str = "python3"

@@ -21,7 +21,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.key = RSAKey.generate_key(2048, {"kid": "one"})
-        self.grants = {}
+        self.issuer, self.grants = self.url, {}
         self.expect()
 
     def expect(self, claims=(), userinfo=(), key=None, answer=(), is_down=False):
@@ -52,7 +52,7 @@ class _Handler(BaseHTTPRequestHandler):
             )
         endpoints = {"authorization_endpoint": "authorize", "token_endpoint": "token", "jwks_uri": "keys"}
         endpoints["userinfo_endpoint"] = "userinfo"
-        metadata = {"issuer": provider.url, "id_token_signing_alg_values_supported": ["RS256"]}
+        metadata = {"issuer": provider.issuer, "id_token_signing_alg_values_supported": ["RS256"]}
         documents = {
             "/.well-known/openid-configuration": metadata
             | {name: f"{provider.url}/{at}" for name, at in endpoints.items()},

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from pydantic import Field, ValidationError, computed_field
-from sqlalchemy import delete, func, or_, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError, UsageError
+from warpgrade.errors import ConflictError, NotFoundError, UsageError
 from warpgrade.service.confirmation import require_confirmed
 from warpgrade.service.mark_changes import lowered_between, scores_now
 from warpgrade.service.models import MAX_NAME_CHARS, Asked, Email, Line, Name, Role, Shown, made_one_line
@@ -57,14 +57,6 @@ class UserView(Shown):
     @property
     def revision(self) -> str:
         return version_of([getattr(self, name) for name in UserChanges.model_fields])
-
-
-class Identity(Asked):
-    """What an OpenID Connect provider says of someone."""
-
-    subject: str
-    verified_email: str | None
-    display_name: str | None
 
 
 def folded(name: str) -> str:
@@ -218,38 +210,3 @@ class Accounts:
             user = user_numbered(session, viewer.id)
             user.shows_name = shows_name
             return UserView.model_validate(user)
-
-    def by_identity(self, identity: Identity, enrols: bool) -> User:
-        """The first time, a verified address finds the account. From then on only the subject does."""
-        with changing_users(self._database) as session:
-            user = session.scalar(select(User).where(User.oidc_subject == identity.subject))
-            user = user or self._first_time(session, identity, enrols)
-            if not user.active:
-                raise ForbiddenError("This account has been switched off. Ask your instructor.")
-            return user
-
-    def _first_time(self, session: Session, identity: Identity, enrols: bool) -> User:
-        if not identity.verified_email:
-            raise ForbiddenError("The sign-in provider gave no verified email address.")
-        email = made_one_line(identity.verified_email)
-        same = or_(func.lower(User.email) == func.lower(email), User.folded_name == folded(email))
-        found = list(session.scalars(select(User).where(same)))
-        if not found and enrols:
-            display_name = identity.display_name and made_one_line(identity.display_name)
-            found = [
-                User(
-                    name=email,
-                    folded_name=folded(email),
-                    role="student",
-                    email=email,
-                    display_name=display_name,
-                )
-            ]
-            session.add_all(found)
-        if not found:
-            raise ForbiddenError(f"{email} is not on this course's roster. Ask your instructor.")
-        if len(found) > 1 or found[0].oidc_subject:
-            raise ForbiddenError(f"{email} belongs to another account here too. Ask your instructor.")
-        found[0].oidc_subject = identity.subject
-        session.flush()  # gives a new user the columns' defaults
-        return found[0]

@@ -14,6 +14,7 @@ from warpgrade.service.checks import Checks
 from warpgrade.service.credentials import Credentials
 from warpgrade.service.gradebook import Gradebook
 from warpgrade.service.history import History
+from warpgrade.service.identities import Identities
 from warpgrade.service.insights import Insights
 from warpgrade.service.intake import Intake
 from warpgrade.service.leaderboard import Leaderboards
@@ -38,7 +39,8 @@ class Service:
             self.queue = queue = stack.enter_context(contextlib.closing(Queue(database)))
             publish_bundled(database)
             self.fleet, versions = Fleet(database, settings), Versions()
-            self.accounts, self.roster = Accounts(database), Roster(database)
+            self.accounts, self.roster = Accounts(database), Roster(database, settings)
+            self.identities = Identities(database, settings)
             self.credentials, self.passwords = Credentials(database), Passwords(database)
             self.merging = Merging(database)
             self.catalogue, self.checks = Catalogue(database, versions), Checks(queue, self.fleet)

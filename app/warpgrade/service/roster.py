@@ -16,10 +16,15 @@ from warpgrade.service.credentials import Link, issue_link
 from warpgrade.service.mark_changes import STUDENTS
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
+from warpgrade.settings import Settings
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Token, User, now
 
 MAX_INVITATIONS = 1000
+_NO_ADDRESSES = (
+    "No row has an email address, so single sign-on cannot find these students. Before they use it, set "
+    "WARPGRADE_OIDC_DOMAINS or WARPGRADE_OIDC_LOGIN_CLAIM, or import their logins with their addresses."
+)
 _NOT_JOINED = STUDENTS.where(User.password_hash.is_(None), User.oidc_subject.is_(None))
 
 
@@ -96,8 +101,13 @@ def _shared_ids(session: Session) -> list[str]:
 
 
 class Roster:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings = database, settings
+
+    @property
+    def _signs_in_by_address(self) -> bool:
+        settings = self._settings
+        return bool(settings.oidc_issuer) and not (settings.oidc_domains or settings.oidc_login_claim)
 
     def load(self, viewer: User, data: bytes) -> RosterImport:
         """A row is the user with its login, Canvas id or email. Nobody's login or role changes."""
@@ -117,7 +127,9 @@ class Roster:
                     if value and name != "login"
                 }
                 keys = _keys(entry.login, entry.canvas_id, entry.email)
-                found = _fitting(entry.login, [known.get(key, []) for key in keys])
+                found = _fitting(entry.login, [known.get(key, []) for key in keys]) or self._enrolled(
+                    entry, known
+                )
                 if not found:
                     session.add(
                         User(name=entry.login, folded_name=folded(entry.login), role="student", **details)
@@ -145,10 +157,21 @@ class Roster:
                 if changes and user.is_staff:
                     result.warnings.append(f"{user.name} is on the staff, and was updated from the file too.")
             result.warnings += _shared_ids(session)
+            has_addresses = any(entry.address for entry in entries) or any(
+                user.email or user.oidc_subject for user in users if user.id in matched
+            )
+            result.warnings += [_NO_ADDRESSES] * (self._signs_in_by_address and not has_addresses)
         result.missing = [
             one.name for one in users if one.role == "student" and one.active and one.id not in matched
         ]
         return result
+
+    def _enrolled(self, entry: RosterEntry, known: dict[tuple[str, str], list[User]]) -> list[User]:
+        """Single sign-on may have made the student's account before the import, and named it by their address."""
+        addresses = (folded(f"{entry.login}@{domain}") for domain in self._settings.oidc_domains)
+        return [
+            user for address in addresses for user in known.get(("login", address), []) if user.oidc_subject
+        ]
 
     def invite(self, viewer: User, *, again: bool = False, expected: str | None = None) -> list[Invitation]:
         """Links for students who have not joined and hold no live link. `again` first revokes those that they hold."""

@@ -5,23 +5,29 @@ from typing import Annotated, Any
 
 import httpx2
 from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.base_client import MismatchingIssuerError
 from authlib.integrations.starlette_client import OAuth
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from warpgrade.errors import ForbiddenError, NotFoundError, UnavailableError, UsageError
+from warpgrade.http.pages.claims import identity_of, is_thin, subject_of
 from warpgrade.http.pages.routes.sign_in import admit, local_path
 from warpgrade.http.pages.visit import Anyone, Visit
 from warpgrade.http.parameters import site_url
-from warpgrade.service.accounts import Identity
 from warpgrade.service.models import made_one_line
 from warpgrade.settings import Settings
+from warpgrade.store.tables import User
 
 log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/oidc")
 
 _BAD_ANSWERS = (httpx2.HTTPError, ValueError, KeyError, RuntimeError)
+_WRONG_ISSUER = (
+    "Single sign-on is set up wrongly: WARPGRADE_OIDC_ISSUER is not the issuer that the provider names. With Entra it "
+    "must be https://login.microsoftonline.com/TENANT-ID/v2.0, and not `common` or `organizations`."
+)
 
 
 def provider_of(settings: Settings) -> Any:
@@ -57,26 +63,31 @@ async def start(visit: Anyone, destination: Annotated[str, Query(alias="next")] 
         response: Response = await provider.authorize_redirect(
             request, site_url(request) + visit.url_for("single_sign_on.callback")
         )
+    except MismatchingIssuerError as error:
+        log.error("%s %s", _WRONG_ISSUER, error.description)
+        raise UnavailableError(_WRONG_ISSUER) from None
     except _BAD_ANSWERS as error:
         raise _unavailable(error) from None
     return response
 
 
+async def _user_of(visit: Visit, provider: Any) -> User:
+    identities, settings = visit.service.identities, visit.service.settings
+    token = await provider.authorize_access_token(visit.request)
+    # Authlib sets this from an ID token that it has checked, and only if there is one.
+    id_token = token["userinfo"] if token["id_token"] else {}
+    if user := await run_in_threadpool(identities.known, subject_of(id_token)):
+        return user
+    userinfo = {}
+    if is_thin(id_token, settings) and provider.server_metadata.get("userinfo_endpoint"):
+        userinfo = await provider.userinfo(token=token)  # it refuses an answer about another subject
+    return await run_in_threadpool(identities.link, identity_of(id_token, userinfo, settings))
+
+
 @router.get("/callback")
 async def callback(visit: Anyone) -> Response:
-    provider, settings = _provider(visit), visit.service.settings
     try:
-        token = await provider.authorize_access_token(visit.request)
-        # Authlib sets this from an ID token that it has checked, and only if there is one.
-        claims = dict(token["userinfo"] if token["id_token"] else {})
-        if "email" not in claims and provider.server_metadata.get("userinfo_endpoint"):
-            claims = dict(await provider.userinfo(token=token)) | claims
-        is_verified = settings.oidc_trusts_email or claims.get("email_verified") in (True, "true")
-        identity = Identity(
-            subject=f"{claims['iss']} {claims['sub']}",
-            verified_email=claims.get("email") if is_verified else None,
-            display_name=claims.get("name"),
-        )
+        user = await _user_of(visit, _provider(visit))
     except AuthlibBaseError as error:
         log.warning("A single sign-on was refused: %r", error)
         # Only the code: the description may come from the address, which anyone can write.
@@ -84,5 +95,4 @@ async def callback(visit: Anyone) -> Response:
         raise ForbiddenError(f"The sign-in did not go through ({code}). Start it again.") from None
     except _BAD_ANSWERS as error:
         raise _unavailable(error) from None
-    user = await run_in_threadpool(visit.service.accounts.by_identity, identity, settings.oidc_enrols)
     return await run_in_threadpool(admit, visit, user, visit.request.session.pop("next", "/"))
