@@ -13,7 +13,15 @@ from hypothesis import strategies as st
 from warpgrade.errors import UsageError
 from warpgrade.platforms import tables
 from warpgrade.platforms.downloads import Owner, owners
-from warpgrade.platforms.gradebook import Column, Line, Mark, canvas_csv, fill_moodle_worksheet, plain_csv
+from warpgrade.platforms.gradebook import (
+    Column,
+    Line,
+    Mark,
+    canvas_csv,
+    fill_moodle_worksheet,
+    plain_csv,
+    scaled,
+)
 from warpgrade.platforms.roster import RosterEntry, read_roster
 from warpgrade.platforms.sources import sources_zip
 
@@ -196,6 +204,14 @@ def test_plain_gradebook_tells_no_grade_from_zero():
         'alpha1,"Alpha, Élève",,Lab A,S001,6.67,0,6.67,\'=cmd,',
         '102,"Beta, Pupil",,Lab B,,,,,,',
     ]
+
+
+def test_scaling_keeps_a_zero_and_no_grade_apart():
+    lines = [Line(ALPHA, [Mark(score)]) for score in (2.5, 0, None)]
+    columns, lines = scaled([LAB], lines, 40)
+    assert (columns[0].points, [line.marks[0].score for line in lines]) == (40, [10, 0, None])
+    with pytest.raises(UsageError, match="one assignment at a time"):
+        scaled([LAB, LAB], [], 40)
 
 
 def test_canvas_gradebook_holds_only_canvas_ids_and_graded_students():

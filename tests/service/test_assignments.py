@@ -124,6 +124,16 @@ def test_an_export_counts_the_marks_that_may_still_change(homework, course):
     assert unsettled() == "0"
 
 
+def test_an_export_is_scaled_to_the_points_in_canvas(homework, course):
+    homework.set()
+    homework.submit(script())
+    scope = {"assignment": homework.slug, "points": 25}
+    _, points_row, row = course.ta.get("gradebook/export", format="canvas", **scope).decode().splitlines()
+    assert (points_row[-3:], row[-3:]) == (",25", ",25")
+    scaling, publishing, *_ = course.ta.get("gradebook/canvas-warnings", **scope)
+    assert ("out of 25" in scaling, "unpublished" in publishing) == (True, True)
+
+
 def test_of_two_open_assignments_the_student_must_name_one(homework):
     homework.set()
     homework.set(f"{homework.slug}-again")

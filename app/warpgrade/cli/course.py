@@ -153,22 +153,25 @@ def export(
     worksheet: Annotated[
         Path | None, typer.Option(help="For Moodle: the grading worksheet from there.")
     ] = None,
+    points: Annotated[
+        float | None, typer.Option(help="Scale one assignment's scores to these points, as it has in Canvas.")
+    ] = None,
     out: Out = None,
 ) -> None:
     """Write the marks as plain CSV, for Canvas's import, or into Moodle's worksheet."""
     client = connect()
     if form != "moodle" and not worksheet:
-        params = {"format": form, "assignment": assignment}
-        response = client.send("GET", route("gradebook", "export"), params=params)
+        scope = {"assignment": assignment, "points": points}
+        response = client.send("GET", route("gradebook", "export"), params={"format": form, **scope})
         if form == "canvas":
-            for warning in client.json(
-                "GET", route("gradebook", "canvas-warnings"), params={"assignment": assignment}
-            ):
+            for warning in client.json("GET", route("gradebook", "canvas-warnings"), params=scope):
                 say(warning, aside=True)
         _warn_of(int(response.headers["Unsettled-Marks"]))
         return write_output(response.content, out)
     if not (assignment and worksheet and form == "moodle"):
         raise UsageError("--format moodle goes with --assignment and --worksheet.")
+    if points is not None:
+        raise UsageError("Moodle's worksheet has its own points, so leave out --points.")
     files = {"file": ("worksheet.csv", read_file(worksheet))}
     filled = client.json("POST", route("assignments", assignment, "moodle-worksheet"), files=files)
     for row in filled["unmatched"]:

@@ -76,6 +76,12 @@ Confirmed = Annotated[
 Revision = Annotated[
     str | None, Query(description="As you read it. If it has changed since, the answer is 409.")
 ]
+OutOf = Annotated[
+    float | None,
+    Query(
+        gt=0, le=100_000, description="Scales one assignment's scores to these points, as it has in Canvas."
+    ),
+]
 Wait = Annotated[
     float,
     Query(

@@ -54,6 +54,22 @@ class FilledWorksheet:
     missing: list[str]  # the logins of those who have a mark and no row
 
 
+def scaled(
+    columns: Sequence[Column], lines: Sequence[Line], points: float
+) -> tuple[list[Column], list[Line]]:
+    """One assignment's marks, out of the points that it has on a platform."""
+    if len(columns) != 1:
+        raise UsageError("Scores are scaled for one assignment at a time. Name it.")
+    (column,) = columns
+    if column.points <= 0:
+        raise UsageError(f"{quoted(column.title)} is worth no points, so it cannot be scaled.")
+    return [Column(column.title, points)], [
+        Line(line.student, [Mark(mark.score and mark.score / column.points * points, mark.feedback)])
+        for line in lines
+        for mark in line.marks
+    ]
+
+
 def plain_csv(columns: Sequence[Column], lines: Sequence[Line]) -> bytes:
     """Every student: the scores, their total, then the feedback."""
     titles = [column.title for column in columns]
@@ -101,7 +117,11 @@ def canvas_warnings(columns: Sequence[Column], lines: Sequence[Line]) -> list[st
     _check_canvas_titles(columns)
     written = [line for line in lines if any(mark.score is not None for mark in line.marks)]
     points = ", ".join(f"{column.title} is out of {column.points:g}" for column in columns)
-    warnings = [f"Canvas does not scale scores, so give its assignments the same points: {points}."]
+    warnings = [
+        f"Canvas does not scale scores, and here {points}. Give its assignments the same points, or export one "
+        "assignment at a time with the points that it has there.",
+        "Publish the assignments in Canvas first. For one that is unpublished, it offers to make a second.",
+    ]
     if with_gaps := [
         line.student.login for line in written if any(mark.score is None for mark in line.marks)
     ]:

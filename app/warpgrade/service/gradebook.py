@@ -113,14 +113,25 @@ class Gradebook:
             for user in users
         ]
 
-    def export(self, viewer: User, assignment: str | None, form: Literal["csv", "canvas"]) -> bytes:
-        with self._database.reading() as session:
-            columns, lines = _table(session, _chosen(session, viewer, assignment))
-        return (formats.canvas_csv if form == "canvas" else formats.plain_csv)(columns, lines)
+    def export(
+        self,
+        viewer: User,
+        assignment: str | None,
+        form: Literal["csv", "canvas"],
+        points: float | None = None,
+    ) -> bytes:
+        table = self._exported(viewer, assignment, points)
+        return (formats.canvas_csv if form == "canvas" else formats.plain_csv)(*table)
 
-    def canvas_warnings(self, viewer: User, assignment: str | None) -> list[str]:
+    def canvas_warnings(self, viewer: User, assignment: str | None, points: float | None = None) -> list[str]:
+        return formats.canvas_warnings(*self._exported(viewer, assignment, points))
+
+    def _exported(
+        self, viewer: User, assignment: str | None, points: float | None
+    ) -> tuple[list[formats.Column], list[formats.Line]]:
         with self._database.reading() as session:
-            return formats.canvas_warnings(*_table(session, _chosen(session, viewer, assignment)))
+            table = _table(session, _chosen(session, viewer, assignment))
+        return table if points is None else formats.scaled(*table, points)
 
     def unsettled(self, viewer: User, assignment: str | None) -> int:
         """How many marks may still change, because an attempt waits for its grade or its time, or the grader failed."""

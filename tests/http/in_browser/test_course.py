@@ -424,6 +424,10 @@ def test_an_export_for_canvas_warns_of_empty_cells_and_points(homework, visit):
     assert [
         one[homework.slug] for one in downloaded_rows(page, lambda: follow(page, "Download the file"))
     ] == ["10", "10"]
+    page.get_by_label("Points in Canvas").fill("100")
+    press(page, "Scale the scores")
+    says(page, "is out of 100")
+    assert downloaded_rows(page, lambda: follow(page, "Download the file"))[1][homework.slug] == "100"
 
 
 def test_titles_that_canvas_cannot_take_are_refused_before_the_download(homework, course, visit):

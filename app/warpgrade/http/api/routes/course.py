@@ -9,6 +9,7 @@ from warpgrade.http.parameters import (
     PREFIX,
     Confirmed,
     Cursor,
+    OutOf,
     Paged,
     Revision,
     TheService,
@@ -140,20 +141,23 @@ def export_gradebook(
     viewer: Viewer,
     assignment: str | None = None,
     form: Annotated[Literal["csv", "canvas"], Query(alias="format")] = "csv",
+    points: OutOf = None,
 ) -> Response:
     """The header `Unsettled-Marks` counts the marks that may still change."""
     unsettled = service.gradebook.unsettled(viewer, assignment)  # first, so that none settles unseen
     response = download(
-        service.gradebook.export(viewer, assignment, form), f"grades-{assignment or 'all'}", "csv"
+        service.gradebook.export(viewer, assignment, form, points), f"grades-{assignment or 'all'}", "csv"
     )
     response.headers["Unsettled-Marks"] = str(unsettled)
     return response
 
 
 @router.get("/gradebook/canvas-warnings")
-def list_canvas_warnings(service: TheService, viewer: Viewer, assignment: str | None = None) -> list[str]:
+def list_canvas_warnings(
+    service: TheService, viewer: Viewer, assignment: str | None = None, points: OutOf = None
+) -> list[str]:
     """What Canvas will do with the export that its sender may not expect."""
-    return service.gradebook.canvas_warnings(viewer, assignment)
+    return service.gradebook.canvas_warnings(viewer, assignment, points)
 
 
 @router.get("/class/mistakes")

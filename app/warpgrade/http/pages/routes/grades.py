@@ -8,7 +8,7 @@ from warpgrade.errors import UsageError
 from warpgrade.http.body_limits import UPLOAD_BYTES
 from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.visit import PAGE_SIZE, Staff, Visit
-from warpgrade.http.parameters import Cursor, download
+from warpgrade.http.parameters import Cursor, OutOf, download
 from warpgrade.platforms.tables import some_of
 from warpgrade.service.insights import STUCK_AFTER
 
@@ -40,9 +40,10 @@ def export(
     visit: Staff,
     assignment: str = "",
     form: Annotated[Literal["csv", "canvas"], Query(alias="format")] = "csv",
+    points: OutOf = None,
 ) -> Response:
     def act() -> Response:
-        data = visit.service.gradebook.export(visit.user, assignment or None, form)
+        data = visit.service.gradebook.export(visit.user, assignment or None, form, points)
         return download(data, f"grades-{assignment or 'all'}", "csv")
 
     return visit.attempt(act, lambda: gradebook_page(visit, assignment))
@@ -59,10 +60,10 @@ def _platform_page(visit: Visit, template: str, assignment: str, **context: obje
 
 
 @router.get("/gradebook/canvas")
-def canvas_page(visit: Staff, assignment: str = "") -> Response:
+def canvas_page(visit: Staff, assignment: str = "", points: OutOf = None) -> Response:
     def act() -> Response:
-        warnings = visit.service.gradebook.canvas_warnings(visit.user, assignment or None)
-        return _platform_page(visit, "course/canvas.html", assignment, warnings=warnings)
+        warnings = visit.service.gradebook.canvas_warnings(visit.user, assignment or None, points)
+        return _platform_page(visit, "course/canvas.html", assignment, warnings=warnings, points=points)
 
     return visit.attempt(act, lambda: gradebook_page(visit, assignment))
 
