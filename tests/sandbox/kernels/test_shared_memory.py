@@ -105,11 +105,19 @@ def test_the_usual_tiles_of_a_matmul_are_spared_the_compiler(sizes, stages, fits
     )
 
 
-def test_blackwell_refuses_a_tile_that_overflows_its_tensor_memory():
+def test_blackwell_refuses_tiles_that_overflow_its_tensor_memory():
     b200 = CARDS["h100"].model_copy(update={"name": "B200", "capability": 100})
+    body = f"""
+        first, second = tl.zeros((M, N), tl.float32), tl.zeros((M, N), tl.float32)
+        for k in range(0, n, K):
+            first = tl.dot({LEFT}, {RIGHT}, first)
+            second = tl.dot({LEFT}, tl.load(tile(out + k * n, n, K, N)), second)
+        tl.store(tile(out, n, M, N), first * second)
+    """
+    source, x = kernel_source(PARAMETERS, body, TILE), torch.zeros(1, dtype=torch.float16)
     small, large = (
-        code_of("matmul", sizes, card=b200, num_stages=1, num_warps=8)
-        for sizes in ((128, 64, 16), (512, 256, 16))
+        record(source, (1,), x, x, 4096, side, side, 16, card=b200, num_stages=1, num_warps=8).code
+        for side in (128, 256)
     )
     small.check_fit()
     assert small.needs.tensor_columns == small.binary.metadata["tmem_size"] > 0
