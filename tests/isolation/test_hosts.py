@@ -168,7 +168,7 @@ def test_the_image_takes_torch_from_the_index_that_it_is_given(tmp_path):
     base, index = Settings().docker_image, "file:///an/empty/index"
     ran = terminal("build-image", "--base-image", base, "--torch-index", index, status=3)
     assert f"Looking in indexes: {index}" in ran.out
-    assert "torch" in ran.out.rpartition("ERROR")[2]
+    assert "--index-url" in ran.err  # that step fails, though the base has a torch already
 
 
 @pytest.mark.parametrize(("gpu", "expected"), [(True, errno.ENOTTY), (False, errno.EPERM)])
