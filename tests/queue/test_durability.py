@@ -182,7 +182,7 @@ def test_a_full_disk(tmp_path, kind):
         with contextlib.suppress(OSError), open(disk / "ballast", "wb", buffering=0) as ballast:
             while True:
                 ballast.write(bytes(4096))
-        crowd.send(20, padding=400_000)
+        crowd.send(32, padding=250_000)  # within the limit for source, or it is not stored
         deployment.release()
         wait_until(lambda: crowd.refusals.total() > 20 and "A job waits for the database" in deployment.log())
         (disk / "ballast").unlink()
