@@ -27,6 +27,6 @@ def decode(data: bytes, declared: Sequence[str] = ()) -> Decoded:
 
 def _unicode_form(data: bytes) -> str:
     """The library knows UTF-16 only by its mark. JSON's rule needs none, but holds only for Latin letters."""
-    return statistics.mode(
-        json.detect_encoding(data[at : at + 2]) for at in range(0, len(data[:512]) or 1, 2)
-    )
+    start = data[:512]
+    samples = [start[at : at + 2] for at in range(0, len(start), 2)] if b"\0" in start else [start]
+    return statistics.mode(map(json.detect_encoding, samples))
