@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from support.submissions import problem
 from warpgrade import UsageError
+from warpgrade.authoring.spec_faults import read_spec
 from warpgrade.problems.bounded_toml import ExcessiveTomlError, load_toml
 from warpgrade.problems.folder import Problem
 
@@ -45,3 +46,8 @@ def test_only_marks_outside_strings_and_comments_count(string, comment, part):
 def test_a_problem_is_refused_with_the_cause(text, words):
     with pytest.raises(UsageError, match=f"own/problem.toml: .*{words}"):
         Problem.from_files("own", problem().files | {"problem.toml": text})
+
+
+def test_of_very_many_faults_the_rest_are_counted():
+    faults = read_spec("".join(f"k{n} = 1\n" for n in range(250)) + problem().files["problem.toml"]).faults
+    assert (len(faults), faults[-1].message) == (201, "There are 50 more faults.")

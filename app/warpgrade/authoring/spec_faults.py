@@ -1,4 +1,4 @@
-"""Reads problem.toml for its author: every fault, each with its line."""
+"""Reads problem.toml for its author: its faults, each with its line."""
 
 import difflib
 import re
@@ -16,6 +16,7 @@ from warpgrade.problems.spec import ProblemSpec
 
 FILE = "problem.toml"
 MAX_SECONDS = 600  # of one stage of a grade, which holds a slot for as long
+_MAX_FAULTS = 200
 _MAX_ELEMENTS = 1 << 40
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _NAMED_TABLES = ("inputs", "outputs", "scalars", "draws", "groups", "rules", "mistakes")
@@ -51,6 +52,8 @@ def read_spec(text: str) -> Reading:
     elif spec:
         for key, message in obstacles:
             reading.blame(key, message)
+    if more := len(reading.faults[_MAX_FAULTS:]):
+        reading.faults[_MAX_FAULTS:] = [error(FILE, f"There are {more:,} more faults.")]
     return reading
 
 
