@@ -5,6 +5,7 @@ import dataclasses
 import os
 import signal
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,7 +18,7 @@ from warpgrade.authoring.own_files import OwnFiles
 from warpgrade.grading.running import run
 from warpgrade.grading.running.run import MadeWay, Request
 from warpgrade.isolation import slot
-from warpgrade.isolation.containers import DockerLauncher
+from warpgrade.isolation.containers import DockerLauncher, connect
 from warpgrade.isolation.mishaps import BusyError
 
 ME = os.getpid()
@@ -65,11 +66,11 @@ def meanwhile():
         yield thread.submit
 
 
-def held_child():
+def held_child(worker=ME):
     """The capture child, once its file has come to HELD."""
 
     def find():
-        children = (one.child for one in slots_at_work(ME, "capture"))
+        children = (one.child for one in slots_at_work(worker, "capture"))
         return next((child for child in children if os.path.exists(f"/proc/{child}/cwd/held")), None)
 
     return wait_until(find)
@@ -353,6 +354,72 @@ def test_a_file_that_exhausts_its_container_unseen_is_charged(monkeypatch):
     with Grader(Settings(device="sim", sandbox="docker"), once=True) as grader:
         report = grade(grader, in_run("hoard = [b'x' * 2**26 for _ in range(32)]"), capture_seconds=120)
     assert outcome(report) == ("memory_limit", "memory-limit")
+
+
+@pytest.mark.docker
+@pytest.mark.root
+@pytest.mark.slow
+@pytest.mark.thorough
+def test_a_container_that_is_frozen_throttled_or_loses_its_child_costs_nothing(meanwhile):
+    label = f"test={uuid.uuid4().hex}"
+    with Grader(Settings(device="sim", sandbox="docker", slots=1, docker_labels=[label])) as grader:
+        grader.warm_up()
+        (container,) = connect().containers.list(filters={"label": [label, "warpgrade.slot=capture"]})
+        first_process = container.attrs["State"]["Pid"]
+
+        grading = meanwhile(grade, grader, in_run(HELD), capture_seconds=4)
+        os.kill(victim := held_child(first_process), signal.SIGKILL)
+        wait_until(lambda: has_gone(victim))
+        child = held_child(first_process)
+        container.pause()
+        time.sleep(5)
+        container.unpause()
+        let_go(child)
+        assert outcome(grading.result()) == ACCEPTED
+
+        grader.warm_up()
+        container.update(cpu_period=100_000, cpu_quota=15_000)
+        assert outcome(grade(grader, in_run(working_for(0.7)), capture_seconds=3)) == ACCEPTED
+        assert outcome(grade(grader, in_run(ENDLESS_LOOP), capture_seconds=1)) == TIME_LIMIT
+
+
+THRASHING = """
+import mmap, os, random, time
+from warpgrade_sandbox.slot.clock import Clock
+with open("/disk/big", "wb", 0) as file:
+    for _ in range(300):
+        file.write(bytes(2**20))
+        os.fdatasync(file.fileno())
+if (child := os.fork()) == 0:
+    pages = mmap.mmap(os.open("/disk/big", os.O_RDONLY), 0, prot=mmap.PROT_READ)
+    pages.madvise(mmap.MADV_RANDOM)
+    while True: pages[random.randrange(len(pages))]
+clock = Clock([child])
+while clock.wall_seconds < 6:
+    time.sleep(0.02)
+    clock.advance([child])
+os.kill(child, 9)
+usage = os.wait4(child, 0)[2]
+print(clock.seconds, usage.ru_utime + usage.ru_stime, usage.ru_majflt)
+"""
+
+
+@pytest.mark.docker
+@pytest.mark.slow
+@pytest.mark.thorough
+def test_waiting_for_pages_where_memory_is_short_is_free(tmp_path):
+    tmp_path.chmod(0o777)
+    printed = connect().containers.run(
+        Settings().docker_image,
+        entrypoint=[Settings().docker_python, "-c", THRASHING],
+        volumes=[f"{tmp_path}:/disk"],
+        mem_limit="100m",
+        network_mode="none",
+        remove=True,
+    )
+    charged, worked, page_ins = map(float, printed.split())
+    assert page_ins > 100
+    assert charged < worked + 0.5
 
 
 def test_a_busy_host_is_no_fault_of_a_problem(warm, monkeypatch):

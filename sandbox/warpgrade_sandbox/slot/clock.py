@@ -19,7 +19,6 @@ _CARRY_SECONDS = 0.25
 _ORDINARY_LOOK_SECONDS = 0.005  # a job that makes the supervisor work for longer pays for that
 _RECLAIM_ECHO_SECONDS = 2.0  # for which page faults are put down to the host's last want of memory
 
-_STATE = re.compile(rb"^State:\s*(\w)", re.MULTILINE)
 _SLEEPS = re.compile(rb"^voluntary_ctxt_switches:\s*(\d+)", re.MULTILINE)
 _PAGES_SCANNED = re.compile(rb"^pgscan_(?:anon|file|kswapd|direct) (\d+)", re.MULTILINE)
 
@@ -27,6 +26,7 @@ _PAGES_SCANNED = re.compile(rb"^pgscan_(?:anon|file|kswapd|direct) (\d+)", re.MU
 class _Thread(NamedTuple):
     state: bytes = b"S"
     sleeps: int = 0
+    page_ins: int = 0
     awake_seconds: float = 0.0  # on a core, or in line for one
     credit_seconds: float = 0.0  # of a wait that was taken for sleep before the kernel had booked it
 
@@ -69,8 +69,7 @@ class Clock:
         least, earlier, self._threads = min(passed, _LONGEST_SLEEP_SECONDS), self._threads, _threads(members)
         for folder, thread in self._threads.items():
             before = earlier.get(folder, _Thread())
-            never_slept = before.state == thread.state == b"R" and before.sleeps == thread.sleeps
-            if never_slept or self._is_held(folder, thread):
+            if self._chose_no_sleep(folder, before, thread):
                 least = 0.0
                 continue
             slept = passed - max(0.0, thread.awake_seconds - before.awake_seconds) - before.credit_seconds
@@ -78,30 +77,47 @@ class Clock:
             least = min(least, max(0.0, slept))
         return least
 
-    def _is_held(self, folder: str, thread: _Thread) -> bool:
-        """Whether it was stopped, which it cannot do to itself, or waits for a page on a host that lacks them."""
-        if thread.state != b"D":
-            return thread.state in b"Tt"
+    def _chose_no_sleep(self, folder: str, before: _Thread, thread: _Thread) -> bool:
+        """Whether, since the last look, it only ran, or waited for a core or for a page that the host took."""
+        if thread.state in b"Tt":  # it cannot stop itself
+            return True
+        if before.state not in b"RD" or thread.state not in b"RD":
+            return False
+        sleeps, page_ins = thread.sleeps - before.sleeps, thread.page_ins - before.page_ins
+        if before.state == thread.state == b"R" and not sleeps:
+            return True
+        # A fault is counted when it is over, and its sleep when it begins.
+        only_paged = page_ins > 0 and sleeps <= page_ins + 1
+        is_in_a_fault = thread.state == b"D" and group.read(f"{folder}/syscall").startswith(b"-1 ")
+        return (only_paged or is_in_a_fault) and self._is_memory_short()
+
+    def _is_memory_short(self) -> bool:
         if (scanned := _pages_scanned()) != self._pages_scanned:
             self._pages_scanned, self._reclaimed_at = scanned, self._looked
-        is_in_a_fault = group.read(f"{folder}/syscall").startswith(b"-1 ")
-        return is_in_a_fault and self._looked - self._reclaimed_at < _RECLAIM_ECHO_SECONDS
+        return self._looked - self._reclaimed_at < _RECLAIM_ECHO_SECONDS
 
 
 def _threads(members: list[int]) -> dict[str, _Thread]:
     found = {}
     for folder in (folder for pid in members for folder in group.threads(pid)):
-        status = group.read(f"{folder}/status")
-        if state := _STATE.search(status):
-            awake_ns = sum(map(int, group.read(f"{folder}/schedstat").split()[:2]))
-            found[folder] = _Thread(state[1], sum(map(int, _SLEEPS.findall(status))), awake_ns / 1e9)
+        if fields := _stat(folder):
+            found[folder] = _Thread(
+                state=fields[0],
+                sleeps=sum(map(int, _SLEEPS.findall(group.read(f"{folder}/status")))),
+                page_ins=int(fields[9]),
+                awake_seconds=sum(map(int, group.read(f"{folder}/schedstat").split()[:2])) / 1e9,
+            )
     return found
 
 
 def _processor_seconds(members: list[int]) -> float:
     """With that of their threads and children that have ended."""
-    fields = (group.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15] for pid in members)
-    return sum(int(ticks) for four in fields for ticks in four) / _TICKS_PER_SECOND
+    return sum(int(ticks) for pid in members for ticks in _stat(f"/proc/{pid}")[11:15]) / _TICKS_PER_SECOND
+
+
+def _stat(folder: str) -> list[bytes]:
+    """The fields after its name, which a job can choose."""
+    return group.read(f"{folder}/stat").rpartition(b")")[2].split()
 
 
 def _pages_scanned() -> int:
