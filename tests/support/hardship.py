@@ -77,12 +77,14 @@ def slots_under(worker):
 
 
 def slots_at_work(worker, role):
-    """Those whose child has a submission in hand, on `sim`. A rehearsal does not count."""
+    """Those whose child has a submission in hand. A rehearsal does not count."""
 
     def has_a_job(child):
         if role == "capture":
             return "submission.py" in _entries(child, "cwd")
-        return len(_entries(child, "task")) > 1  # it has started the thread that receives recordings
+        # Only in a job does a second thread wait for recordings, on descriptor 3.
+        others = set(_entries(child, "task")) - {str(child)}
+        return any(_read(child, f"task/{thread}/syscall").split()[1:2] == ["0x3"] for thread in others)
 
     return [
         slot for slot in slots_under(worker) if slot.role == role and slot.child and has_a_job(slot.child)
