@@ -16,6 +16,7 @@ from pathlib import Path
 
 from sqlalchemy import func, insert, select, text
 
+import busy_host
 from submission import fresh_source
 from support import postgres
 from support.deployment import Deployment, script, wait_until
@@ -162,8 +163,13 @@ def overhead(database, options):
         )
 
 
+def busy(database, options):
+    with deployed(database, True, busy_host.STUDENTS) as parts:
+        busy_host.run(*parts)
+
+
 def main():
-    parts = {"crowd": crowd, "lists": lists, "overhead": overhead}
+    parts = {"crowd": crowd, "busy": busy, "lists": lists, "overhead": overhead}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument(
