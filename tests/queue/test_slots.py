@@ -131,9 +131,9 @@ def test_a_retry_holds_up_nobody_and_a_broken_problem_gets_none(course):
 
 def test_what_a_busy_host_could_not_judge_waits_and_is_graded_again(course):
     class BusyAtFirst(StandIn):
-        def grade_request(self, data, request, has_backlog):
+        def grade_request(self, data, request, must_make_way):
             busy = script(verdict="grader_error", code="grader-busy")["source"]
-            return super().grade_request(busy if len(runs(course)) < 3 else data, request, has_backlog)
+            return super().grade_request(busy if len(runs(course)) < 3 else data, request, must_make_way)
 
     def end_the_pause_after(failures):
         def is_paused():

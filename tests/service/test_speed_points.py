@@ -13,8 +13,8 @@ def timer(*scripts):
     left = list(scripts)
 
     class Timer(StandIn):
-        def grade_request(self, data, request, has_backlog):
-            return super().grade_request(script(**left.pop(0))["source"], request, has_backlog)
+        def grade_request(self, data, request, must_make_way):
+            return super().grade_request(script(**left.pop(0))["source"], request, must_make_way)
 
     return Timer
 

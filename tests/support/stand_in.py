@@ -42,7 +42,7 @@ class StandIn:
     def grade(self, source, problem, mode):
         return self._report(problem, mode, 0, {})
 
-    def grade_request(self, data, request, has_backlog):
+    def grade_request(self, data, request, must_make_way):
         try:
             script = dict(json.loads(data))
         except (ValueError, TypeError):
@@ -52,7 +52,7 @@ class StandIn:
         while (self._folder / "hold").exists():
             time.sleep(0.01)
         while "loops" in script and (self._folder / script["loops"]).exists():
-            if has_backlog():
+            if must_make_way():
                 raise MadeWay
             time.sleep(0.05)
         time.sleep(script.get("seconds", 0))

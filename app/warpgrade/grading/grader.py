@@ -128,9 +128,9 @@ class Grader:
                 return check()
 
     def grade_request(
-        self, data: bytes, request: Request, has_backlog: Callable[[], bool] | None = None
+        self, data: bytes, request: Request, must_make_way: Callable[[], bool] | None = None
     ) -> Report:
-        """Private. With `has_backlog`, raises MadeWay if the file is slow while others wait, there or here."""
+        """Private. Once the file has proved slow, it asks `must_make_way`, and if so raises MadeWay."""
         try:
             self.check_device(request.problem)
             source = read_source(data, request.problem.spec.limits.source_kib)
@@ -138,9 +138,6 @@ class Grader:
             return self._report(request, [finding("grader-error", str(error))])
         except Rejected as rejection:
             return self._report(request, [rejection.finding])
-
-        def must_make_way() -> bool:
-            return has_backlog is not None and (self._stations.has_waiters or has_backlog())
 
         station, failure = None, Exception()
         for tries_left in reversed(range(_TRIES)):

@@ -99,7 +99,11 @@ def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
 
 
 def run_on_station(
-    request: Request, source: str, station: Station, settings: Settings, must_make_way: Callable[[], bool]
+    request: Request,
+    source: str,
+    station: Station,
+    settings: Settings,
+    must_make_way: Callable[[], bool] | None,
 ) -> Result:
     problem, has_gpu = request.problem, station.gpu is not None
     spec = problem.spec.for_mode(request.mode)
@@ -134,7 +138,7 @@ def run_on_station(
         for checked in exchange.check():
             if checked and request.on_case:
                 request.on_case(next(case for case in judge().cases if case.name == checked))
-            if not checked and exchange.spent_seconds() > SLOW_SECONDS and must_make_way():
+            if must_make_way and not checked and exchange.spent_seconds() > SLOW_SECONDS and must_make_way():
                 raise MadeWay
         request.end_stage("capture", at=exchange.capture_ended_at)
         request.end_stage("check")
