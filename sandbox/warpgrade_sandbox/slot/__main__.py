@@ -1,6 +1,7 @@
 """Starts a slot. Its one argument is a SlotConfig; frames travel on standard input and output."""
 
 import contextlib
+import gc
 import os
 import socket
 import sys
@@ -60,6 +61,7 @@ def _fork_parent(config: SlotConfig, not_its_own: tuple[int, ...]) -> socket.soc
         ours.close()
         for descriptor in not_its_own:
             os.close(descriptor)
+        gc.disable()  # until the parent is warm: collecting as torch loads takes a tenth of the start
         from warpgrade_sandbox.slot import parent  # the supervisor stays small
 
         with contextlib.suppress(ConnectionError):

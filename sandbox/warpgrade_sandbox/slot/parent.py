@@ -39,6 +39,7 @@ def serve(config: SlotConfig, control: socket.socket) -> None:
         torch.testing.assert_close(0, 0)  # at its first use it imports a second's worth of modules
     gc.collect()
     gc.freeze()
+    gc.enable()
     linux.adopt_orphans()
     while True:
         folder, pipes, _, _ = socket.recv_fds(control, 4096, 3)
