@@ -36,6 +36,8 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=list(filter(is_extra, items)))
         items[:] = [item for item in items if not is_extra(item)]
+    # Side by side, the last files decide how long one process waits for the other, and these are short.
+    items.sort(key=lambda item: item.nodeid.startswith("tests/sandbox/"))
 
 
 @functools.cache
@@ -58,7 +60,11 @@ _OBSTACLES = {
     "docker": _docker_obstacle,
     "postgres": lambda: None if postgres.programs() else "needs PostgreSQL: apt-get install postgresql",
     "root": lambda: None if os.geteuid() == 0 else "needs root",
-    "browser": lambda: None if shutil.which("chromium") else "needs Chromium: apt-get install chromium",
+    "browser": lambda: (
+        None
+        if shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        else "needs Chromium: apt-get install chromium-headless-shell"
+    ),
     "firefox": lambda: (
         None
         if shutil.which("firefox-esr") and shutil.which("geckodriver")

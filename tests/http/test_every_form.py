@@ -358,6 +358,7 @@ def send(browser, form, fields):
     return browser.client.post(form.action, data=fields, files=files, headers=headers, follow_redirects=False)
 
 
+@pytest.mark.thorough("postgres")
 def test_no_form_is_left_out(course):
     routes = iter_route_contexts(create_site(course.service).routes)
     posted = {
@@ -366,6 +367,7 @@ def test_no_form_is_left_out(course):
     assert posted == FORMS.keys() | BY_SCRIPTS
 
 
+@pytest.mark.thorough("postgres-*")  # what keeps a form from acting twice runs on both in test_sent_forms.py
 @pytest.mark.parametrize("route", FORMS)
 def test_a_form_acts_once_and_only_on_what_its_user_saw(course, route):
     form = FORMS[route](Homework(course))

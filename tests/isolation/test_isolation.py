@@ -69,6 +69,7 @@ def test_an_endless_loop_is_a_time_limit_and_the_next_file_is_graded(confined):
     assert grade(confined, "").passed
 
 
+@pytest.mark.thorough("docker")
 def test_a_kernel_that_never_ends_is_a_time_limit_on_sim(graders, sandbox):
     source = edit(
         "row = tl.program_id(0)", "row = tl.program_id(0)\nwhile width > 0:\n    tl.store(y_ptr, 1.0)"
@@ -107,6 +108,7 @@ def test_a_long_kernel_on_a_gpu_is_a_time_limit(graders, sandbox):
     ids=["private", "shared", "spread over forks"],
 )
 @pytest.mark.slow
+@pytest.mark.thorough("sim-docker-shared", "sim-docker-spread over forks")
 def test_memory_is_limited(confined, hog):
     report = grade(confined, f"{hog}\nimport time; time.sleep(15)", memory_mib=1400)
     assert outcome(report) == ("memory_limit", "memory-limit")

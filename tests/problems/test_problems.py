@@ -18,6 +18,7 @@ SOLUTIONS = {
 
 @pytest.mark.slow
 @pytest.mark.docker
+@pytest.mark.thorough(*(f"*-{slug}" for slug in bundled_slugs() if slug not in ("vector-add", "matmul")))
 @pytest.mark.parametrize("path", SOLUTIONS.values(), ids=SOLUTIONS)
 def test_a_solution_gets_its_folders_verdict_in_docker(graders, device, path):
     """The check of each bundled problem grades them all in the local sandbox."""

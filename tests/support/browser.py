@@ -28,9 +28,11 @@ _SEND_UNSEEN = """async (button) => {
 @contextlib.contextmanager
 def chromium(seconds=90):
     expect.set_options(timeout=1000 * seconds)
+    # The headless shell takes less than half of the whole browser's time.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET) as browser,
+        playwright.chromium.launch(executable_path=program, args=_QUIET) as browser,
     ):
         browser.seconds = seconds
         yield browser
