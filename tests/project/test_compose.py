@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from support import compose
 from support.compose import ROOT, Project
 from support.deployment import wait_until
+from support.submissions import RIGHT
 from warpgrade import Settings
 from warpgrade.cli.hosting import app
 from warpgrade.isolation.containers import LABEL, connect
@@ -51,7 +52,7 @@ def test_only_the_api_is_published_and_on_loopback():
     assert ports == ["${API_ADDRESS:-127.0.0.1:8000}:8000"]
 
 
-def test_a_worker_is_healthy_only_while_it_can_grade(tmp_path):
+def test_a_worker_is_healthy_only_while_it_can_grade(tmp_path, sim):
     def check():
         result = CliRunner().invoke(app, ["worker-health", "--data", str(tmp_path)])
         return result.exit_code, result.stdout.strip().removeprefix(f"{worker_id} is ")
@@ -63,7 +64,7 @@ def test_a_worker_is_healthy_only_while_it_can_grade(tmp_path):
         worker_id = health.id
         health.become("ready")
         assert check() == (1, "overdue for a self-test.")
-        health.note_success()
+        assert health.vouches_for(sim.grade(RIGHT, mode="sample"), sim)
         health.beat()
         assert check() == (0, "ready.")
         health.become("failed", "The GPU is gone.")
