@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -160,6 +161,13 @@ def test_a_bad_request_names_its_cause_and_stores_nothing(course, request_, stat
     before = course.client.get("/api/v1/submissions").json()
     assert_problem(course.client.post(SUBMIT, **request_), status, words)
     assert len(course.client.get("/api/v1/submissions").json()) == len(before)
+
+
+def test_headers_that_never_end_are_cut_off(course):
+    assert course.client.get("/healthz", headers={"Cookie": "a=" + "b" * 30_000}).is_success
+    with socket.create_connection(("127.0.0.1", course.client.base_url.port), timeout=60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\nCookie: ".ljust(64 * 1024 + 1, b"b"))
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_the_first_start_prints_a_way_in_and_no_token_is_stored(course):

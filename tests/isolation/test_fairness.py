@@ -41,8 +41,8 @@ def forked(source):
     return at_import("__import__('time').sleep(0.06)", source)
 
 
-def grade(grader, source, has_backlog=None, **limits):
-    return grader.grade_request(source.encode(), Request(problem(**limits), "sample", 0, None), has_backlog)
+def grade(grader, source, must_make_way=None, **limits):
+    return grader.grade_request(source.encode(), Request(problem(**limits), "sample", 0, None), must_make_way)
 
 
 def set_ceiling(monkeypatch, seconds):

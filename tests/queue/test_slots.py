@@ -17,7 +17,7 @@ from support.homework import Homework, staffed_course
 from support.stand_in import StandIn
 from warpgrade.authoring.findings import CheckReport
 from warpgrade.authoring.template import new_problem_files
-from warpgrade.grading.running.run import MadeWay
+from warpgrade.isolation.mishaps import BusyError
 from warpgrade.paths import PACKAGE
 from warpgrade.store.tables import Grade, Job, ProblemVersion, Submission, now
 from warpgrade.worker import health
@@ -98,15 +98,14 @@ def test_slow_files_use_idle_slots_and_keep_only_half_from_a_quick_one(course):
 
 
 @pytest.mark.thorough("postgres")
-def test_a_check_has_one_slot_and_makes_way(course, monkeypatch):
+def test_a_check_has_one_slot_makes_way_and_outlasts_a_busy_host(course, monkeypatch):
     checks = []
 
     def check_problem(slug, files, grader, on_progress, slots):
         checks.append(slots)
-        with pytest.raises(MadeWay) if len(checks) == 1 else contextlib.nullcontext():
-            wait_until(lambda: on_progress("Checking") or len(checks) > 1)
-        if len(checks) == 1:
-            raise MadeWay
+        wait_until(lambda: on_progress("Checking") or len(checks) > 1)
+        if len(checks) == 2:
+            raise BusyError("The host is busy.")
         return CheckReport(slug=slug, faults=[], device="sim")
 
     monkeypatch.setattr("warpgrade.authoring.check.check_problem", check_problem)
@@ -116,7 +115,7 @@ def test_a_check_has_one_slot_and_makes_way(course, monkeypatch):
         wait_until(lambda: checks)
         assert course.user("student").submit(script())["verdict"] == "accepted"
         wait_until(lambda: course.service.checks.get(author, check.id).status == "done")
-    assert checks == [1, 1]
+    assert checks == [1, 1, 1]
 
 
 @pytest.mark.thorough("postgres")

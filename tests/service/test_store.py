@@ -19,7 +19,7 @@ from support.site import browsers
 from warpgrade import Report, Settings, UsageError
 from warpgrade.store.backup import back_up, restore
 from warpgrade.store.database import FILE_NAME, Database
-from warpgrade.store.tables import Row
+from warpgrade.store.tables import Grade, Row
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/databases"
 
@@ -159,3 +159,16 @@ def test_an_old_sqlite_is_refused_at_the_start(tmp_path, monkeypatch):
     with pytest.raises(UsageError, match=r"has SQLite 3\.34\.1, and the service needs 3\.35 or later"):
         Database.of(Settings(data=tmp_path))
     assert not any(tmp_path.iterdir())
+
+
+def test_a_speed_that_a_rejudge_copied_goes_back_to_the_version_that_measured_it(tmp_path):
+    with contextlib.closing(sqlite3.connect(unpacked("0002.sqlite3", tmp_path))) as connection, connection:
+        (first, old), (second, _) = connection.execute(
+            "SELECT id, problem_version_id FROM grades WHERE submission_number = 1 ORDER BY id"
+        )
+        (new,) = connection.execute("SELECT id FROM problem_versions WHERE id != ?", [old]).fetchone()
+        connection.execute("UPDATE grades SET speed = 0.7 WHERE submission_number = 1")
+        connection.execute("UPDATE grades SET problem_version_id = ? WHERE id = ?", [new, second])
+    with opened({"data": tmp_path}) as database, database.reading() as session:
+        timed = select(Grade.id, Grade.timed_version_id).where(Grade.timed_version_id.is_not(None))
+        assert dict(session.execute(timed).all()) == {first: old, second: old}

@@ -23,6 +23,7 @@ from warpgrade.worker.worker import Worker, niceness
 _FIRST_INSTRUCTOR = "first-instructor"
 _SHUTDOWN_SECONDS = 5
 _BACKLOG = 2048
+_MAX_HEADER_BYTES = 64 * 1024
 
 MakeGrader = Callable[[Settings], Grader]
 
@@ -85,6 +86,8 @@ def run_server(settings: Settings, *, with_worker: bool = True, make_grader: Mak
         worker = _start_worker(stack, service, make_grader) if with_worker else None
         config = uvicorn.Config(
             app,
+            http="h11",  # httptools is quicker, but takes headers of any size
+            h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
             log_config=None,
             access_log=False,
             server_header=False,

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.grading.grader import Grader
 from warpgrade.grading.running.run import MadeWay
+from warpgrade.isolation.mishaps import BusyError
 from warpgrade.queue.jobs import Queue
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Job
@@ -15,7 +16,7 @@ from warpgrade.worker.claim import Claim
 from warpgrade.worker.health import Health
 from warpgrade.worker.slow_lane import SlowLane
 from warpgrade.worker.tasks import timing
-from warpgrade.worker.tasks.base import PAUSES_AFTER_A_FAILURE, Means, Task, next_pause
+from warpgrade.worker.tasks.base import PAUSES_AFTER_A_FAILURE, PAUSES_ON_A_BUSY_HOST, Means, Task, next_pause
 from warpgrade.worker.tasks.checking import Checking
 from warpgrade.worker.tasks.grading import Grading
 
@@ -52,14 +53,21 @@ class Tries:
         except MadeWay:
             job.is_slow = True
             self._put_back(claim, job)
+        except BusyError as error:
+            log.warning("%s", error, extra={"job": job.id, "kind": job.kind})
+            self._retry_or_give_up(claim, job, PAUSES_ON_A_BUSY_HOST)
         except Exception:
             log.exception("A job failed.", extra={"job": job.id, "kind": job.kind})
-            if not self._health.test(self._grader):
-                self._put_back(claim, job)
-            elif (pause := next_pause(PAUSES_AFTER_A_FAILURE, job)) is None:
-                self._give_up(claim, job)
+            if self._health.test(self._grader):
+                self._retry_or_give_up(claim, job, PAUSES_AFTER_A_FAILURE)
             else:
-                self._retry(claim, job, pause)
+                self._put_back(claim, job)
+
+    def _retry_or_give_up(self, claim: Claim, job: Job, pauses: tuple[int, ...]) -> None:
+        if (pause := next_pause(pauses, job)) is None:
+            self._give_up(claim, job)
+        else:
+            self._retry(claim, job, pause)
 
     def _do(self, claim: Claim, job: Job) -> None:
         task = _task_for(job)
