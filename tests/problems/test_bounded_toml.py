@@ -39,7 +39,7 @@ def test_only_marks_outside_strings_and_comments_count(string, comment, part):
         ("[" + "a." * 20_000 + "a]", "more than 32 dots"),
         ("a = " + "9" * 5000, "digits"),
         ('a = """' + '\\"""' * 15_000 + "\\", "end of document"),
-        ("#" * 70_000, "64 KiB"),
+        ("#" * 270_000, "256 KiB"),
     ],
     ids=range(7),
 )

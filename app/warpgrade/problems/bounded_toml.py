@@ -4,7 +4,7 @@ import re
 import tomllib
 from typing import Any
 
-_MAX_KIB = 64
+_MAX_KIB = 256  # as for any file of a problem, so that every stored version opens
 _MAX_DEPTH = 32
 # A string that is never closed runs to its end, so that no match is tried twice.
 _TOKEN = re.compile(
