@@ -5,6 +5,7 @@ import pytest
 from support.submissions import RIGHT, RIGHT_ADD, codes, outcome
 from warpgrade import UsageError
 from warpgrade.authoring.check import check_problem
+from warpgrade.authoring.own_files import variant
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.archive import write_folder
 from warpgrade.problems.folder import Problem, bundled_slugs, check_slug, find_problem
@@ -131,6 +132,29 @@ def test_a_fault_in_the_authors_code_is_the_graders(sim, caplog):
         sum("problem.toml declares" in one.message for one in caplog.records if one.levelname == "ERROR") == 1
     )
     assert "problem.toml" not in report.model_dump_json()
+
+
+@pytest.mark.slow
+@pytest.mark.thorough("memory")
+@pytest.mark.parametrize(
+    "fault",
+    ["__import__('os').abort()", "__import__('time').sleep(3600)", "[b'x' * 2**28 for _ in range(32)]"],
+    ids=["crash", "hang", "memory"],
+)
+def test_the_authors_code_that_ends_replay_is_not_blamed_on_the_file(sim, fault):
+    broken = changed("vector-add", "problem.py", "torch.add(a, b, alpha=alpha)", fault)
+    limits = broken.spec.limits.model_copy(update={"replay_seconds": 2 if "sleep" in fault else 120})
+    report = sim.grade(RIGHT_ADD, variant(broken, limits=limits), mode="sample")
+    assert outcome(report) == ("grader_error", "problem-broken")
+
+
+@pytest.mark.slow
+def test_an_endless_kernel_is_not_blamed_on_a_sound_authors_code(sim):
+    own = changed("vector-add", "problem.py", "torch.add(a, b, alpha=alpha)", "a + alpha * b")
+    limits = own.spec.limits.model_copy(update={"replay_seconds": 6})
+    own = variant(own, limits=limits, cases=own.spec.cases[:2], mistakes={})
+    loop = f"while length != {own.spec.cases[0].shape['N']}:\n        tl.store(out_ptr, 1.0)\n    tl.store("
+    assert outcome(sim.grade(RIGHT_ADD.replace("tl.store(", loop), own)) == ("time_limit", "time-limit")
 
 
 PICK_TOML = """

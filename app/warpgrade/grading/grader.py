@@ -21,7 +21,7 @@ from warpgrade.grading.reporting.performance import describe_performance
 from warpgrade.grading.reporting.profile import describe_profile
 from warpgrade.grading.running import neighbours
 from warpgrade.grading.running.exchange import BrokenProblemError
-from warpgrade.grading.running.problem_check import check_authors_code
+from warpgrade.grading.running.problem_check import check_authors_code, rule_out_the_problem
 from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
 from warpgrade.isolation.machine import Machine, examine
 from warpgrade.isolation.mishaps import BusyError, KilledError
@@ -145,6 +145,9 @@ class Grader:
                 with self._stations.reserve(avoid=station, is_urgent=request.mode != "profile") as station:
                     result = run_on_station(request, source.text, station, self.settings, must_make_way)
                 if not neighbours.are_to_blame(result, station, self.settings.hardened, not tries_left):
+                    if result.judgement.outcome.replay_ending:
+                        with self._stations.reserve() as station:
+                            rule_out_the_problem(request, station, CARDS[self.settings.sim_gpu])
                     return self._report(request, [*result.judgement.findings, *source.notes], result)
                 failure = BusyError("A grade ran out of time or GPU memory while others were using the GPU.")
                 log.warning("%s", failure)

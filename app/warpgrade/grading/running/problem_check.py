@@ -5,7 +5,8 @@ import queue
 
 from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.endings import death_finding, limit_finding
-from warpgrade.grading.running.run import authors_code, replay_job
+from warpgrade.grading.running.exchange import BrokenProblemError
+from warpgrade.grading.running.run import Request, authors_code, replay_job
 from warpgrade.isolation.mishaps import raise_for_mishap
 from warpgrade.isolation.slot import Event, Job
 from warpgrade.isolation.stations import Station
@@ -19,7 +20,7 @@ _TICK_SECONDS = 1.0
 
 
 def check_authors_code(
-    files: dict[str, str], spec: ProblemSpec | None, station: Station, sim_card: Card
+    files: dict[str, str], spec: ProblemSpec | None, station: Station, sim_card: Card, seed: int = 0
 ) -> list[ProblemRemark]:
     """With no spec, the files are only imported."""
     limits = station.limits_within_share(spec.limits if spec else Limits())
@@ -30,7 +31,7 @@ def check_authors_code(
             stack.enter_context(station.turns.checking())
         card, replay = job.ready.card or sim_card, None
         if spec:
-            replay = replay_job(Problem("", files, spec), "full", 0, station, card)
+            replay = replay_job(Problem("", files, spec), "full", seed, station, card)
             alternatives = list(spec.profile.alternatives) if spec.profile else []
             replay = replay.model_copy(update={"alternatives": alternatives})
         events = queue.SimpleQueue[Event]()
@@ -39,6 +40,15 @@ def check_authors_code(
         beyond = [name for name, mistake in spec.mistakes.items() if mistake.beyond_example] if spec else []
         job.send(ProblemCheckJob(files=code, card=card, replay=replay, beyond_the_example=beyond))
         return _collect(job, events, limits)
+
+
+def rule_out_the_problem(request: Request, station: Station, sim_card: Card) -> None:
+    """After replay has died or hit a limit: raises BrokenProblemError if it does so with no student's kernel too."""
+    problem = request.problem
+    if authors_code(problem.files):
+        for remark in check_authors_code(problem.files, problem.spec, station, sim_card, request.seed):
+            if remark.is_fatal:
+                raise BrokenProblemError(f"The problem's own code failed:\n{remark.message}")
 
 
 def _next_event(job: Job, events: queue.SimpleQueue[Event]) -> Event:
