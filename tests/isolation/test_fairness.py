@@ -215,7 +215,8 @@ def test_the_clock_stands_while_a_sandbox_is_stopped(warm, meanwhile, what):
 
 
 def test_a_sandbox_that_stays_stopped_is_given_up(warm, meanwhile, monkeypatch):
-    set_ceiling(monkeypatch, 1)
+    set_ceiling(monkeypatch, 3600)
+    monkeypatch.setattr(slot, "STOPPED_SECONDS", 1)
     captures = [one.child for one in slots_under(ME) if one.role == "capture" and one.child]
     with stopped(*captures):
         assert outcome(grade(warm, RIGHT, capture_seconds=0.5)) == BUSY

@@ -16,4 +16,6 @@ def raise_for_mishap(ending: Ending, who: str) -> None:
     if ending.mishap == "killed":
         raise KilledError(f"{who} was killed from outside its sandbox, perhaps for want of memory.")
     if ending.mishap == "starved":
-        raise BusyError(f"{who} was given too little time to finish: the machine is too busy.")
+        raise BusyError(
+            f"{who} was given too little time to finish: the machine is too busy, or it was stopped."
+        )

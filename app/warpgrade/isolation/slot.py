@@ -26,6 +26,7 @@ _MAX_FRAME_BYTES = 4 * MIB
 # By the wall's clock, a job may take this many times its limit, and these seconds more. One ordinary process
 # on its core leaves a worker's sandbox a tenth of it, and an endless loop must still reach its limit then.
 CEILING_FACTOR, CEILING_SECONDS = 20, 30.0
+STOPPED_SECONDS = 30.0  # after which a job that was stopped from outside gives its slot up
 GRACE_SECONDS = 60.0  # past the ceiling, for the supervisor to say so
 _LAPS = itertools.count()
 
@@ -148,9 +149,8 @@ class Job:
         if seconds is not None:
             limit = TimeLimit(seconds=seconds, ceiling_seconds=CEILING_FACTOR * seconds + CEILING_SECONDS)
             self._answer_by = time.monotonic() + limit.ceiling_seconds + GRACE_SECONDS
-        self._write(
-            Frame.START, Allowance(lap=self.lap, time=limit, limits=limits).model_dump_json().encode()
-        )
+        allowance = Allowance(lap=self.lap, time=limit, stopped_seconds=STOPPED_SECONDS, limits=limits)
+        self._write(Frame.START, allowance.model_dump_json().encode())
 
     def stop_clock(self) -> None:
         self._answer_by = math.inf

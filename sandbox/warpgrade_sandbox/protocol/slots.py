@@ -80,6 +80,7 @@ class TimeLimit(Message):
 class Allowance(Message):
     lap: int  # tells what is said of this start of the clock from what was said of the last
     time: TimeLimit | None
+    stopped_seconds: float  # for which something outside may keep it stopped
     limits: Limits
 
 

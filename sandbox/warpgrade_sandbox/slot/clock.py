@@ -33,7 +33,7 @@ class _Thread(NamedTuple):
 
 class Clock:
     def __init__(self, members: list[int]) -> None:
-        self.seconds = 0.0
+        self.seconds = self.stopped_seconds = 0.0
         self.pace = 1.0  # against the wall's clock, between the last two looks
         self._started = self._looked = time.monotonic()
         self._worked, self._own_work = _processor_seconds(members), time.process_time()
@@ -50,6 +50,7 @@ class Clock:
         passed, self._looked = now - self._looked, now
         earlier = set(self._threads)
         slept, work = self._least_sleep(members, passed), self._new_work(members)
+        self.stopped_seconds += passed * any(thread.state in b"Tt" for thread in self._threads.values())
         last_pace, self.pace = self.pace, min(1.0, (slept + work) / passed)
         if earlier != set(self._threads):  # a thread's first and last waits go unseen
             slept = min(slept, last_pace * passed)

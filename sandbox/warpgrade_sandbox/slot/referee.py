@@ -27,6 +27,8 @@ class Referee:
 
     @property
     def is_starved(self) -> bool:
+        if self._clock.stopped_seconds > self.allowance.stopped_seconds:
+            return True
         time = self.allowance.time
         return time is not None and self._clock.wall_seconds > time.ceiling_seconds
 
