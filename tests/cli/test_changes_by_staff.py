@@ -97,3 +97,11 @@ def test_an_earlier_version_is_made_live(staff, homework):
     staff("problem", "make-live", homework.slug, first["id"])
     assert homework.student.get(f"problems/{homework.slug}")["version"] == first["id"]
     assert "has not closed" in staff("problem", "set", homework.slug, "--retired", status=2).err
+
+
+@pytest.mark.thorough("postgres")
+def test_speed_points_that_wait_for_a_gpu_are_said_to(staff, homework, course, tmp_path):
+    homework.set(speed_points=5)
+    student = Terminal(tmp_path, WARPGRADE_SERVER=course.url, WARPGRADE_TOKEN=homework.student.token)
+    assert "waits to be timed on a GPU" in student("status").err
+    assert "Marks that may still change: 1." in staff("gradebook", "show", "--assignment", homework.slug).err

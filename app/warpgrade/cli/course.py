@@ -144,6 +144,8 @@ def show_gradebook(
     rows = ([one["user"], *(progress["score"] for progress in one["assignments"].values())] for one in found)
     headers = ["student", *(found[0]["assignments"] if found else ())]
     print_json(found) if as_json else print_table(headers, rows, "No students.")
+    marks = (mark for one in found for progress in one["assignments"].values() for mark in progress["marks"])
+    _warn_of(sum(any(map(mark.get, ("pending", "needs_rejudge", "awaits_time"))) for mark in marks))
 
 
 @gradebook.command()

@@ -103,6 +103,8 @@ def _say_mark(client: Client, assignment: str, problem: str) -> None:
         parts = ["none yet" if mark["score"] is None else f"{mark['score']:g} of {mark['points']:g}"]
         if days := mark["days_late"]:
             parts.append(f"{days} day{'s' * (days > 1)} late")
+        if mark.get("awaits_time"):
+            parts.append("still to be timed on a GPU")
         if (left := mark["attempts_left"]) is not None:
             parts.append(f"{left} attempt{'s' * (left != 1)} left")
         say(f"Your mark for {problem}: {', '.join(parts)}.", aside=True)
@@ -136,6 +138,8 @@ def status(
         for mark in one["mine"]["marks"]
     )
     print_table(("assignment", "due", "problem", "score", "of", "attempts left"), marks, "No assignments.")
+    if any(mark.get("awaits_time") for one in assignments for mark in one["mine"]["marks"]):
+        say("Some points for speed are still to come: a right file waits to be timed on a GPU.", aside=True)
     rows = (
         (s["id"], local_time(s["created_at"]), s["problem"], s["mode"], s["verdict"] or s["status"])
         for s in latest

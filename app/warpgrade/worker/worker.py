@@ -65,6 +65,7 @@ class Worker:
             self.health.describe(self.grader)
             self.health.beat()  # from now on, jobs are offered to its crew
             self.sweep()
+            log.info("The worker starts its sandboxes. On a busy machine that can take minutes.")
             self.grader.warm_up()
             if not self.health.test(self.grader):
                 raise SandboxError(f"The self-test failed. {self.health.detail}")

@@ -255,6 +255,13 @@ def test_the_attempts_left_fall_while_one_is_graded(homework, workspace, holding
     outcome(page, "Wrong answer")
 
 
+def test_a_grade_that_a_busy_host_put_off_says_so(homework, workspace):
+    homework.set()
+    write(page := workspace(), script(verdict="grader_error", code="grader-busy")["source"])
+    press(page, "Submit")
+    says(page, "tries again by itself. That costs you nothing.", "#result")
+
+
 def test_a_late_submission_names_its_assignment_and_points_and_reopens_for_it(homework, visit):
     homework.set(title="Week 2", due_at=in_hours(-1), late_days=1, late_percent_per_day=10)
     homework.set(second := f"{homework.slug}-again", title="Week 3")

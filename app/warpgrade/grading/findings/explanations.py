@@ -70,7 +70,7 @@ _BY_MESSAGE = {
         r"No module named 'triton\.ops": "Triton no longer has triton.ops. Copy in what you need of it, or do without.",
         r"ModuleNotFoundError": "The grader has torch, Triton, NumPy and the standard library. Remove other imports.",
         r"EOFError": 'Nobody is there to answer input(). Remove it, or put it under `if __name__ == "__main__":`.',
-        r"PermissionError": "A submission cannot use the network, or files outside its own folder.",
+        r"PermissionError": "A submission cannot use sockets, process pools or outside files, nor kill a process.",
         r"AssertionError in .*\(\) at": "One of the file's own assertions failed. It must handle every shape in the statement.",
     },
     "syntax-error": {

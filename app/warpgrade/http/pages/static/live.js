@@ -12,6 +12,11 @@ export function follow(url, { onDone, onLost, onBack }) {
   const show = (heading, text) => ([title.textContent, detail.textContent] = [heading, text]);
   const handlers = {
     place: ({ place }) => show("Waiting", `Place ${place} in the queue.`),
+    queued({ retry_seconds }) {
+      const trouble = "The grader had trouble of its own, and tries again by itself. That costs you nothing.";
+      show("Waiting", retry_seconds ? trouble : "It is stored, and will be graded even if you leave.");
+      cases.replaceChildren();
+    },
     running() {
       show("Grading", "Each case shows as it finishes.");
       cases.replaceChildren();
