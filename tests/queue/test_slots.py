@@ -19,6 +19,8 @@ from warpgrade.authoring.findings import CheckReport
 from warpgrade.authoring.template import new_problem_files
 from warpgrade.isolation.mishaps import BusyError
 from warpgrade.paths import PACKAGE
+from warpgrade.queue.engine import Offer
+from warpgrade.queue.reaper import Reaper
 from warpgrade.store.tables import Grade, Job, ProblemVersion, Submission, now
 from warpgrade.worker import health
 
@@ -184,6 +186,20 @@ def test_waiting_jobs_keep_their_order_when_another_kind_of_worker_comes(course)
     with working(course.service, slots=1):
         assert {verdict(course, one) for one in sent} == {"accepted"}
     assert runs(course) == [person.name for person in people]
+
+
+@pytest.mark.thorough("postgres")
+def test_offers_that_the_engine_lost_are_made_again_and_those_with_no_job_are_dropped(course):
+    queue = course.service.queue
+    with queue.database.writing() as session:
+        queue.producer.enqueue(session, stray := Offer("gone", "sim-9"), 1)
+    sent = course.ta.submit(script(), wait=0)
+    with queue.database.writing() as session:
+        session.execute(update(Job).values(offered_to="sim-2 "))
+    Reaper(queue, course.service.fleet)()
+    assert queue.producer.missing([stray]) == {stray}
+    with working(course.service, slots=2):
+        assert verdict(course, sent) == "accepted"
 
 
 @pytest.mark.thorough("postgres")

@@ -83,8 +83,8 @@ class Producer:
     def ended(self) -> dict[Offer, str | None]:
         return self._takers(status=_ENDED, limit=_AT_ONCE)
 
-    def longest_waiting(self) -> list[Offer]:
-        return list(self._takers(status="ENQUEUED", limit=_AT_ONCE))
+    def longest_waiting(self, count: int) -> list[Offer]:
+        return list(self._takers(status="ENQUEUED", limit=count))
 
     def missing(self, offers: list[Offer]) -> set[Offer]:
         found = self._takers(workflow_ids=[offer.workflow_id for offer in offers]) if offers else ()

@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 
 SECONDS = 1.0
 _HANDOVERS = 4
-_AUDIT_SECONDS, _AUDITED = 30, 200
+_AUDIT_SECONDS = 30
+_AUDITED = 50  # few, since an API process answers nobody while it reads them
 
 
 class Reaper:
@@ -66,7 +67,7 @@ class Reaper:
 
     def _audit(self) -> set[Offer]:
         """Offers that DBOS lacks, as after a dump of our schema alone, and those whose job is gone."""
-        oldest = self._queue.producer.longest_waiting()
+        oldest = self._queue.producer.longest_waiting(_AUDITED)
         head = select(Job).where(IS_IN_LINE).order_by(Job.priority, Job.id).limit(_AUDITED)
         with self._database.reading() as session:
             made = [offer for job in session.scalars(head) for offer in offers_of(job)]
