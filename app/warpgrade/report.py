@@ -36,6 +36,7 @@ class Finding(_Model):
     code: str
     severity: Literal["error", "warning", "note"]
     line: int | None = None
+    file: Text | None = None  # only where the submission has several
     message: Text
     hint: Text | None = None
     source_line: Text | None = None
@@ -48,6 +49,7 @@ class CaseResult(_Model):
     shape: dict[str, int]
     passed: bool
     skipped: bool = False
+    hidden: bool = False
     max_error: FiniteFloat | None = None
     reference_error: FiniteFloat | None = None
 
@@ -57,6 +59,8 @@ class KernelTiming(_Model):
     name: str
     us: FiniteFloat
     gbps: FiniteFloat
+    tflops: FiniteFloat | None = None
+    case: str | None = None
 
 
 class Timing(_Model):
@@ -93,6 +97,7 @@ class Performance(_Model):
     occupancy: FiniteFloat | None = None
     occupancy_limit: str | None = None
     padding_share: FiniteFloat | None = None
+    flops: int | None = None
     bytes_minimum: int
     bytes_moved: int | None = None
     bytes_naive: int | None = None
@@ -110,6 +115,7 @@ class ProfilePoint(_Model):
 
 class SourceLine(_Model):
     line: int
+    file: Text | None = None
     source: Text
     ir: list[Text]
     ptx: list[Text]

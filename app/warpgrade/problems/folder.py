@@ -18,6 +18,7 @@ CODE_FILES = ("problem.py", "reference.py")
 REQUIRED_FILES = ("problem.toml", "statement.md", "starter.py", "problem.py")
 KEPT_SUFFIXES = (".toml", ".md", ".py")
 MAX_SLUG_CHARS = 60
+_HELPERS = "helpers/"
 # Listed, so that whatever else an author leaves in the folder stays private.
 _STUDENT_FILES = (*REQUIRED_FILES, "background.md")
 
@@ -46,12 +47,18 @@ class Problem:
         _, definition, rest = self.files["starter.py"].partition(f"def {self.spec.entry.function}(")
         return definition + rest
 
+    @property
+    def helpers(self) -> dict[str, str]:
+        """The modules that every submission may import, by their paths within `helpers/`."""
+        paths = (path for path in self.files if path.startswith(_HELPERS) and path.endswith(".py"))
+        return {path.removeprefix(_HELPERS): self.files[path] for path in paths}
+
     def grades_as(self, other: "Problem") -> bool:
         """Whether the two differ in nothing that a verdict or a time depends on."""
 
         def what_grades(problem: Problem) -> object:
             code = [problem.files.get(name) for name in CODE_FILES]
-            return code, problem.spec.model_dump(exclude={"title", "order"})
+            return code, problem.helpers, problem.spec.model_dump(exclude={"title", "order"})
 
         return what_grades(self) == what_grades(other)
 
@@ -65,7 +72,8 @@ class Problem:
 
     def student_files(self) -> dict[str, str]:
         """A copy that grades at home, and holds no answer."""
-        return {name: self.files[name] for name in _STUDENT_FILES if name in self.files}
+        names = (*_STUDENT_FILES, *(_HELPERS + path for path in self.helpers))
+        return {name: self.files[name] for name in names if name in self.files}
 
     @classmethod
     def from_files(cls, slug: str, files: dict[str, str]) -> "Problem":

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
+from warpgrade.problems.sizes import Size
 from warpgrade_sandbox.protocol.base import Scalar
 from warpgrade_sandbox.protocol.slots import Limits
 from warpgrade_sandbox.protocol.task import Case, Draw, DType, Layout, dense_strides
@@ -91,6 +92,8 @@ class CaseSpec(_Table):
     strides: dict[Identifier, list[Extent]] = {}
     timed: bool | Literal["only"] = False
     optional: bool = False
+    hidden: bool = False
+    speed_weight: PositiveFloat | None = None
 
 
 class RuleSpec(_Table):
@@ -128,6 +131,7 @@ class ProblemSpec(_Table):
     profile: ProfileSpec | None = None
     limits: Limits = Limits()
     requires_gpu: bool = False
+    flops: Size | None = None
     allow_torch: list[Annotated[str, AfterValidator(_check_allowable)]] = ["fill"]
     later_calls: Literal["advice", "required"] = "advice"
 
