@@ -8,14 +8,18 @@ from fastapi.routing import iter_route_contexts
 
 from support.course import in_process
 from support.deployment import script, wait_until
+from support.pictures import SVG
 from support.site import browsers
 from support.submissions import problem
 from warpgrade.http.site import create_site
 from warpgrade.problems.archive import pack
+from warpgrade.problems.folder import Problem
+from warpgrade.store.problems import publish
 from warpgrade.store.tables import ProblemCheck
 
 ROLES = ("nobody", "student", "ta", "instructor")
 NUMBERS = itertools.count()
+PICTURED = Problem.from_files("pictured", problem().files | {"statement.md": "![A](a.svg)", "a.svg": SVG})
 
 # The least role that gets through. The ids are those of a third student's work, token and account.
 API = {
@@ -43,7 +47,7 @@ PAGES = {
     "nobody": """GET sign-in, POST sign-in, POST sign-out, GET join/{secret}, POST join/{secret}, GET oidc/start,
         GET oidc/callback""",
     "student": """GET , GET account, POST account/password, POST account/name, POST account/tokens, GET problems/{slug},
-        POST problems/{slug}, POST problems/{slug}/draft, POST source, GET submissions""",
+        POST problems/{slug}, POST problems/{slug}/draft, GET problems/{slug}/picture, POST source, GET submissions""",
     "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
         GET submissions/{submission_id}/chart.png, POST submissions/{submission_id}/return, GET course/problems,
         GET course/problems/{slug}, GET course/problems/{slug}/archive, GET course/rejudges/{rejudge_id},
@@ -62,7 +66,7 @@ PAGES = {
         POST course/assignments/{slug}/delete, GET course/checks, POST course/problems/{slug}/retire,
         POST course/problems/{slug}/versions/{version_id}, POST course/problems/{slug}/autosave,
         POST course/edits/{copy_id}/discard, POST course/drafts/{draft_id}/cancel, POST course/drafts/{draft_id}/discard,
-        POST course/invitations/again, POST course/people/{user_id}/merge""",
+        GET course/picture, POST course/invitations/again, POST course/people/{user_id}/merge""",
 }
 
 
@@ -104,6 +108,7 @@ def course(tmp_path_factory, gpu_reports):
         course.owner = service.accounts.named("student_owner")
         service.passwords.redeem(service.credentials.link_for(course.owner).path[6:], "the owner's password")
         with service.database.writing() as session:
+            publish(session, PICTURED)
             details = {"slug": "own", "files": problem().files, "publishes": False, "status": "done"}
             session.add(
                 ProblemCheck(
@@ -113,6 +118,7 @@ def course(tmp_path_factory, gpu_reports):
                     **details,
                 )
             )
+        course.instructor.call("PATCH", "problems/pictured", {"practice": True})
         course.rejudge = course.instructor.post("problems/softmax/rejudges")["id"]
         wait_until(lambda: course.instructor.get(f"rejudges/{course.rejudge}")["status"] == "ready")
         course.instructor.post(f"rejudges/{course.rejudge}/apply")
@@ -126,7 +132,7 @@ def filled(course, path):
         "submission_id": course.submission,
         "rejudge_id": course.rejudge,
         "draft_id": "draft",
-        "slug": "softmax",
+        "slug": PICTURED.slug if path.endswith("picture") else "softmax",
         "version_id": problem().version,
         "copy_id": "gone",
     }
@@ -185,10 +191,11 @@ def test_the_pages(course, method, path, least):
         **BODIES["sign-in"],
         **BODIES["password"],
     }
+    picture = {"file": "a.svg", "slug": PICTURED.slug, "version": PICTURED.version}
     for role in ROLES:
         browser = course.browser(None if role == "nobody" else visitor(course, role, False).name)
         options = {
-            "params": {"assignment": "softmax"},
+            "params": picture if last == "picture" else {"assignment": "softmax"},
             "headers": {"Accept": "*/*"},
             "follow_redirects": False,
         }

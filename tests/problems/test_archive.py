@@ -110,7 +110,7 @@ def test_every_way_in_refuses_the_same_files(tmp_path, files, cause):
 
 @pytest.mark.parametrize(
     ("files", "cause"),
-    [({"a.png": ""}, "only .toml"), ({".a.py": ""}, "hidden"), ({"a.py": "\ud800"}, "broken Unicode")],
+    [({"a.pdf": ""}, "only .toml"), ({".a.py": ""}, "hidden"), ({"a.py": "\ud800"}, "broken Unicode")],
 )
 def test_a_dictionary_has_no_litter_to_ignore(files, cause):
     with pytest.raises(InvalidProblemError, match=cause):

@@ -8,16 +8,18 @@ import stat
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from warpgrade.errors import InvalidProblemError, UsageError
+from warpgrade.problems import pictures
 from warpgrade.problems.folder import KEPT_SUFFIXES, FileError, check_slug, decode, with_plain_newlines
 from warpgrade_sandbox.protocol.base import KIB, MIB
 
 MAX_ARCHIVE_BYTES = 4 * MIB
 MAX_FILES = 200
 MAX_FILE_BYTES = 256 * KIB
+MAX_PICTURE_BYTES = MIB
 MAX_TOTAL_BYTES = 2 * MIB
 _MAX_NAME_BYTES = 200
 
@@ -40,7 +42,7 @@ def pack(slug: str, files: dict[str, str]) -> bytes:
         for name, text in sorted(check_files(files).items()):
             entry = zipfile.ZipInfo(f"{slug}/{name}")
             entry.create_system, entry.external_attr = 3, (stat.S_IFREG | 0o644) << 16
-            archive.writestr(entry, text, zipfile.ZIP_DEFLATED)
+            archive.writestr(entry, pictures.bytes_of(name, text), zipfile.ZIP_DEFLATED)
     return data.getvalue()
 
 
@@ -52,11 +54,7 @@ def unpack(data: bytes) -> tuple[str | None, dict[str, str]]:
         raise InvalidProblemError("The file is not a zip archive.")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            entries = _kept_entries(archive)
-            folder = _enclosing_folder(entries)
-            entries = {name.removeprefix(f"{folder}/"): entry for name, entry in entries.items()}
-            _check_sizes({name: entry.file_size for name, entry in entries.items()})
-            files = {name: decode(name, _read(archive, entries[name])) for name in sorted(entries)}
+            folder, files = _contents(archive)
     except _DAMAGE as error:
         raise InvalidProblemError(f"The archive is corrupt or cut short: {str(error)[:200]!r}.") from None
     return posixpath.basename(folder) or None, check_files(files)
@@ -65,13 +63,33 @@ def unpack(data: bytes) -> tuple[str | None, dict[str, str]]:
 def files_left_out(data: bytes) -> list[str]:
     """Of a zip that `unpack` takes, apart from what tools leave behind."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        kept = _kept_entries(archive)
+        folder, files = _contents(archive)
+        kept = {posixpath.join(folder, name) for name in files}
         names = (_name_of(entry).removeprefix("./") for entry in archive.infolist() if not entry.is_dir())
         return [name for name in names if name not in kept and _BY_TOOLS.isdisjoint(name.split("/"))]
 
 
-def _kept_entries(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    entries: dict[str, zipfile.ZipInfo] = {}
+def _contents(archive: zipfile.ZipFile) -> tuple[str, dict[str, str]]:
+    """The path of the enclosing folder, and the files within it."""
+    listed = list(_plain_files(archive))
+    texts = _readable((name, entry) for name, entry in listed if name.endswith(KEPT_SUFFIXES))
+    if not texts:
+        raise InvalidProblemError(f"The archive holds no {', '.join(KEPT_SUFFIXES)} file.")
+    folder = _enclosing_folder(texts)
+    prefix = posixpath.join(folder, "")
+    inside = [(name.removeprefix(prefix), entry) for name, entry in listed if name.startswith(prefix)]
+
+    def read(wanted: Collection[str]) -> dict[str, str]:
+        entries = _readable((name, entry) for name, entry in inside if name in wanted)
+        _check_sizes({name: entry.file_size for name, entry in entries.items()})
+        return {name: decode(name, _read(archive, entries[name])) for name in sorted(entries)}
+
+    files = read({name.removeprefix(prefix) for name in texts})
+    shown = pictures.shown_by(pictures.prose_of(files), (name for name, _ in inside))
+    return folder, files | read(set(shown))
+
+
+def _plain_files(archive: zipfile.ZipFile) -> Iterator[tuple[str, zipfile.ZipInfo]]:
     for entry in archive.infolist():
         name = _name_of(entry).removeprefix("./")
         if not name:
@@ -81,16 +99,19 @@ def _kept_entries(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
             continue
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise FileError(name, "is a link or a device, and an archive may hold only plain files")
-        if name.endswith("/") or not name.endswith(KEPT_SUFFIXES):
-            continue
+        if not name.endswith("/"):
+            yield name, entry
+
+
+def _readable(listed: Iterable[tuple[str, zipfile.ZipInfo]]) -> dict[str, zipfile.ZipInfo]:
+    entries: dict[str, zipfile.ZipInfo] = {}
+    for name, entry in listed:
         if entry.flag_bits & _ENCRYPTED:
             raise FileError(name, "is encrypted: make the archive without a password")
         if entry.compress_type not in _METHODS:
             raise FileError(name, "is compressed by another method than deflate")
         if entries.setdefault(name, entry) is not entry:
             raise FileError(name, "is in the archive twice")
-    if not entries:
-        raise InvalidProblemError(f"The archive holds no {', '.join(KEPT_SUFFIXES)} file.")
     return entries
 
 
@@ -115,7 +136,7 @@ def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
 
 def check_files(files: dict[str, str]) -> dict[str, str]:
     """Refuses what `unpack` would. Returns the files as a folder of them would be read."""
-    _check_sizes({name: len(text.encode(errors="replace")) for name, text in files.items()})
+    _check_sizes({name: _size_of(name, text) for name, text in files.items()})
     for name, text in files.items():
         _check_name(name)
         if found := _NOT_IN_TEXT.search(text):
@@ -126,16 +147,23 @@ def check_files(files: dict[str, str]) -> dict[str, str]:
     return {name: with_plain_newlines(text.lstrip("\ufeff")) for name, text in files.items()}
 
 
+def _size_of(name: str, held: str) -> int:
+    if not pictures.is_binary(name):
+        return len(held.encode(errors="replace"))
+    try:
+        return len(pictures.bytes_of(name, held))
+    except ValueError:
+        raise FileError(name, "is named as a picture, and holds text") from None
+
+
 def _check_sizes(sizes: dict[str, int]) -> None:
     if len(sizes) > MAX_FILES:
         raise InvalidProblemError(
             f"The problem has too many files: {len(sizes):,}, and the limit is {MAX_FILES}."
         )
     for name, size in sizes.items():
-        if size > MAX_FILE_BYTES:
-            raise FileError(
-                name, f"is too large: {size:,} bytes, and the limit is {MAX_FILE_BYTES // KIB} KiB"
-            )
+        if size > (limit := MAX_PICTURE_BYTES if pictures.is_picture(name) else MAX_FILE_BYTES):
+            raise FileError(name, f"is too large: {size:,} bytes, and the limit is {limit // KIB:,} KiB")
     if (total := sum(sizes.values())) > MAX_TOTAL_BYTES:
         raise InvalidProblemError(
             f"The files are too large together: {total:,} bytes, and the limit is {MAX_TOTAL_BYTES // MIB} MiB."
@@ -165,8 +193,9 @@ def _check_name(name: str) -> None:
         raise FileError(name, f"has too long a path: the limit is {_MAX_NAME_BYTES} bytes")
     if _is_litter(name):
         raise FileError(name, "is a hidden or temporary file")
-    if not name.endswith(KEPT_SUFFIXES):
-        raise FileError(name, f"is of a kind that a problem does not hold: only {', '.join(KEPT_SUFFIXES)}")
+    if not name.endswith(KEPT_SUFFIXES) and not pictures.is_picture(name):
+        kinds = ", ".join((*KEPT_SUFFIXES, *pictures.MEDIA_TYPES))
+        raise FileError(name, f"is of a kind that a problem does not hold: only {kinds}")
     if _UNPORTABLE.search(name):
         raise FileError(name, "has a name that Windows does not allow")
 
@@ -175,7 +204,7 @@ def _check_distinct(names: Collection[str]) -> None:
     """As macOS and Windows compare names."""
     seen: dict[PurePosixPath, str] = {}
     for name in sorted(names, key=lambda name: name.count("/")):
-        path = PurePosixPath(unicodedata.normalize("NFD", name).casefold())
+        path = PurePosixPath(pictures.folded(name))
         if path in seen:
             raise FileError(name, f"is there twice: some systems take {seen[path]!r} for the same name")
         if file := next((seen[folder] for folder in path.parents if folder in seen), None):
@@ -196,6 +225,6 @@ def write_folder(files: dict[str, str], folder: Path) -> None:
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with open(folder / name, "xb") as file:
-                file.write(text.encode())
+                file.write(pictures.bytes_of(name, text))
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename or folder}: {error.strerror}.") from None

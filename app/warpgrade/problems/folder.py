@@ -1,9 +1,11 @@
 """A problem: the files of its folder, and what problem.toml says."""
 
+import base64
 import functools
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from pydantic import ValidationError
 
 from warpgrade.errors import InvalidProblemError, NotFoundError
 from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems import pictures
 from warpgrade.problems.bounded_toml import load_toml
 from warpgrade.problems.spec import ProblemSpec
 
@@ -34,7 +37,7 @@ class FileError(InvalidProblemError):
 @dataclass(frozen=True)
 class Problem:
     slug: str
-    files: dict[str, str]  # by path within the folder
+    files: dict[str, str]  # by path within the folder; see `pictures` for how those are held
     spec: ProblemSpec
 
     @functools.cached_property
@@ -70,9 +73,15 @@ class Problem:
 
         return code(source) == code(self.files["starter.py"])
 
+    @functools.cached_property
+    def students_pictures(self) -> dict[str, str]:
+        """A picture that only the walkthrough shows is part of the answer."""
+        prose = pictures.prose_of(self.files, ("statement.md", "background.md"))
+        return {name: self.files[name] for name in pictures.shown_by(prose, self.files)}
+
     def student_files(self) -> dict[str, str]:
         """A copy that grades at home, and holds no answer."""
-        names = (*_STUDENT_FILES, *(_HELPERS + path for path in self.helpers))
+        names = (*_STUDENT_FILES, *(_HELPERS + path for path in self.helpers), *self.students_pictures)
         return {name: self.files[name] for name in names if name in self.files}
 
     @classmethod
@@ -95,21 +104,30 @@ class Problem:
 
 
 def read_folder(folder: Path) -> dict[str, str]:
-    """Its TOML, Markdown and Python, without hidden files, byte order marks or carriage returns."""
+    """Its TOML, Markdown and Python, without byte order marks or carriage returns, and the pictures that its
+    prose shows. Hidden files are left out."""
     if not folder.is_dir():
         raise NotFoundError(f"There is no folder {str(folder)!r}.")
-    files = {}
-    for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder)
-        if path.suffix in KEPT_SUFFIXES and path.is_file() and not any(p.startswith(".") for p in name.parts):
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")))
+    names = [path.as_posix() for path in paths if not any(part.startswith(".") for part in path.parts)]
+
+    def read(wanted: Iterable[str]) -> dict[str, str]:
+        files = {}
+        for name in wanted:
             try:
-                files[name.as_posix()] = decode(name.as_posix(), path.read_bytes())
+                if (folder / name).is_file():
+                    files[name] = decode(name, (folder / name).read_bytes())
             except OSError as error:
-                raise FileError(name.as_posix(), f"cannot be read: {error.strerror}") from None
-    return files
+                raise FileError(name, f"cannot be read: {error.strerror}") from None
+        return files
+
+    texts = read(name for name in names if name.endswith(KEPT_SUFFIXES))
+    return texts | read(pictures.shown_by(pictures.prose_of(texts), names))
 
 
 def decode(name: str, data: bytes) -> str:
+    if pictures.is_binary(name):
+        return base64.b64encode(data).decode()
     try:
         return with_plain_newlines(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:

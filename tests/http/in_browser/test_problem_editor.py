@@ -189,7 +189,7 @@ def test_a_double_click_makes_one_check_which_can_be_cancelled(course, editor, l
 def test_a_file_is_renamed_and_a_refused_name_gets_its_reason(editor, live):
     page = editor()
     write(page, "Not yet saved.", "statement.md")
-    page.get_by_label("Another file").fill("figure.png")
+    page.get_by_label("Another file").fill("figure.pdf")
     press(page, "Check")
     says(page, "is of a kind that a problem does not hold")
     holds(page, "statement.md", "Not yet saved.")

@@ -2,15 +2,21 @@
 
 import html
 import re
+from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urlencode
 from xml.etree.ElementTree import Element
 
 from latex2mathml.converter import convert_to_element
 from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markdown_it.utils import EnvType, OptionsDict
 from markupsafe import Markup, escape
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from warpgrade.http.pages.listings import highlighted_lines
+from warpgrade.problems.pictures import is_outside, path_of
 
 _MAX_FORMULA_CHARS = 4000
 _MACRO = re.compile(r"\\(?:def|(?:re)?new|Declare)")  # macros can grow a short formula without bound
@@ -45,22 +51,39 @@ def _code(text: str, language: str, _: str) -> str:
     return "\n".join(highlighted_lines(text)) if language in ("python", "py") else ""
 
 
+def _picture(
+    renderer: RendererHTML, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType
+) -> str:
+    """One from outside becomes a link, so that reading a problem tells nobody else."""
+    token, route = tokens[index], env["pictures"]
+    address = str(token.attrs["src"])
+    alt = "".join(part.content or " " * part.type.endswith("break") for part in token.children or ())
+    if address.lower().startswith(("http://", "https://")):
+        return f'<a href="{html.escape(address)}">{html.escape(alt or address)}</a>'
+    if is_outside(address) or not route:
+        return html.escape(alt)
+    source = f"{route}{'&' if '?' in route else '?'}{urlencode({'file': path_of(address)})}"
+    title = f' title="{html.escape(str(token.attrs["title"]))}"' if "title" in token.attrs else ""
+    return f'<img src="{html.escape(source)}" alt="{html.escape(alt)}"{title}>'
+
+
 _MARKDOWN = (
     MarkdownIt("commonmark", {"html": False, "highlight": _code})
     .enable(["table", "strikethrough"])
-    .disable("image")
     .use(dollarmath_plugin, allow_labels=False, allow_digits=False, renderer=_formula)
 )
+_MARKDOWN.add_render_rule("image", _picture)
 
 
-def to_html(markdown: str, without_title: bool = False) -> Markup:
+def to_html(markdown: str, without_title: bool = False, pictures: str = "") -> Markup:
+    """`pictures` is the address that serves them, given a `file`."""
     tokens = _MARKDOWN.parse(markdown)
     if without_title and tokens and tokens[0].tag == "h1":
         tokens = tokens[3:]
     for token in tokens:
         if token.tag == "h1":  # the page has its own
             token.tag = "h2"
-    text = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
+    text = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {"pictures": pictures})
     # The content policy forbids style attributes, and what scrolls must take the keyboard's focus.
     text = _ALIGNMENT.sub(r'<\1 class="\2">', text)
     return Markup(re.sub(r'<(pre|table|div class="math block")>', r'<\1 tabindex="0">', text))

@@ -16,6 +16,7 @@ from warpgrade.display.figures import figure_rows
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.http.pages import listings, prose
 from warpgrade.http.pages.links import Links
+from warpgrade.problems.pictures import is_picture
 from warpgrade.service.staleness import version_of
 from warpgrade.store.tables import now
 
@@ -67,6 +68,7 @@ def templates_with(links: Links) -> Environment:
     )
     templates.filters |= _FILTERS
     templates.tests["warps"] = lambda name: name.startswith("warps-")
+    templates.tests["picture"] = is_picture
     templates.globals |= {
         "has_editor": has_editor,
         "now": now,

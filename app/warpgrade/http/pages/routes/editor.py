@@ -13,10 +13,12 @@ from warpgrade.http.pages.confirming import attempt_confirmed, question
 from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.routes.authoring import problems_page
 from warpgrade.http.pages.visit import Instructor, Visit
-from warpgrade.problems.archive import MAX_FILE_BYTES
-from warpgrade.problems.folder import KEPT_SUFFIXES, check_slug
+from warpgrade.problems import pictures
+from warpgrade.problems.archive import MAX_FILE_BYTES, MAX_PICTURE_BYTES
+from warpgrade.problems.folder import KEPT_SUFFIXES, check_slug, decode
 from warpgrade.service.history import changed_files, differences
 from warpgrade.service.working_copies import Editing
+from warpgrade.store.problems import shipped_versions
 
 router = APIRouter(prefix="/course")
 
@@ -31,26 +33,35 @@ _FIRST = (
 )
 
 
-def _editor(visit: Visit, editing: Editing, *, is_restored: bool = False, warning: str = "") -> Response:
+def _editor(visit: Visit, editing: Editing, *, is_restored: bool = False, copied: str = "") -> Response:
+    """`copied` is the bundled problem that a new one starts from."""
     service, user, files = visit.service, visit.user, editing.files
     check = service.checks.get(user, editing.check_id) if editing.check_id else None
     base = service.history.files(user, editing.slug, editing.base) if editing.base else None
     checked = service.checks.files(user, check.id) if check else None
     order = sorted(files, key=lambda name: (_FIRST.index(name) if name in _FIRST else len(_FIRST), name))
+    slug, version = (copied, shipped_versions()[copied]) if copied else (editing.slug, editing.base)
+    origin = {"copy": editing.copy_id, "check": editing.check_id, "slug": slug, "version": version}
+    route = visit.url_for("pictures.in_editor", **origin)
     return visit.page(
         "course/editor.html",
         editing=editing,
-        files={name: files[name] for name in order},
+        files={name: files[name] for name in sorted(order, key=pictures.is_picture)},
+        origin=origin,
         previews={
-            name: prose.to_html(text[:MAX_FILE_BYTES]) for name, text in files.items() if name.endswith(".md")
+            name: prose.to_html(text[:MAX_FILE_BYTES], pictures=route)
+            for name, text in files.items()
+            if name.endswith(".md")
         },
         check=check,
         checked=checked,
         edited=changed_files(checked or base or files, files),
         is_restored=is_restored,
         kept_suffixes=KEPT_SUFFIXES,
+        max_picture_bytes=MAX_PICTURE_BYTES,
+        picture_suffixes=list(pictures.MEDIA_TYPES),
         warnings=[
-            *filter(None, [warning]),
+            *([public_answers_notice(copied)] if copied else []),
             *service.history.warnings(user, editing.slug, files, editing.base),
         ],
     )
@@ -71,8 +82,7 @@ def new_problem_page(visit: Instructor, slug: str = "", base: str = "") -> Respo
             raise UsageError(f"There is already a problem named {slug}. Edit it, or choose another name.")
         if visit.service.working_copies.all(visit.user, slug):
             return edit_page(visit, slug)
-        warning = public_answers_notice(base) if base else ""
-        return _editor(visit, Editing(slug, new_problem_files(slug, base or None)), warning=warning)
+        return _editor(visit, Editing(slug, new_problem_files(slug, base or None)), copied=base)
 
     return visit.attempt(act, lambda: problems_page(visit))
 
@@ -102,22 +112,35 @@ def check_page(visit: Instructor, draft_id: str) -> Response:
 def _sent(visit: Visit, slug: str) -> Editing:
     check_slug(slug)
     files = dict(zip(visit.texts("path"), visit.texts("text"), strict=False))
+    files |= zip(visit.texts("path.picture"), visit.texts("text.picture"), strict=False)
     base, check_id, copy_id = (visit.text(name) or None for name in ("base", "check_id", "copy_id"))
     return Editing(slug, files, base, check_id, copy_id)
 
 
 def _rearranged(visit: Visit, sent: dict[str, str]) -> tuple[dict[str, str], str]:
-    """With a file added, removed or renamed, and the name of the one to show."""
+    """With a file added, removed, renamed or uploaded, and the name of the one to show."""
     files, name, text = dict(sent), visit.text("new_path").strip(), ""
     files.pop(visit.text("remove"), None)
     if (old := visit.text("rename")) in files:
         new_names = dict(zip(sent, visit.texts("new_name"), strict=False))
         if not (name := new_names.get(old, "").strip()):
             raise UsageError(f"Fill in the new name of {old}.")
+        if any(kind(old) != kind(name) for kind in (pictures.is_picture, pictures.is_binary)):
+            raise UsageError(f"{old} cannot become {name}, which is another kind of file.")
         text = files.pop(old)
+    elif pictures.is_picture(name):
+        raise UsageError(f"{name} is a picture. Choose its file under “A picture”.")
     if name in files:
         raise UsageError(f"There is already a file named {name}.")
-    return files | ({name: text} if name else {}), name
+    files |= {name: text} if name else {}
+    if upload := visit.upload():
+        data, name = upload
+        if not pictures.is_picture(name):
+            raise UsageError(f"{name[:200]} is not a picture: one of {', '.join(pictures.MEDIA_TYPES)}.")
+        files[name] = decode(name, data)
+    elif visit.text("add_picture"):
+        raise UsageError("Choose a picture first.")
+    return files, name
 
 
 def _publish(visit: Visit, check_id: str, confirmed: str) -> Response:
@@ -168,10 +191,13 @@ def autosave(visit: Instructor, slug: str) -> Response:
 
 
 @router.post("/preview", dependencies=[long_form(TEXT_BYTES)])
-def preview(visit: Instructor) -> Response:
+def preview(
+    visit: Instructor, copy: str = "", check: str = "", slug: str = "", version: str = ""
+) -> Response:
     if len(text := visit.text("text")) > MAX_FILE_BYTES:
         raise UsageError("The file is too large for a problem.")
-    return HTMLResponse(prose.to_html(text).encode(errors="replace"))
+    route = visit.url_for("pictures.in_editor", copy=copy, check=check, slug=slug, version=version)
+    return HTMLResponse(prose.to_html(text, pictures=route).encode(errors="replace"))
 
 
 @router.post("/edits/{copy_id}/discard")

@@ -53,16 +53,24 @@ class File {
   }
 }
 
-for (const details of form.querySelectorAll(".file")) files.set(details.dataset.path, new File(details));
+for (const details of form.querySelectorAll(".file:has(textarea)")) files.set(details.dataset.path, new File(details));
 
 form.addEventListener("submit", (event) => {
   const { name, value } = event.submitter;
   if (name === "remove" && !confirm(`Remove ${value}?`)) event.preventDefault();
 });
 
+// The server would refuse so long a form whole.
+form.querySelector("[type=file]").addEventListener("change", ({ target }) => {
+  const [picture] = target.files;
+  if (!(picture?.size > target.dataset.maxBytes)) return;
+  say("error", `${picture.name} is too large: the limit for a picture is ${target.dataset.maxBytes / 2 ** 20} MiB.`);
+  target.value = "";
+});
+
 // Enter would press the form's first button, which checks.
 form.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || !event.target.matches("input")) return;
+  if (event.key !== "Enter" || !event.target.matches("input:not([type=file])")) return;
   event.preventDefault();
   event.target.closest(".actions, .row").querySelector("button").click();
 });
@@ -74,6 +82,8 @@ document.addEventListener("click", async (event) => {
   if (!fault) return;
   event.preventDefault();
   const file = files.get(fault.file);
+  const picture = !file && [...form.querySelectorAll(".file")].find(({ dataset }) => dataset.path === fault.file);
+  if (picture) return (picture.open = true), picture.scrollIntoView({ block: "nearest" });
   if (!file) return say("", `There is no file named ${fault.file} now.`);
   await file.open();
   file.details.scrollIntoView({ block: "nearest" });

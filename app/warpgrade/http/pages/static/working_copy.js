@@ -59,6 +59,7 @@ export class WorkingCopy {
     while (this.#isUnsaved) {
       const [edits, body] = [this.#edits, new FormData(this.form)];
       body.delete("form_key"); // saving twice does no harm
+      body.delete("file"); // a picture is added by its button
       try {
         const { copy, revision, address } = JSON.parse((await ask(this.form.dataset.save, body)).text);
         this.recovered();
