@@ -40,8 +40,17 @@ def install(note: Note) -> None:
     def leave_uncompiled(function: Any = None, *args: object, **kwargs: object) -> Any:
         return function or leave_uncompiled
 
+    def skip_compile(model: Any = None, **options: object) -> Any:
+        note(
+            "interpreter-ignored",
+            "torch.compile is not supported, so your code ran without it. It makes no kernel here: what it wraps "
+            "counts as torch's steps, and only what you write with @triton.jit counts as Triton.",
+        )
+        return skip_compile if model is None else model
+
     replace_benchmarks(do_bench, skip_report)
-    vars(torch)["compile"] = vars(torch.jit)["script"] = leave_uncompiled
+    vars(torch)["compile"] = skip_compile
+    vars(torch.jit)["script"] = leave_uncompiled
     vars(torch)["_disable_dynamo"] = leave_uncompiled  # or a custom operator imports it, which takes seconds
     vars(torch.library).update(wrap_triton=leave_uncompiled, triton_op=torch.library.custom_op)
     vars(torch.library)["opcheck"] = lambda *args, **kwargs: {}  # it tests an operator for torch.compile

@@ -54,8 +54,13 @@ class Compiler:
 
     @as_out_of_resources()
     def compile(self, src: Any, target: Any = None, options: Any = None, **_: Any) -> "_Kernel":
-        if not isinstance(src, ASTSource) or src.fn.is_gluon():
+        if not isinstance(src, ASTSource):
             raise Fault("forbidden-operation", "Only kernels written with @triton.jit can be graded.")
+        if src.fn.is_gluon():
+            message = (
+                f"Gluon is not supported, and `{src.name}` is a Gluon kernel. Write it with @triton.jit."
+            )
+            raise Fault("forbidden-operation", message)
         parsed = make_backend(target_of(self.card)).parse_options(dict(options or {}))
         check_threads(parsed.num_warps, self.card)
         try:

@@ -21,6 +21,7 @@ from warpgrade_sandbox.kernels.compiler import (
     target_of,
 )
 from warpgrade_sandbox.kernels.exceptions import as_out_of_resources
+from warpgrade_sandbox.kernels.printing import let_kernels_print_anything
 from warpgrade_sandbox.protocol.cards import Card
 
 
@@ -124,6 +125,7 @@ def install_driver(
     ).compile
     Autotuner.run = lambda tuner, *args, **kwargs: tuning.run(tuner, *args, **kwargs)
     triton.runtime.jit.create_function_from_signature = _binder
+    let_kernels_print_anything()
     vars(knobs.runtime)["interpret"] = False  # a value here outranks the environment
 
 

@@ -49,6 +49,9 @@ _BY_MESSAGE = {
             "In this Triton a block pointer does not tell its type. Ask the plain pointer: out_ptr.dtype.element_ty."
         ),
         r"this library function takes": "Convert first, as with .to(tl.float32) or .to(tl.int32).",
+        r"is not string|Cannot evaluate f-string": (
+            'To see a value in a kernel, give a label first and the value after it: print("x", x).'
+        ),
         r"num_warps": "Use 1, 2, 4, 8, 16 or 32 warps.",
     },
     "exception": {
