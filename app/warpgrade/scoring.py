@@ -1,11 +1,13 @@
 """What a report is worth. Give each function the spec of the problem's version that was graded."""
 
 import math
+import statistics
 from dataclasses import dataclass
 from typing import Literal
 
+from warpgrade.problems.folder import Problem
 from warpgrade.problems.spec import CaseSpec, ProblemSpec
-from warpgrade.report import CaseResult, Report, Verdict
+from warpgrade.report import CaseResult, KernelTiming, Report, Verdict
 
 Credit = Literal["all", "groups", "example"]
 Baseline = Literal["reference", "torch"]
@@ -100,13 +102,54 @@ def _is_right(result: CaseResult | None) -> bool:
     return result is not None and result.passed and not result.skipped
 
 
-def speed_vs(report: Report, name: Baseline) -> float | None:
-    """The baseline's time over the submission's, at the largest timed shape. None if there is no fair time."""
+def baseline_of(problem: Problem) -> Baseline:
+    """What points for speed and the leaderboard compare with."""
+    return "reference" if "reference.py" in problem.files else "torch"
+
+
+def speed_weights(spec: ProblemSpec) -> dict[str, float]:
+    """By case. Where there are none, the largest timed shape alone counts."""
+    return {case.name: case.speed_weight for case in spec.cases if case.speed_weight and case.timed}
+
+
+def speed_vs(report: Report, name: Baseline, spec: ProblemSpec | None = None) -> float | None:
+    """The baseline's time over the submission's: the weighted geometric mean over the cases that have a
+    `speed_weight`, or else at the largest timed shape. None if there is no fair time at one of those."""
     timing = report.timing
     if not report.passed or timing.simulated or timing.disturbed or not timing.kernels:
         return None
     if any(finding.code == "kernel-altered" for finding in report.findings):
         return None
-    largest = max((kernel.shape for kernel in timing.kernels), key=lambda shape: math.prod(shape.values()))
-    times = {kernel.name: kernel.us for kernel in timing.kernels if kernel.shape == largest}
+    if not (spec and (weights := speed_weights(spec))):
+        return _ratio(_at_the_largest_shape(timing.kernels, spec), name)
+    heaviest = max(weights.values())  # their own sum could overflow
+    logarithms = []
+    for case in weights:
+        if (ratio := _ratio(_at_the_case(report, case), name)) is None:
+            return None
+        logarithms.append(math.log(ratio))
+    return math.exp(statistics.fmean(logarithms, [weight / heaviest for weight in weights.values()]))
+
+
+def _ratio(kernels: list[KernelTiming], name: Baseline) -> float | None:
+    times = {kernel.name: kernel.us for kernel in kernels}
     return times[name] / times["submission"] if times.get(name) and times.get("submission") else None
+
+
+def _at_the_case(report: Report, name: str) -> list[KernelTiming]:
+    """Older reports give a time's shape, and not its case."""
+    shape = next((case.shape for case in report.cases if case.name == name), None)
+    return [one for one in report.timing.kernels if (one.case == name if one.case else one.shape == shape)]
+
+
+def _at_the_largest_shape(kernels: list[KernelTiming], spec: ProblemSpec | None) -> list[KernelTiming]:
+    """Of several cases with that shape, the last."""
+    stated = {case.name: case.shape for case in spec.cases} if spec else {}
+
+    def shape_of(kernel: KernelTiming) -> dict[str, int]:
+        sizes = kernel.shape or stated.get(kernel.case or "", {})  # a report blanks a hidden case's
+        return {name: size if isinstance(size, int) else size[1] for name, size in sizes.items()}
+
+    largest = max(map(shape_of, kernels), key=lambda shape: math.prod(shape.values()))
+    found = [kernel for kernel in kernels if shape_of(kernel) == largest]
+    return [kernel for kernel in found if kernel.case == found[-1].case]

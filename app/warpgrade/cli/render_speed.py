@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from warpgrade.cli.text import indented, plain, shape_text
-from warpgrade.display.figures import figure_rows
+from warpgrade.cli.text import indented, plain
+from warpgrade.display.figures import column_titles, figure_rows, rate_text, tflops_of, timed_cases
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.report import KernelTiming, Performance, Profile
 
@@ -21,18 +21,19 @@ def _table(*headers: str, left: int = 1) -> Table:
 
 
 def print_times(console: Console, kernels: list[KernelTiming]) -> None:
-    table = _table("shape", "kernel", "µs", "GB/s", left=2)
-    for kernel in kernels:
-        style = "bold" if kernel.name == "submission" else None
-        table.add_row(
-            shape_text(kernel.shape), kernel.name, f"{kernel.us:,.1f}", f"{kernel.gbps:,.0f}", style=style
-        )
+    has_flops = any(kernel.tflops is not None for kernel in kernels)
+    table = _table("shape", "kernel", "µs", *["TFLOP/s"] * has_flops, "GB/s", left=2)
+    for title, times in timed_cases(kernels):
+        for kernel in times:
+            tflops = "" if (rate := tflops_of(kernel)) is None else rate_text(rate)
+            cells = (f"{kernel.us:,.1f}", *[tflops] * has_flops, f"{kernel.gbps:,.0f}")
+            table.add_row(title, kernel.name, *cells, style="bold" if kernel.name == "submission" else None)
     if kernels:
         console.print(table)
 
 
 def print_performance(console: Console, shapes: list[Performance]) -> None:
-    table = _table("your kernel at", *(shape_text(figures.shape) for figures in shapes))
+    table = _table("your kernel at", *column_titles(shapes))
     for label, cells in figure_rows(shapes):
         table.add_row(label, *cells)
     if shapes:

@@ -2,7 +2,25 @@
 
 from collections.abc import Callable
 
-from warpgrade.report import Performance
+from warpgrade.report import KernelTiming, Performance
+
+_PREFIXES = ("", "k", "M", "G", "T", "P")
+
+
+def rate_text(rate: float) -> str:
+    """For TFLOP/s, which run from thousandths to thousands."""
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.1f}" if rate >= 10 else f"{rate:.3g}"
+
+
+def tflops_of(timing: KernelTiming) -> float | None:
+    """A copy does none of the problem's arithmetic."""
+    return None if timing.name == "copy" else timing.tflops
+
+
+def _arithmetic(figures: Performance) -> str:
+    flops = figures.flops or 0
+    power = min((len(str(flops)) - 1) // 3, len(_PREFIXES) - 1)
+    return f"{rate_text(flops / 1000**power)} {_PREFIXES[power]}FLOP"
 
 
 def _occupancy(figures: Performance) -> str:
@@ -18,6 +36,8 @@ _ROWS: list[tuple[str, str, Callable[[Performance], str]]] = [
     ("shared memory", "shared_bytes", lambda f: f"{f.shared_bytes:,} bytes"),
     ("occupancy", "occupancy", _occupancy),
     ("lanes that are padding", "padding_share", lambda f: f"{f.padding_share:.0%}"),
+    ("arithmetic needed", "flops", _arithmetic),
+    ("arithmetic per byte", "flops", lambda f: f"{rate_text((f.flops or 0) / (f.bytes_minimum or 1))} FLOP"),
     ("bytes moved", "bytes_moved", lambda f: f"{(f.bytes_moved or 0) / f.bytes_minimum:.2f}× the minimum"),
     (
         "naive torch moves",
@@ -38,3 +58,28 @@ def figure_rows(shapes: list[Performance]) -> list[tuple[str, list[str]]]:
         for label, field, text in _ROWS
     ]
     return [(label, cells) for label, cells in rows if any(cells)]
+
+
+def _shape_text(shape: dict[str, int], between: str) -> str:
+    return between.join(map(str, shape.values()))
+
+
+def column_titles(shapes: list[Performance], between: str = "×") -> list[str]:
+    """Cases that read alike are numbered, in the order of their times."""
+    texts = [_shape_text(figures.shape, between) or "a hidden shape" for figures in shapes]
+    return [
+        f"{text} ({texts[: at + 1].count(text)})" if texts.count(text) > 1 else text
+        for at, text in enumerate(texts)
+    ]
+
+
+def timed_cases(kernels: list[KernelTiming], between: str = "×") -> list[tuple[str, list[KernelTiming]]]:
+    """A title for each case, and its times. The title has the case's name where its shape does not tell."""
+    cases: dict[tuple[str, str | None], list[KernelTiming]] = {}
+    for kernel in kernels:
+        cases.setdefault((_shape_text(kernel.shape, between), kernel.case), []).append(kernel)
+    shapes = [shape for shape, _ in cases]
+    return [
+        (shape if shape and shapes.count(shape) == 1 else f"{shape or 'a hidden shape'} ({case})", times)
+        for (shape, case), times in cases.items()
+    ]

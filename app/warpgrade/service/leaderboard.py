@@ -7,6 +7,7 @@ from pydantic import Field
 from sqlalchemy import func, select
 
 from warpgrade.errors import ForbiddenError
+from warpgrade.scoring import Baseline, baseline_of, speed_weights
 from warpgrade.service.catalogue import visible_problem
 from warpgrade.service.models import Shown
 from warpgrade.store.database import Database
@@ -20,7 +21,7 @@ SHOWN = 100
 class Placing(Shown):
     rank: int
     name: str
-    speed: float = Field(description="The reference's time ÷ the kernel's, at the largest timed shape.")
+    speed: float = Field(description="The baseline's time ÷ the kernel's.")
     is_you: bool
     user: str | None = Field(description="For staff only.")
 
@@ -28,6 +29,10 @@ class Placing(Shown):
 class Leaderboard(Shown):
     device: str
     placings: list[Placing]
+    baseline: Baseline = Field(description="It is torch where the problem has no reference kernel.")
+    weighted_cases: int = Field(
+        description="How many cases a speed is the weighted geometric mean of. With 0, it is the largest timed shape's."
+    )
 
 
 def ranks(speeds: list[float]) -> list[int]:
@@ -73,7 +78,12 @@ class Leaderboards:
             for device, user, speed in session.execute(best):
                 boards[str(device)].append((user, speed or 0))
         return [
-            Leaderboard(device=device, placings=self._placings(viewer, boards[device]))
+            Leaderboard(
+                device=device,
+                placings=self._placings(viewer, boards[device]),
+                baseline=baseline_of(live),
+                weighted_cases=len(speed_weights(live.spec)),
+            )
             for device in sorted(boards)
         ]
 

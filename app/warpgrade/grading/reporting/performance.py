@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from warpgrade.grading.reporting.judgement import Judgement
+from warpgrade.problems.sizes import evaluate
 from warpgrade.report import Performance
 from warpgrade_sandbox.protocol.base import KIB
 from warpgrade_sandbox.protocol.cards import Card
@@ -39,6 +40,8 @@ def describe_performance(judgement: Judgement) -> list[Performance]:
         if not (checked.traffic or "copy" in times):
             continue
         figures: dict[str, Any] = {"shape": case.shape, "bytes_minimum": case.minimum_bytes}
+        if judgement.spec.flops:
+            figures["flops"] = evaluate(judgement.spec.flops, case.shape)
         claimed = next(
             (outcome.resources[kernel] for kernel in checked.kernels if kernel in outcome.resources), None
         )

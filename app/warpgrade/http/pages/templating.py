@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from warpgrade.display.figures import figure_rows
+from warpgrade.display.figures import column_titles, figure_rows, rate_text, tflops_of, timed_cases
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.http.pages import listings, prose
 from warpgrade.http.pages.links import Links
@@ -48,6 +48,10 @@ _FILTERS: dict[str, Any] = {
     "first_line_not_in": listings.first_line_not_in,
     "line_at": lambda text, number: "".join(text.split("\n")[number - 1 : number]).strip(),
     "figure_rows": figure_rows,
+    "column_titles": functools.partial(column_titles, between=" × "),
+    "timed_cases": functools.partial(timed_cases, between=" × "),
+    "rate": rate_text,
+    "tflops": tflops_of,
     "best_warps": best_warps,
     "shape": lambda sizes: " × ".join(map(str, sizes.values())),
     "words": lambda name: re.sub("[_-]", " ", name).capitalize(),
