@@ -80,10 +80,11 @@ def test_the_terminal_gives_flops_where_a_report_has_them(old):
         return [line.split() for line in console.file.getvalue().splitlines()]
 
     assert "FLOP" not in str(printed(old))
-    rows = printed(with_times(old, (1, {"case": "secret", "shape": {}, "tflops": 468.9})))
+    rows = printed(with_times(old, (1, {"tflops": 468.9}), (0, {"case": "secret", "shape": {}, "gbps": 0})))
     assert ["shape", "kernel", "µs", "TFLOP/s", "GB/s"] in rows
-    assert ["a", "hidden", "shape", "(secret)", "submission", "36.6", "469", "3,663"] in rows
-    assert ["a", "hidden", "shape", "(secret)", "copy", "37.1", "3,616"] in rows
+    assert ["4096×4096", "submission", "36.6", "469", "3,663"] in rows
+    assert ["4096×4096", "copy", "37.1", "3,616"] in rows
+    assert ["a", "hidden", "shape", "(secret)", "submission", "4.3"] in rows
 
 
 def test_rates_keep_three_digits():

@@ -26,7 +26,8 @@ def print_times(console: Console, kernels: list[KernelTiming]) -> None:
     for title, times in timed_cases(kernels):
         for kernel in times:
             tflops = "" if (rate := tflops_of(kernel)) is None else rate_text(rate)
-            cells = (f"{kernel.us:,.1f}", *[tflops] * has_flops, f"{kernel.gbps:,.0f}")
+            gbps = f"{kernel.gbps:,.0f}" if kernel.shape else ""  # a hidden case's would give its size away
+            cells = (f"{kernel.us:,.1f}", *[tflops] * has_flops, gbps)
             table.add_row(title, kernel.name, *cells, style="bold" if kernel.name == "submission" else None)
     if kernels:
         console.print(table)
