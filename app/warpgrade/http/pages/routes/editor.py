@@ -137,6 +137,9 @@ def _rearranged(visit: Visit, sent: dict[str, str]) -> tuple[dict[str, str], str
         data, name = upload
         if not pictures.is_picture(name):
             raise UsageError(f"{name[:200]} is not a picture: one of {', '.join(pictures.MEDIA_TYPES)}.")
+        namesakes = [path for path in files if path.endswith(f"/{name}")]
+        if name not in files and len(namesakes) == 1:  # a browser does not say which folder it came from
+            name = namesakes[0]
         files[name] = decode(name, data)
     elif visit.text("add_picture"):
         raise UsageError("Choose a picture first.")
