@@ -11,6 +11,10 @@ def printable(text: str, limit: int) -> str:
     return text.encode(errors="replace").decode()
 
 
+def sentence_case(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
 def remark(code: str, message: str, line: int | None = None, fix: str | None = None) -> Remark:
     known_line = line if line is not None and 1 <= line <= 10_000_000 else None
     return Remark(
@@ -56,5 +60,8 @@ def check_resources(what: str, needed: int, available: int, card: str) -> None:
         )
 
 
-def empty_kernel(name: str) -> Fault:
-    return Fault("kernel-empty", f"`{name}` is still empty: nothing that it stores comes from a load.")
+def empty_kernel(kernel_in_words: str) -> Fault:
+    return Fault(
+        "kernel-empty",
+        f"{sentence_case(kernel_in_words)} is still empty: nothing that it stores comes from a load.",
+    )

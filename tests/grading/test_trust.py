@@ -60,7 +60,7 @@ def honest(ir=None):
         "recording": {
             "type": "recording",
             "case": "example",
-            "launched": "the kernel",
+            "launched": ["softmax_kernel"],
             "calls": [[trace]],
         },
         "captured": {"type": "captured"},

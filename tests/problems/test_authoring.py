@@ -339,8 +339,10 @@ def test_a_tolerance_that_the_reference_barely_meets(sim):
 
 
 def test_a_mutant_that_no_case_catches_is_a_warning(sim, monkeypatch):
-    def two(source):
-        return (m for m in mutants_of(source) if m.change.startswith(("triton.cdiv", "guess - truth")))
+    def two(source, entries):
+        return (
+            m for m in mutants_of(source, entries) if m.change.startswith(("triton.cdiv", "guess - truth"))
+        )
 
     monkeypatch.setattr(checking, "mutants_of", two)
     whole_blocks = changed(

@@ -76,7 +76,7 @@ class _Check:
         self._reading = spec_faults.Reading() if text is None else spec_faults.read_spec(text)
         self.faults = [*faults_of_contents(slug, files), *self._reading.faults]
         if spec := self._reading.spec:
-            self.faults += faults_of_prose(files, spec.entry.kernel)
+            self.faults += faults_of_prose(files, spec.entry)
             self.faults += faults_of_sizes(spec, self._reading.lines)
         self.solutions: list[SolutionResult] = []
         self.mutants: list[MutantResult] = []
@@ -87,7 +87,9 @@ class _Check:
         remarks = self._grader.check_authors_code(self._files, problem.spec if problem else None)
         self.faults += map(self._fault_from, remarks)
         broken = {remark.function or remark.file for remark in remarks if remark.severity == "error"}
-        is_hopeless = broken & {"problem.py", "make_inputs", "expected"} or "problem.py" not in self._files
+        is_hopeless = (
+            broken & {"problem.py", "make_inputs", "expected", "check"} or "problem.py" not in self._files
+        )
         if (
             not problem
             or is_hopeless
@@ -143,12 +145,12 @@ class _Check:
             self.faults += faults
         return is_right
 
-    def _mutants(self) -> list[Mutant]:
+    def _mutants(self, names: list[str]) -> list[Mutant]:
         source, line = self._files[REFERENCE], None
         reason = f"it is longer than {MAX_SOURCE_CHARS:,} characters"
         try:
             if len(source) <= MAX_SOURCE_CHARS:
-                return list(itertools.islice(mutants_of(source), MAX_MUTANTS))
+                return list(itertools.islice(mutants_of(source, names), MAX_MUTANTS))
         except Unbounded as loop:
             reason, line = f"{loop.reason}, and a mutant might never end", loop.line
         except (tokenize.TokenError, SyntaxError):
@@ -157,7 +159,11 @@ class _Check:
         return []
 
     def _mutate(self, own_files: OwnFiles, threads: ThreadPoolExecutor) -> None:
-        mutants, deadline, late = self._mutants(), time.monotonic() + MUTATION_SECONDS, []
+        mutants, deadline, late = (
+            self._mutants(own_files.entry_names),
+            time.monotonic() + MUTATION_SECONDS,
+            [],
+        )
 
         def try_in_time(mutant: Mutant) -> MutantResult | None:
             if time.monotonic() < deadline:

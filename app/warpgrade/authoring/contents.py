@@ -6,6 +6,7 @@ from warpgrade.authoring.findings import ProblemFault, error, warning
 from warpgrade.authoring.template import new_problem_files
 from warpgrade.errors import InvalidProblemError
 from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems.entry import EntrySpec
 from warpgrade.problems.folder import REQUIRED_FILES, bundled_slugs, check_slug
 from warpgrade.report import Verdict
 
@@ -33,10 +34,18 @@ def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[ProblemFaul
         check_slug(slug)
     except InvalidProblemError as refusal:
         yield warning(None, str(refusal))
-    for name in (*REQUIRED_FILES, "reference.py"):
+    for name in REQUIRED_FILES:
         if name not in files:
             near = next((other for other in files if other.lower() == name), None)
             yield error(name, "The file is missing" + (f": rename {near}." if near else "."))
+    if "reference.py" not in files:
+        near = next((other for other in files if other.lower() == "reference.py"), None)
+        message = "There is no reference, so kernels are timed against torch alone, and no mutants are tried."
+        yield (
+            error("reference.py", f"The file is missing: rename {near}.")
+            if near
+            else warning("reference.py", message)
+        )
     if not files.get("statement.md", "missing").strip():
         yield error("statement.md", "The statement is empty.")
     for name, purpose in _OPTIONAL_FILES.items():
@@ -53,11 +62,13 @@ def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[ProblemFaul
     yield from _public_answer(slug, files.get("reference.py"))
 
 
-def faults_of_prose(files: dict[str, str], kernel: str) -> Iterator[ProblemFault]:
-    if kernel not in (files.get("statement.md", "").strip() or kernel):
-        yield warning("statement.md", f"It never names {kernel}, which a student's file must define.")
+def faults_of_prose(files: dict[str, str], entry: EntrySpec) -> Iterator[ProblemFault]:
+    names = entry.kernels or entry.names
+    for name in names:
+        if name not in (files.get("statement.md", "").strip() or name):
+            yield warning("statement.md", f"It never names {name}, which a student's file must define.")
     template = new_problem_files("")
-    for name in _OPTIONAL_FILES if kernel not in template["starter.py"] else ():
+    for name in _OPTIONAL_FILES if names[0] not in template["starter.py"] else ():
         if files.get(name) == template[name]:
             yield warning(name, "This is still the text that `problem new` wrote, about another task.")
 

@@ -3,7 +3,7 @@
 import itertools
 import keyword
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from warpgrade.authoring.loops import tokens_that_steer_loops
@@ -42,9 +42,9 @@ class _Edit:
     shown: Tokens  # with enough around it to tell it from its neighbours
 
 
-def mutants_of(source: str) -> Iterator[Mutant]:
+def mutants_of(source: str, entries: Iterable[str] = ("solve",)) -> Iterator[Mutant]:
     """Each kind of slip in turn, so that the first few are varied. May raise Unbounded."""
-    functions = reached_from("solve", functions_of(source))
+    functions = reached_from(entries, functions_of(source))
     steering = tokens_that_steer_loops(functions)
     kinds: dict[str, list[_Edit]] = {}
     for function in functions:

@@ -2,7 +2,7 @@
 
 import io
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from tokenize import TokenInfo
 
@@ -77,7 +77,7 @@ def _statements(source: str) -> Iterator[Statement]:
 
 
 def functions_of(source: str) -> dict[str, Function]:
-    """Those at the top level, of a file that Python has accepted."""
+    """Those at the top level, of a file that Python has accepted. A class counts as one."""
     functions, function, is_kernel = {}, None, False
     for statement in _statements(source):
         tokens = statement.tokens
@@ -93,13 +93,15 @@ def functions_of(source: str) -> dict[str, Function]:
             colon = next((place for place in outermost(tokens) if tokens[place].string == ":"), len(tokens))
             function.body += [Statement(rest, statement)] if (rest := tokens[colon + 1 :]) else []
             is_kernel = False
+        elif statement.starts_with("class"):
+            function = functions[tokens[1].string] = Function(tokens[1].string, [], is_kernel := False)
         else:
             function, is_kernel = None, False
     return functions
 
 
-def reached_from(name: str, functions: dict[str, Function]) -> list[Function]:
-    reached = [name] if name in functions else []
+def reached_from(names: Iterable[str], functions: dict[str, Function]) -> list[Function]:
+    reached = [name for name in names if name in functions]
     for caller in reached:
         reached += sorted(functions[caller].names & functions.keys() - {*reached})
     return [function for function in functions.values() if function.name in reached]

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from dataclasses import dataclass
+from typing import TypeVar
 
 from warpgrade.authoring.findings import MutantResult, ProblemFault, SolutionResult, error, warning
 from warpgrade.authoring.mutants import Mutant
@@ -12,8 +13,10 @@ from warpgrade.grading.grader import Grader
 from warpgrade.grading.running.run import Request
 from warpgrade.isolation.mishaps import BusyError
 from warpgrade.problems.folder import Problem
+from warpgrade.problems.tables import Table
 from warpgrade.report import Mode, Report, Verdict
 
+Tolerant = TypeVar("Tolerant", bound=Table)
 REFERENCE, STARTER = "reference.py", "starter.py"
 MARGIN = 2  # by which the reference must beat the tolerance
 _SEED = 1  # fixed, so that a server finds what the author's own machine did
@@ -46,8 +49,10 @@ class OwnFiles:
         # Without the reference, so that a fault in it is not blamed on every other file.
         self._at_home = dataclasses.replace(problem, files=problem.student_files())
         self._files = problem.files
+        # A reference may always be a `solve`.
         entry = problem.spec.entry.model_copy(update={"function": "solve", "adapter": None})
         self._as_solve = variant(problem, entry=entry)
+        self.entry_names = entry.names
 
     def _grade(self, file: str, source: str, problem: Problem, mode: Mode = "full") -> Graded:
         causes: list[SandboxError] = []
@@ -126,11 +131,17 @@ class OwnFiles:
 
 
 def _tightened(problem: Problem) -> Problem:
+    def tighter(table: Tolerant) -> Tolerant:
+        if own := getattr(table, "tolerance", None):
+            return table.model_copy(update={"tolerance": tighter(own)})
+        limits = {name: getattr(table, name, None) for name in ("rtol", "atol")}
+        return table.model_copy(update={name: limit / MARGIN for name, limit in limits.items() if limit})
+
     spec = problem.spec
-    draws = {
-        draw.name: spec.draws[draw.name].model_copy(
-            update={"rtol": draw.rtol / MARGIN, "atol": draw.atol / MARGIN}
-        )
-        for draw in spec.replay_draws()
-    }
-    return variant(problem, draws=draws)
+    return variant(
+        problem,
+        tolerance=tighter(spec.tolerance),
+        draws={name: tighter(draw) for name, draw in spec.draws.items()},
+        outputs={name: tighter(output) for name, output in spec.outputs.items()},
+        cases=list(map(tighter, spec.cases)),
+    )

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from warpgrade.grading.findings.codes import Rejected
 from warpgrade.grading.reading.source import read_source
-from warpgrade.problems.spec import EntrySpec
+from warpgrade.problems.entry import EntrySpec
 
 REPLY_SUFFIXES = (".md", ".markdown", ".txt")
 _MAX_REPLY_KIB = 1024

@@ -46,9 +46,11 @@ class Problem:
 
     @property
     def starter_entry(self) -> str:
-        """The starter from its entry function on."""
-        _, definition, rest = self.files["starter.py"].partition(f"def {self.spec.entry.function}(")
-        return definition + rest
+        """The starter from its entry on."""
+        definition = re.search(
+            rf"^(def|class) {self.spec.entry.names[0]}\b", self.files["starter.py"], re.MULTILINE
+        )
+        return self.files["starter.py"][definition.start() :] if definition else ""
 
     @property
     def helpers(self) -> dict[str, str]:

@@ -1,38 +1,31 @@
 """The schema of problem.toml."""
 
 import difflib
-import math
 import random
-from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from warpgrade.problems.sizes import Size
+from warpgrade.problems.agreement import disagreements
+from warpgrade.problems.entry import Arguments, EntrySpec
+from warpgrade.problems.sizes import Size, evaluate_all
+from warpgrade.problems.tables import Identifier, Label, Table, ToleranceSpec
+from warpgrade.problems.tensors import Arrangement, InputSpec, OutputSpec, Shape, TensorSpec, arranged_strides
 from warpgrade_sandbox.protocol.base import Scalar
+from warpgrade_sandbox.protocol.contract import Roles
+from warpgrade_sandbox.protocol.lists import declared_name
 from warpgrade_sandbox.protocol.slots import Limits
-from warpgrade_sandbox.protocol.task import Case, Draw, DType, Layout, dense_strides
+from warpgrade_sandbox.protocol.task import Case, Draw, DType, Layout, Tolerance
 from warpgrade_sandbox.protocol.torch_operations import ALLOWABLE, CLASSES
-
-Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=60)]
-Label = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)]
-# A number, a dimension's name, or a product such as "2*M*N".
-Extent = PositiveInt | Annotated[str, Field(pattern=r"^\w+( ?\* ?\w+)*$")]
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-def _factors(extent: int | str) -> list[str]:
-    return str(extent).replace(" ", "").split("*")
-
-
-def _evaluate(extents: Iterable[int | str], sizes: dict[str, int]) -> tuple[int, ...]:
-    return tuple(
-        math.prod(int(sizes.get(factor, factor)) for factor in _factors(extent)) for extent in extents
-    )
 
 
 def _check_allowable(name: str) -> str:
@@ -45,84 +38,66 @@ def _check_allowable(name: str) -> str:
     return name
 
 
-class EntrySpec(_Table):
-    function: Literal["run", "solve"]
-    kernel: Identifier
-    adapter: str | None = None
+Allowed = list[Annotated[str, AfterValidator(_check_allowable)]]
 
 
-class TensorSpec(_Table):
-    shape: Annotated[list[Extent], Field(max_length=8)]
-    dtype: DType = "float32"
-    strides: list[Extent] | None = None
-
-    @model_validator(mode="after")
-    def _has_a_stride_per_dimension(self) -> Self:
-        if self.strides is not None and len(self.strides) != len(self.shape):
-            raise ValueError("shape and strides differ in length")
-        return self
-
-    def layout(self, sizes: dict[str, int], in_this_case: list[Extent] | None = None) -> Layout:
-        shape, given = _evaluate(self.shape, sizes), in_this_case or self.strides
-        strides = _evaluate(given, sizes) if given else dense_strides(shape)
-        return Layout(dtype=self.dtype, shape=shape, strides=strides)
-
-
-class Tolerance(_Table):
-    rtol: PositiveFloat
-    atol: PositiveFloat
-
-
-class DrawSpec(_Table):
+class DrawSpec(Table):
     description: str
     code: str | None = None
     rtol: PositiveFloat | None = None
     atol: PositiveFloat | None = None
 
 
-class GroupSpec(_Table):
+class GroupSpec(Table):
     weight: float = Field(1, ge=0)
+    outputs: Annotated[list[Identifier], Field(min_length=1)] | None = None
 
 
-class CaseSpec(_Table):
+class CaseSpec(Table):
     name: Label
     group: Label
     shape: dict[Identifier, PositiveInt | tuple[PositiveInt, PositiveInt]]
     scalars: dict[Identifier, Scalar] = {}
-    strides: dict[Identifier, list[Extent]] = {}
+    strides: dict[Identifier, list[Size]] = {}
+    shapes: dict[Identifier, Shape] = {}
+    dtype: DType | None = None
+    dtypes: dict[Identifier, DType] = {}
+    tolerance: ToleranceSpec | None = None
+    upstream: Arrangement | None = None
+    init: Arguments | None = None
     timed: bool | Literal["only"] = False
     optional: bool = False
     hidden: bool = False
     speed_weight: PositiveFloat | None = None
 
 
-class RuleSpec(_Table):
+class RuleSpec(Table):
     level: Literal["required", "advice"]
     hint: str
 
 
-class MistakeSpec(_Table):
+class MistakeSpec(Table):
     message: str
     hint: str
     beyond_example: bool = False
 
 
-class ProfileSpec(_Table):
+class ProfileSpec(Table):
     shape: dict[Identifier, PositiveInt] = {}
     sweep: Annotated[dict[Identifier, list[PositiveInt]], Field(min_length=1, max_length=1)]
     reference: str = "the reference"
     alternatives: dict[Label, str] = {}
 
 
-class ProblemSpec(_Table):
+class ProblemSpec(Table):
     format: Literal[1]
     title: str
     order: int = 1000  # lists show the lowest first
     entry: EntrySpec
-    inputs: Annotated[dict[Identifier, TensorSpec], Field(min_length=1)]
-    outputs: Annotated[dict[Identifier, TensorSpec], Field(min_length=1)]
+    inputs: Annotated[dict[Identifier, InputSpec], Field(min_length=1)]
+    outputs: Annotated[dict[Identifier, OutputSpec], Field(min_length=1)]
     scalars: dict[Identifier, Scalar] = {}
-    tolerance: Tolerance
+    tolerance: ToleranceSpec
     draws: Annotated[dict[Label, DrawSpec], Field(min_length=1)]
     groups: dict[Label, GroupSpec]
     cases: Annotated[list[CaseSpec], Field(min_length=1)]
@@ -132,48 +107,43 @@ class ProblemSpec(_Table):
     limits: Limits = Limits()
     requires_gpu: bool = False
     flops: Size | None = None
-    allow_torch: list[Annotated[str, AfterValidator(_check_allowable)]] = ["fill"]
+    allow_torch: Allowed = ["fill"]
+    allow_torch_in_backward: Allowed | None = None
     later_calls: Literal["advice", "required"] = "advice"
 
+    @field_validator("cases")
+    @classmethod
+    def _with_other_upstreams(cls, cases: list[CaseSpec], info: ValidationInfo) -> list[CaseSpec]:
+        """Unless the author has chosen, a backward also meets the gradients that real models hand it."""
+        upstream = {name for name, given in info.data.get("inputs", {}).items() if given.upstream}
+        if not upstream or any(case.upstream or upstream & case.strides.keys() for case in cases):
+            return cases
+        groups, outputs = info.data.get("groups", {}), info.data.get("outputs", {})
+        gradients = {name for name, wanted in outputs.items() if wanted.gradient_of}
+        first_of_each: dict[frozenset[str], CaseSpec] = {}
+        for case in cases:
+            checked = frozenset(
+                gradients.intersection(getattr(groups.get(case.group), "outputs", None) or outputs)
+            )
+            if checked and case.timed != "only" and not (case.optional or case.hidden):
+                first_of_each.setdefault(checked, case)
+        return cases + [
+            case.model_copy(
+                update={"name": f"{case.name}-{how}", "upstream": how, "timed": False, "speed_weight": None}
+            )
+            for case in first_of_each.values()
+            for how in get_args(Arrangement)[1:]
+        ]
+
     @model_validator(mode="after")
-    def _names_agree(self) -> Self:
-        if faults := list(self._faults()):
+    def _tables_agree(self) -> Self:
+        if faults := disagreements(self):
             raise ValueError("; ".join(faults))
         return self
 
-    def _faults(self) -> Iterable[str]:
-        example = self.cases[0]
-        if example.optional or example.timed == "only":
-            yield "the first case is the example, which cannot be optional or only timed"
-        names = Counter([*self.inputs, *self.outputs, *self.scalars, *example.shape])
-        yield from (f"the name {name!r} is used twice" for name, count in names.items() if count > 1)
-        cases = Counter(case.name for case in self.cases)
-        yield from (f"two cases are named {name!r}" for name, count in cases.items() if count > 1)
-        for name, tensor in (self.inputs | self.outputs).items():
-            of_cases = (extent for case in self.cases for extent in case.strides.get(name, ()))
-            extents = (*tensor.shape, *(tensor.strides or ()), *of_cases)
-            for factor in (f for extent in extents for f in _factors(extent)):
-                if factor not in example.shape and not (factor.isdecimal() and int(factor)):
-                    yield f"the tensor {name!r} uses {factor!r}, which the cases do not give"
-        yield from (f"{code!r} is both a rule and a mistake" for code in self.rules.keys() & self.mistakes)
-        if self.profile and {*self.profile.shape, *self.profile.sweep} != example.shape.keys():
-            yield "the profile has other dimensions than the example"
-        for case in self.cases:
-            if case.shape.keys() != example.shape.keys():
-                yield f"the case {case.name!r} has other dimensions than the example"
-            if any(isinstance(size, tuple) and size[0] > size[1] for size in case.shape.values()):
-                yield f"the case {case.name!r} has an empty range"
-            if case.group not in self.groups:
-                yield f"the case {case.name!r} is in the unknown group {case.group!r}"
-            yield from (
-                f"the case {case.name!r} sets the unknown scalar {s!r}"
-                for s in case.scalars.keys() - self.scalars
-            )
-            for name, strides in case.strides.items():
-                if (strided := (self.inputs | self.outputs).get(name)) is None:
-                    yield f"the case {case.name!r} gives strides to the unknown tensor {name!r}"
-                elif len(strides) != len(strided.shape):
-                    yield f"the case {case.name!r} must give {name!r} one stride for each dimension"
+    @property
+    def tensors(self) -> dict[str, TensorSpec]:
+        return {**self.inputs, **self.outputs}
 
     def for_mode(self, mode: str) -> Self:
         """The problem with the cases of this mode."""
@@ -194,14 +164,60 @@ class ProblemSpec(_Table):
         rng = random.Random(f"{seed}/{spec.name}")
         ranges = {name: spec.shape[name] for name in self.cases[0].shape}
         sizes = {name: size if isinstance(size, int) else rng.randint(*size) for name, size in ranges.items()}
+        scalars, launch = self.scalars | spec.scalars, self.entry.launch
+        inputs, outputs = self._layouts(self.inputs, spec, sizes), self._layouts(self.outputs, spec, sizes)
+        checked = self.groups[spec.group].outputs or self.outputs
+        own = {
+            name: _loosest(self.outputs[declared_name(name)].tolerance, spec.tolerance) for name in outputs
+        }
+        traits = [*filter(None, [spec.dtype]), *(f"{name} in {dtype}" for name, dtype in spec.dtypes.items())]
+        if spec.upstream not in (None, "contiguous"):
+            traits.append(f"with a {spec.upstream} upstream gradient")
         return Case(
             name=spec.name,
             shape=sizes,
-            scalars=self.scalars | spec.scalars,
-            inputs={name: t.layout(sizes, spec.strides.get(name)) for name, t in self.inputs.items()},
-            outputs={name: t.layout(sizes, spec.strides.get(name)) for name, t in self.outputs.items()},
+            scalars=scalars,
+            inputs=inputs,
+            outputs=outputs,
             timed=bool(spec.timed),
             optional=spec.optional,
+            unchecked=[name for name in outputs if declared_name(name) not in checked],
+            tolerances={name: tolerance for name, tolerance in own.items() if tolerance},
+            roles=self._roles(list(inputs), list(outputs)),
+            init=self.entry.init if spec.init is None else spec.init,
+            launch=launch.prescribed(sizes, scalars, self.tensors) if launch else None,
+            traits=traits,
+        )
+
+    def _layouts(
+        self, tensors: Mapping[str, TensorSpec], case: CaseSpec, dimensions: dict[str, int]
+    ) -> dict[str, Layout]:
+        layouts = {}
+        for name, tensor in tensors.items():
+            source = getattr(tensor, "gradient_of", None) or name
+            dtype = (
+                case.dtypes.get(source) or (case.dtype if "float" in tensor.dtype else None) or tensor.dtype
+            )
+            arrangement = (case.upstream if getattr(tensor, "upstream", False) else None) or "contiguous"
+            given = case.strides.get(name) or tensor.strides
+            for element, known in tensor.elements(name, dimensions).items():
+                shape = evaluate_all(case.shapes.get(source, tensor.shape), known)
+                strides = evaluate_all(given, known) if given else arranged_strides(shape, arrangement)
+                layouts[element] = Layout(dtype=dtype, shape=shape, strides=strides)
+        return layouts
+
+    def _roles(self, input_elements: list[str], output_elements: list[str]) -> Roles:
+        inputs = {name: self.inputs[declared_name(name)] for name in input_elements}
+        outputs = {name: self.outputs[declared_name(name)] for name in output_elements}
+        return Roles(
+            weights={name: given.weight for name, given in inputs.items() if given.weight},
+            upstream=[name for name, given in inputs.items() if given.upstream],
+            saved=[name for name, wanted in outputs.items() if wanted.saved],
+            gradients={
+                name: wanted.gradient_of + name.removeprefix(declared_name(name))
+                for name, wanted in outputs.items()
+                if wanted.gradient_of
+            },
         )
 
     def replay_draws(self) -> list[Draw]:
@@ -211,6 +227,13 @@ class ProblemSpec(_Table):
                 description=draw.description,
                 rtol=draw.rtol or self.tolerance.rtol,
                 atol=draw.atol or self.tolerance.atol,
+                has_own_tolerance=bool(draw.rtol or draw.atol),
             )
             for name, draw in self.draws.items()
         ]
+
+
+def _loosest(*tolerances: ToleranceSpec | None) -> Tolerance | None:
+    if given := list(filter(None, tolerances)):
+        return Tolerance(rtol=max(one.rtol for one in given), atol=max(one.atol for one in given))
+    return None

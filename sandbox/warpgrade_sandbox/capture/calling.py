@@ -1,15 +1,18 @@
 """Calls the entry function at one case, and makes a recording of it."""
 
+import dataclasses
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
 
-from warpgrade_sandbox.capture.entries.base import Entry, Invocation, describe_result
+import numpy as np
+import torch
+
 from warpgrade_sandbox.capture.errors import describe_exception
 from warpgrade_sandbox.capture.observer import LaunchObserver
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
-from warpgrade_sandbox.faults import Fault, at_case, remark
+from warpgrade_sandbox.entries.base import Entry, Invocation
+from warpgrade_sandbox.faults import Fault, at_case, printable, remark
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.capture import Returned
 from warpgrade_sandbox.protocol.task import Case, Task
@@ -27,7 +30,7 @@ _MOST_STEPS_FOR_ANOTHER_READING = 8192
 class Called:
     """One call."""
 
-    launched: Literal["nothing", "other kernels", "the kernel"]
+    launched: tuple[str, ...]
     returned: Returned | None
     raised: Remark | None
     unreadable: Remark | None = None
@@ -65,18 +68,22 @@ class Caller:
         self._observer.begin(only_the_trace_of=None if runs else case)
         unwritten_before = list(self._observer.unwritten)
         returned = raised = invocation = None
-        with self._tracer.recording(self._task.kernel, entry.kernel) as recorder:
+        with self._tracer.recording(entry.kernels) as recorder:
             try:
                 invocation = entry.prepare(case, recorder)
-                result = entry.call(invocation)
-                returned = describe_result(result) if runs else None
+                result = invocation.call()
+                returned = _describe_result(result) if runs else None
             except BaseException as error:
-                raised = self._describe(error, case, recorder)
+                raised = self._describe(error, entry, case, recorder)
+        if raised and self._shortcuts.skipped_a_launch and raised.code in EXPECTED_AFTER_A_SKIP:
+            if not entry.needs_a_result:
+                raised = None
+            elif not runs:  # it may only have looked at what the launch would have written
+                return dataclasses.replace(self.call(entry, case, True, announces), returned=None)
         if runs and self._shortcuts.skipped_a_launch and not raised:
             returned = Returned(text="", is_true=False, is_known=False)
-        names = {kernel.name for kernel in recorder.kernels.values()}
-        launched = "the kernel" if self._task.kernel in names else "other kernels" if names else "nothing"
-        called = Called(launched, returned, raised)  # type: ignore[arg-type]
+        launched = {self._task.contract.counts_as(kernel.name) for kernel in recorder.kernels.values()}
+        called = Called(tuple(sorted(launched)), returned, raised)
         if stray := self._observer.stopped_by:
             called.caveats.append(at_case(stray, case))
         try:
@@ -89,11 +96,9 @@ class Caller:
             self._observer.announce(recorder.kernels[launch.kernel])
         return called
 
-    def _describe(self, error: BaseException, case: Case, recorder: Recorder) -> Remark | None:
+    def _describe(self, error: BaseException, entry: Entry, case: Case, recorder: Recorder) -> Remark:
         when = "" if recorder.kernels else ", before any launch"
-        raised = describe_exception(error, f"in {self._task.entry}() at {case.label}{when}")
-        if self._shortcuts.skipped_a_launch and raised.code in EXPECTED_AFTER_A_SKIP:
-            return None
+        raised = describe_exception(error, f"in {entry.name.call} at {case.label}{when}")
         if isinstance(error, Fault) and (error.config or case is not self._task.cases[0]):
             with_config = f", with the config `{error.config}`" if error.config else ""
             return remark(
@@ -103,7 +108,8 @@ class Caller:
 
     def _read(self, called: Called, invocation: Invocation, recorder: Recorder, unwritten: set[int]) -> None:
         cutter = Cutter(recorder)
-        readings = invocation.readings(cutter)
+        if not (readings := invocation.readings(cutter)):
+            return
         traces: dict[str, Trace] = {}
         for reading in readings:
             if sum(len(one.steps) for one in traces.values()) > _MOST_STEPS_FOR_ANOTHER_READING:
@@ -112,6 +118,7 @@ class Caller:
             trace = trace.model_copy(update={"corner_of": dict(reading.corner_of)})
             traces.setdefault(trace.model_dump_json() if readings[1:] else "", trace)
         called.traces, likeliest = tuple(traces.values()), readings[0]
+        called.caveats += likeliest.caveats
         if escape := cutter.escape(likeliest.inputs, likeliest.outputs):
             called.escape = escape
             called.caveats.append(_about_an_escape(escape, is_used=False))
@@ -132,6 +139,13 @@ def recording_of(case: Case, calls: list[Called], after: Case | None = None) -> 
         caveats=tuple(calls[0].caveats),
         after=after.name if after else None,
     )
+
+
+def _describe_result(result: object) -> Returned:
+    is_flag = isinstance(result, torch.Tensor) and result.dtype == torch.bool and result.numel() == 1
+    if is_flag or isinstance(result, np.bool_):
+        result = bool(result)
+    return Returned(text=printable(" ".join(repr(result)[:1000].split()), 200), is_true=result is True)
 
 
 def _about_an_escape(escape: Escape, is_used: bool) -> Remark:

@@ -6,10 +6,26 @@ import linecache
 from collections.abc import Mapping
 from types import FrameType, FunctionType
 
+from warpgrade_sandbox.entries.finding import entries_in_words
+from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.driver import jit_function, parameter_names
 from warpgrade_sandbox.modules import SUBMISSION_FILE
+from warpgrade_sandbox.protocol.capture import CaptureJob
 
 
-def wrapper_of(names: Mapping[str, object], kernel: str, inputs: int) -> str | None:
+def missing_entry(names: Mapping[str, object], job: CaptureJob) -> Fault:
+    contract, example = job.task.contract, job.task.cases[0]
+    kernel, fix = next(iter(contract.kernels), ""), job.starter_entry
+    if job.adapter and (wrapper := _wrapper_of(names, kernel, len(example.inputs))):
+        fix = job.adapter.replace("{wrapper}", wrapper)
+    elif len(contract.kernels) == 1:
+        parameters = ", ".join(parameter_names(jit_function(names[kernel])))
+        fix = f"# In the launch, pass what your kernel takes: {parameters}\n{fix}"
+    message = f"The file has no top-level {entries_in_words(contract, example)}."
+    return Fault("missing-entry", message, fix=fix.strip())
+
+
+def _wrapper_of(names: Mapping[str, object], kernel: str, inputs: int) -> str | None:
     """The file's own function that takes the inputs and launches the kernel."""
     for name, value in names.items():
         if isinstance(value, FunctionType) and kernel in value.__code__.co_names:

@@ -11,15 +11,15 @@ from typing import Any
 
 from warpgrade_sandbox.capture import stand_ins
 from warpgrade_sandbox.capture.calling import EXPECTED_AFTER_A_SKIP, Caller, recording_of
-from warpgrade_sandbox.capture.entries.base import Entry
-from warpgrade_sandbox.capture.entries.run import Run
-from warpgrade_sandbox.capture.entries.solve import Solve
 from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
+from warpgrade_sandbox.capture.fixes import missing_entry
 from warpgrade_sandbox.capture.importing import import_file
 from warpgrade_sandbox.capture.observer import LaunchObserver
 from warpgrade_sandbox.capture.processes import discard_further_output, in_a_fork
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
 from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.entries.base import Entry
+from warpgrade_sandbox.entries.finding import find_entry, require_kernels
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source
@@ -29,7 +29,6 @@ from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.task import Case
 from warpgrade_sandbox.tracing.tracer import Tracer
 
-_ENTRIES: dict[str, type[Entry]] = {"run": Run, "solve": Solve}
 # Each shape gets the file afresh. Past this, forking after one import is cheaper than importing again.
 _SLOW_IMPORT_SECONDS = 0.05
 _MOST_STEPS_TO_CALL_AGAIN = 1024
@@ -105,7 +104,10 @@ class _Capture:
             self._note(
                 "interpreter-ignored", "TRITON_INTERPRET was ignored: the grader uses the real compiler."
             )
-        return _ENTRIES[self._job.task.entry](module, self._job)
+        require_kernels(vars(module), self._job.task.contract)
+        if entry := find_entry(vars(module), self._job.task.contract):
+            return entry
+        raise missing_entry(vars(module), self._job)
 
     def _first_calls(self, case: Case, entry: Entry) -> bool:
         """Returns whether other cases are worth trying."""
@@ -120,7 +122,10 @@ class _Capture:
             if example.name in self._first_digests:
                 self._later_calls(entry, case, [example])
             self._first_digests[case.name] = [called.digest for called in calls]
-        return not (case is example and calls[-1].raised)
+        has_less_to_check = any(
+            case.needs_backward and not other.needs_backward for other in self._job.task.cases
+        )
+        return has_less_to_check or not (case is example and calls[-1].raised)
 
     def _calls_after_the_example(self, entry: Entry) -> bool:
         example = self._job.task.cases[0]

@@ -15,20 +15,26 @@ from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import Fault, printable
+from warpgrade_sandbox.problem_check.junk import passing_junk
 from warpgrade_sandbox.problem_check.loopholes import loophole, operations_of
 from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS
 from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.contract import Contract, EntryName
+from warpgrade_sandbox.protocol.lists import as_elements
 from warpgrade_sandbox.protocol.problem_check import Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
 from warpgrade_sandbox.protocol.task import Case, Draw
+from warpgrade_sandbox.protocol.torch_operations import CLASSES
 from warpgrade_sandbox.replay import comparison
 from warpgrade_sandbox.replay.authors_code import ProblemError, Tensors, function_name
 from warpgrade_sandbox.replay.observing import evidence
-from warpgrade_sandbox.replay.problem import Problem, call_make_inputs
+from warpgrade_sandbox.replay.problem import Problem
 from warpgrade_sandbox.replay.reference import Reference
+from warpgrade_sandbox.replay.signatures import call_make_inputs
 
 _CODE, _REFERENCE, _SPEC = "problem.py", "reference.py", "problem.toml"
 _MOST_CANDIDATES = 64
+_UNKNOWN_CONTRACT = Contract(entries=[EntryName(kind="returns", name="")], kernels=[])
 _WITHOUT_A_GPU = ("not compiled with CUDA", "no NVIDIA driver", "No CUDA GPUs")
 
 
@@ -43,6 +49,7 @@ class _ProblemCheck:
     def __init__(self, job: ProblemCheckJob, channel: Channel, device: Device) -> None:
         self._job, self._channel, self._device = job, channel, device
         self._names: dict[str, dict[str, Any]] = {}  # of each file that could be imported
+        self._contract = job.replay.task.contract if job.replay else _UNKNOWN_CONTRACT
         self._failed: set[str] = set()  # functions
 
     def run(self) -> None:
@@ -50,7 +57,7 @@ class _ProblemCheck:
         if code:
             self._require(_CODE, "make_inputs", "to make the inputs from a draw and the dimensions")
             self._require(_CODE, "expected", "to give the outputs for the inputs and scalars")
-        if reference:
+        if reference and self._contract.has_only("run", "solve"):
             self._require(_REFERENCE, "solve", "to launch the kernel on the inputs, outputs and scalars")
         if not (job := self._job.replay):
             return
@@ -59,6 +66,9 @@ class _ProblemCheck:
         if not code:
             return
         self._match_declarations(job)
+        if "check" in self._names[_CODE] and not code.has_check:
+            message = "check() is never used: its first two parameters must be called inputs and outputs."
+            self._tell(_CODE, "check", message, severity="warning")
         code.begin(job.seed)
         inputs = [self._try_draw(code, example, draw) for draw in job.draws]
         if self._failed & {"make_inputs", "expected"}:
@@ -66,7 +76,10 @@ class _ProblemCheck:
         self._compare_draws(job)
         self._look_for_loopholes(code, job)
         for case in job.task.cases:
-            self._try_junk(code, case, job.draws, is_example=case is example)
+            if code.has_check:
+                self._try_check(code, case, job.draws)
+            if "check" not in self._failed:
+                self._try_junk(code, case, job.draws, is_example=case is example)
         kernel = None
         with self._step(_REFERENCE, "solve", f"at {example.label}"):
             kernel = _evidence_of(job, traced, inputs[0]) if traced and inputs[0] else None
@@ -110,9 +123,8 @@ class _ProblemCheck:
         """Each file apart, so that a fault in one does not hide the other's."""
         if file in self._job.files:
             with self._step(file, None):
-                kernel = self._job.replay.task.kernel if self._job.replay else ""
                 problem = Problem(
-                    {_CODE: "", file: self._job.files[file]}, kernel, self._device, self._job.card
+                    {_CODE: "", file: self._job.files[file]}, self._contract, self._device, self._job.card
                 )
                 self._names[file] = vars(sys.modules[file.removesuffix(".py")])
                 return problem
@@ -189,7 +201,7 @@ class _ProblemCheck:
             with self._step(_CODE, "make_inputs", _occasion(example, draw)):
                 torch.default_generator.manual_seed(0)
                 result = call_make_inputs(self._names[_CODE]["make_inputs"], example, draw)
-                named = result if isinstance(result, dict) else {"": result}
+                named = as_elements(result if isinstance(result, dict) else {"": result})
                 inputs = {name: comparison.widened(tensor) for name, tensor in named.items()}
                 if twin := next((name for name, other in made.items() if _same(inputs, other)), None):
                     message = f"make_inputs() treats the draws {twin!r} and {draw.name!r} alike."
@@ -211,11 +223,23 @@ class _ProblemCheck:
                     if name not in self._failed:
                         by_baseline.setdefault(name, []).append(operations_of(baseline, inputs))
         known = [set().union(*filter(None, found)) for found in by_baseline.values() if None not in found]
-        if found := sorted(filter(None, (loophole(operations, job.allow_torch) for operations in known))):
+        # A problem that allows every class leaves it to the student what Triton does.
+        if not {*job.allow_torch, "fill"}.issuperset(CLASSES) and (
+            found := sorted(filter(None, (loophole(operations, job.allow_torch) for operations in known)))
+        ):
             is_certain, message = found[-1]
             self._tell(
                 _SPEC, None, message, key=("allow_torch",), severity="error" if is_certain else "warning"
             )
+
+    def _try_check(self, code: Problem, case: Case, draws: list[Draw]) -> None:
+        for draw in draws:
+            if made := self._inputs_and_answer(code, case, draw, self._device):
+                with self._step(_CODE, "check", _occasion(case, draw)):
+                    answer = code.ask_check(made[1], case, made[0])
+                    if not code.accepts(made[1], case, draw, made[0]):
+                        words = f": {answer}" if isinstance(answer, str) else "."
+                        raise _BadResult(f"a refusal of what expected() gives{words}")
 
     def _try_junk(self, code: Problem, case: Case, draws: list[Draw], is_example: bool) -> None:
         """Junk is let through only if every draw of a case passes it."""
@@ -225,14 +249,8 @@ class _ProblemCheck:
         for draw in draws:
             if not (made := self._inputs_and_answer(code, case, draw, self._device)):
                 return
-            inputs, expected = made
             with self._step(_CODE, "expected", _occasion(case, draw)):
-                passing = {
-                    (name, kind): error == 0 and (passing is None or passing[name, kind])
-                    for name, kind, junk in _junk(case, inputs)
-                    if passing is None or (name, kind) in passing
-                    if (error := comparison.largest_error(junk, expected[name], draw)) <= draw.rtol
-                }
+                passing = passing_junk(code, case, draw, *made, still_passing=passing)
             if not passing:
                 return
         for (name, kind), is_exact in (passing or {}).items():
@@ -242,9 +260,14 @@ class _ProblemCheck:
             )
             if not is_the_answer and f"{name}/{kind}" not in self._failed:
                 self._failed.add(f"{name}/{kind}")
+                passes = f"passes an output `{name}` that is {kind}."
+                if code.has_check and not is_exact:
+                    self._tell(_CODE, "check", f"At {case.label}, check() {passes}")
+                    continue
                 remedy = "That is what expected() gives." if is_exact else "Tighten it, or scale the inputs."
-                message = f"At {case.label}, the tolerance passes an output `{name}` that is {kind}. {remedy}"
-                self._tell(_SPEC, None, message, key=("tolerance",))
+                self._tell(
+                    _SPEC, None, f"At {case.label}, the tolerance {passes} {remedy}", key=("tolerance",)
+                )
 
     def _try_rules_and_mistakes(
         self, code: Problem, job: ReplayJob, kernel: Evidence, draws: list[tuple[Draw, Tensors]]
@@ -266,13 +289,9 @@ class _ProblemCheck:
 
 def _passes(code: Problem, mistake: str, kernel: Evidence, case: Case, draw: Draw, inputs: Tensors) -> bool:
     """Whether there is something that a kernel with this mistake might compute, and all of it is right."""
-    expected = code.expected(case, inputs)
-    errors = [
-        comparison.largest_error(outputs[name], expected[name], draw)
-        for outputs, _ in itertools.islice(code.mistaken(mistake, kernel, case, inputs), _MOST_CANDIDATES)
-        for name in outputs
-    ]
-    return bool(errors) and max(errors) <= draw.rtol
+    candidates = itertools.islice(code.mistaken(mistake, kernel, case, inputs), _MOST_CANDIDATES)
+    passed = [code.accepts(outputs, case, draw, inputs) for outputs, _ in candidates]
+    return bool(passed) and all(passed)
 
 
 class _BadResult(Exception):
@@ -295,8 +314,8 @@ def _with_its_result_checked(function: Callable[..., object], name: str) -> Call
             is_right = isinstance(result, Iterable) and not isinstance(result, torch.Tensor | dict)
         else:
             wanted = "return a tensor, or a dictionary of tensors by name"
-            values = result.values() if isinstance(result, dict) else [result]
-            is_right = all(isinstance(value, torch.Tensor) for value in values)
+            values = as_elements(result if isinstance(result, dict) else {"": result}).values()
+            is_right = type(result) is not tuple and all(isinstance(value, torch.Tensor) for value in values)
         if not is_right:
             raise _BadResult(f"a result of type {type(result).__name__}. It must {wanted}.")
         return result
@@ -315,25 +334,13 @@ def _same(ours: Tensors, theirs: Tensors) -> bool:
     )
 
 
-def _junk(case: Case, inputs: Tensors) -> Iterator[tuple[str, str, torch.Tensor]]:
-    device = next(iter(inputs.values())).device
-    for name, layout in case.outputs.items():
-        zero = comparison.widened(torch.zeros((), dtype=getattr(torch, layout.dtype), device=device))
-        yield name, "all zeros", zero.expand(layout.shape)
-        if zero.is_floating_point():  # replay's poison is a NaN
-            yield name, "untouched", (zero + torch.nan).expand(layout.shape)
-        for source, values in inputs.items():
-            if (values.shape, values.dtype) == (layout.shape, zero.dtype):
-                yield name, f"a copy of `{source}`, or `{source}` left untouched", values
-
-
 def _evidence_of(job: ReplayJob, reference: Reference, inputs: Tensors) -> Evidence | None:
     """None if the reference is faulty, which grading it will explain."""
     example = job.task.cases[0]
     with contextlib.suppress(Fault, ProblemError):
         runner = reference.runner(example, inputs, SIMULATOR, job.task.limits)
         runner.run()
-        return evidence(example, runner, job.task.kernel) if runner.plan.launches else None
+        return evidence(example, runner, job.task.contract) if runner.plan.launches else None
     return None
 
 

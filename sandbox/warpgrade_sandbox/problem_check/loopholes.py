@@ -14,7 +14,7 @@ from warpgrade_sandbox.tracing.tracer import Tracer
 def operations_of(function: Callable[[], object], inputs: Tensors) -> set[str] | None:
     """Those between these inputs and the function's result. None if its Python takes values from them."""
     tracer = Tracer("problem.py")
-    with tracer.recording("", None) as recorder:
+    with tracer.recording({}) as recorder:
         given = {name: Moment(recorder.buffers.view(tensor), 0) for name, tensor in inputs.items()}
         with tracer.watching():
             result = function()

@@ -17,6 +17,7 @@ class ReplayJob(Message):
     rules: list[str]
     mistakes: list[str]
     allow_torch: list[str]
+    allow_torch_in_backward: list[str] | None = None
     alternatives: list[str] | None  # for a profile, the problem's other references
     files: dict[str, str]  # the problem's Python, by file name
 
@@ -48,8 +49,8 @@ class Checked(Message):
     notes: list[Remark] = []
     traffic: Traffic | None = None
     kernels: list[Name] = []  # the configs of the problem's kernel
-    # Whether the result would be wrong without that kernel. None if there is no right result to tell by.
-    needs_kernel: bool | None = None
+    # The required kernels without which some result so far would be wrong. None if this one is not right.
+    needed_kernels: list[Name] | None = None
     after: Name | None = None  # as in the recording
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from warpgrade_sandbox.protocol.base import Message, Scalar, Size
 from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.contract import Contract, PrescribedLaunch, Roles
 from warpgrade_sandbox.protocol.slots import Limits
 
 DType = Literal[
@@ -46,6 +47,11 @@ class Layout(Message):
         return self.offset * ITEM_BYTES[self.dtype]
 
     @property
+    def distinct(self) -> tuple[slice, ...]:
+        """An index that takes one slice of each axis along which the tensor is broadcast."""
+        return tuple(slice(None if stride else 1) for stride in self.strides)
+
+    @property
     def nbytes(self) -> int:
         return self.elements * ITEM_BYTES[self.dtype]
 
@@ -61,6 +67,11 @@ def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+class Tolerance(Message):
+    rtol: float
+    atol: float
+
+
 class Case(Message):
     name: str
     shape: dict[str, int]
@@ -69,32 +80,60 @@ class Case(Message):
     outputs: dict[str, Layout]
     timed: bool
     optional: bool
+    unchecked: list[str] = []  # outputs
+    tolerances: dict[str, Tolerance] = {}  # of the outputs that have their own
+    roles: Roles = Roles()
+    init: str = ""  # a module's arguments, as Python writes them
+    launch: PrescribedLaunch | None = None
+    traits: list[str] = []  # what else sets it apart, in words
+
+    @property
+    def checked(self) -> dict[str, Layout]:
+        return {name: layout for name, layout in self.outputs.items() if name not in self.unchecked}
+
+    @property
+    def returned(self) -> dict[str, Layout]:
+        """The outputs that an entry which returns must return."""
+        others = {*self.inputs, *self.roles.saved, *self.roles.gradients}
+        return {name: layout for name, layout in self.outputs.items() if name not in others}
+
+    @property
+    def needs_backward(self) -> bool:
+        return any(name not in self.unchecked for name in self.roles.gradients)
 
     @property
     def label(self) -> str:
         """With the scalars that choose what is computed, such as an axis or a flag."""
         choices = {name: value for name, value in self.scalars.items() if not isinstance(value, float)}
-        return ", ".join(f"{name}={value}" for name, value in (self.shape | choices).items())
+        return ", ".join(
+            [*(f"{name}={value}" for name, value in (self.shape | choices).items()), *self.traits]
+        )
 
     @property
     def minimum_bytes(self) -> int:
-        return sum(tensor.nbytes for tensor in (*self.inputs.values(), *self.outputs.values()))
+        idle = () if self.needs_backward else self.roles.upstream
+        read = (layout for name, layout in self.inputs.items() if name not in idle)
+        return sum(tensor.nbytes for tensor in (*read, *self.checked.values()))
 
 
 class Task(Message):
     """What both stages are told. The first case is the example."""
 
-    entry: Literal["run", "solve"]
-    kernel: str
+    contract: Contract
     cases: list[Case]
     card: Card
     limits: Limits
 
 
-class Draw(Message):
+class Draw(Tolerance):
     """One kind of input, tried at every shape."""
 
     name: str
     description: str
-    rtol: float
-    atol: float
+    has_own_tolerance: bool = False
+
+    def tolerance_of(self, output: str, case: Case) -> Tolerance:
+        """The loosest of those that were set for it. The problem's counts only if there is none."""
+        if (own := case.tolerances.get(output)) and self.has_own_tolerance:
+            return Tolerance(rtol=max(own.rtol, self.rtol), atol=max(own.atol, self.atol))
+        return own or self

@@ -158,7 +158,7 @@ class Recording(Message):
     type: Literal["recording"] = "recording"
     case: Name
     calls: Annotated[tuple[Readings, ...], Field(max_length=MAX_CONFIGS)]
-    launched: Literal["nothing", "other kernels", "the kernel"]
+    launched: Annotated[tuple[Name, ...], Field(max_length=32)]  # as the contract counts them
     failure: Remark | None = None
     caveats: Annotated[tuple[Remark, ...], Field(max_length=8)] = ()  # what may explain a failure in replay
     after: Name | None = None  # if this was not the file's first call, the case that was

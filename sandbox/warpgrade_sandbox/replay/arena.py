@@ -118,7 +118,8 @@ class Arena:
         for rows, row in self._contents:
             rows.copy_(row)
         for name, values in inputs.items():
-            self.tensor(self._inputs[name]).copy_(values)
+            view = self._inputs[name]
+            self.tensor(view)[view.distinct].copy_(values[view.distinct])
 
     def differs(self, view: View, values: torch.Tensor) -> bool:
         held = widened(self.tensor(view))

@@ -5,10 +5,11 @@ from warpgrade_sandbox.protocol.replay import Checked
 from warpgrade_sandbox.protocol.task import Case
 from warpgrade_sandbox.protocol.trace import Launch, Pointer, Readings, Recording, TorchStep, Trace
 from warpgrade_sandbox.replay import observing
+from warpgrade_sandbox.replay.conformance import check_conformance
 from warpgrade_sandbox.replay.examination import Examination, summary
 from warpgrade_sandbox.replay.examiner import Examiner
 from warpgrade_sandbox.replay.kernels import Kernels
-from warpgrade_sandbox.replay.plan import Plan, check_tensors
+from warpgrade_sandbox.replay.plan import Backward, Plan
 
 
 class Checker:
@@ -18,7 +19,7 @@ class Checker:
         self.passed: dict[str, list[Examination]] = {}  # by case, one for each of the autotuner's configs
         self.failed: list[Examination] = []
         self.failed_cases: list[Case] = []  # also those that failed before anything ran
-        self._needs_kernel = False
+        self._needed_kernels: list[str] = []
         self._refused_lines: set[int | None] = set()
         self._is_wrong_later = False
 
@@ -35,10 +36,12 @@ class Checker:
             self.failed.append(examinations[-1])
             return summary(examinations)
         self.passed[case.name], plan = examinations, examinations[0].plan
-        self._needs_kernel = self._needs_kernel or self.examiner.needs_kernel(examinations[0])
-        kernels = [launch.kernel for launch in observing.principal_launches(plan, self._task.kernel)[-1:]]
+        for kernel in self._task.contract.required_kernels:
+            if kernel not in self._needed_kernels and self.examiner.needs_kernel(examinations[0], kernel):
+                self._needed_kernels.append(kernel)
+        kernels = [launch.kernel for launch in observing.principal_launches(plan, self._task.contract)[-1:]]
         return summary(examinations).model_copy(
-            update={"kernels": kernels, "needs_kernel": self._needs_kernel}
+            update={"kernels": kernels, "needed_kernels": list(self._needed_kernels)}
         )
 
     def _check_later_call(self, case: Case, recording: Recording) -> Checked:
@@ -73,8 +76,10 @@ class Checker:
         return [*examinations, spoiled] if spoiled else examinations
 
     def _plan(self, trace: Trace, case: Case) -> Plan:
-        check_tensors(trace, case, are_given=self._task.entry == "solve")
-        return Plan(trace, self.kernels, self._job.allow_torch)
+        check_conformance(trace, case, self._task.contract)
+        allowed = self._job.allow_torch_in_backward
+        backward = None if allowed is None else Backward(case.roles.gradients, allowed)
+        return Plan(trace, self.kernels, self._job.allow_torch, backward=backward)
 
     def _examine_call(self, case: Case, readings: Readings, recording: Recording) -> Examination:
         examination = self._examine_readings(case, [self._plan(trace, case) for trace in readings])
@@ -117,14 +122,15 @@ class Checker:
         return Examination(case, plan, is_small=True, fault=refusal) if is_right else None
 
     def _no_kernel(self, plan: Plan, recording: Recording) -> Fault:
-        kernel = self._task.kernel
-        if recording.launched == "nothing":
-            return Fault("no-launch", f"{self._task.entry}() never launched `{kernel}`.")
+        contract = self._task.contract
+        if not recording.launched:
+            return Fault("no-launch", f"{contract.subject} never launched {contract.kernel_in_words}.")
+        so = f"so {contract.kernel_in_words} has no" if len(contract.kernels) == 1 else "so no kernel has a"
         if last := next((step for step in reversed(plan.steps) if isinstance(step, TorchStep)), None):
-            message = f"The output is what torch's `{last.name}` left there, so `{kernel}` has no part in the result."
+            message = f"The output is what torch's `{last.name}` left there, {so} part in the result."
             return Fault("no-output", message, last.line)
         names = ", ".join(f"`{name}`" for name in plan.outputs)
-        return Fault("no-output", f"No kernel writes {names}, so `{kernel}` has no part in the result.")
+        return Fault("no-output", f"No kernel writes {names}, {so} part in the result.")
 
     def _spoiled_by_trials(self, right: Examination) -> Examination | None:
         plan = right.plan.with_trials()

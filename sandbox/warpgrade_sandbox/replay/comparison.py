@@ -7,7 +7,7 @@ import math
 
 import torch
 
-from warpgrade_sandbox.protocol.task import Draw
+from warpgrade_sandbox.protocol.task import Tolerance
 
 # Compared in parts: on a CPU they stay in the cache, and on a GPU within the memory limit.
 _PART_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 24}
@@ -18,11 +18,11 @@ def widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.half() if tensor.is_floating_point() and tensor.element_size() == 1 else tensor
 
 
-def _quick_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
+def _quick_errors(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
     if actual.dtype == torch.bool:  # torch will not subtract one
         actual = actual.view(torch.uint8)
     expected = expected.double()
-    return torch.sub(expected, actual).abs_().div_(expected.abs().add_(draw.atol / draw.rtol))
+    return torch.sub(expected, actual).abs_().div_(expected.abs().add_(tolerance.atol / tolerance.rtol))
 
 
 def _parts(actual: torch.Tensor, expected: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
@@ -32,24 +32,28 @@ def _parts(actual: torch.Tensor, expected: torch.Tensor) -> list[tuple[torch.Ten
     return list(zip(actual.chunk(count), expected.chunk(count), strict=True))
 
 
-def _settled_errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
+def _settled_errors(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
     """An infinity or NaN is right where the same is expected, and infinitely wrong elsewhere."""
     same = (actual == expected) | (actual.isnan() & expected.isnan())
     return (
-        _quick_errors(actual, expected, draw).nan_to_num_(nan=math.inf, posinf=math.inf).masked_fill_(same, 0)
+        _quick_errors(actual, expected, tolerance)
+        .nan_to_num_(nan=math.inf, posinf=math.inf)
+        .masked_fill_(same, 0)
     )
 
 
-def errors(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> torch.Tensor:
-    parts = [_settled_errors(*part, draw) for part in _parts(actual, expected)]
+def errors(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
+    parts = [_settled_errors(*part, tolerance) for part in _parts(actual, expected)]
     return torch.cat(parts) if parts[1:] else parts[0]
 
 
-def largest_error(actual: torch.Tensor, expected: torch.Tensor, draw: Draw) -> float:
+def largest_error(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> float:
     largest = 0.0
     for part in _parts(actual, expected):
-        error = _quick_errors(*part, draw).max().item()
-        largest = max(largest, error if math.isfinite(error) else _settled_errors(*part, draw).max().item())
+        error = _quick_errors(*part, tolerance).max().item()
+        largest = max(
+            largest, error if math.isfinite(error) else _settled_errors(*part, tolerance).max().item()
+        )
         if largest == math.inf:
             break
     return largest

@@ -21,7 +21,7 @@ from warpgrade_sandbox.faults import Fault, at_case, empty_kernel, remark
 from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.replay import FailingCase
-from warpgrade_sandbox.protocol.task import Draw
+from warpgrade_sandbox.protocol.task import Case, Draw
 from warpgrade_sandbox.replay import comparison
 from warpgrade_sandbox.replay.arena import SCRATCH_POISON
 from warpgrade_sandbox.replay.authors_code import Tensors
@@ -29,6 +29,7 @@ from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.examination import Examination
 from warpgrade_sandbox.replay.examiner import Examiner
 from warpgrade_sandbox.replay.observing import evidence
+from warpgrade_sandbox.replay.problem import Refusal
 from warpgrade_sandbox.replay.runner import Runner
 
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
@@ -72,7 +73,7 @@ def diagnose(checker: Checker) -> tuple[FailingCase | None, list[Remark]]:
 def _as_far_as_it_goes() -> Iterator[None]:
     try:
         yield
-    except _OutOfTime:
+    except (_OutOfTime, Refusal):
         pass
     except Exception:
         traceback.print_exc()
@@ -96,14 +97,22 @@ def _failing_case(failed: Examination) -> FailingCase:
 
 @dataclass
 class _Run:
+    case: Case
     draw: Draw
     inputs: Tensors
     expected: Tensors
     outputs: Tensors
 
     def errors(self, outputs: Tensors | None = None) -> torch.Tensor:
-        given = outputs or self.outputs
-        return torch.cat([comparison.errors(given[n], self.expected[n], self.draw).flatten() for n in given])
+        """Each in terms of the draw's tolerance, whatever its output's own."""
+        given, parts = outputs or self.outputs, []
+        for name in self.outputs:
+            own = self.draw.tolerance_of(name, self.case)
+            parts.append(
+                comparison.errors(given[name], self.expected[name], own).flatten()
+                * (self.draw.rtol / own.rtol)
+            )
+        return torch.cat(parts)
 
     @functools.cached_property
     def wrong(self) -> torch.Tensor:
@@ -127,14 +136,14 @@ class _Specimen:
         self._deadline = deadline
         self._failed, self._case, self._plan = failed, failed.case, failed.plan
         self._runner = Runner(SIMULATOR, failed.plan, task.limits)
-        self._kernel: Evidence = evidence(failed.case, self._runner, task.kernel)
+        self._kernel: Evidence = evidence(failed.case, self._runner, task.contract)
         self._runs: dict[str, _Run] = {}
 
     def causes(self) -> Iterator[Remark | None]:
         fault, draw = self._failed.fault, self._failed.draw
         assert fault and draw
         if isinstance(fault, WrongOutput) and self._reads_nothing():
-            yield empty_kernel(self._job.task.kernel).remark
+            yield empty_kernel(self._job.task.contract.kernel_in_words).remark
         elif isinstance(fault, WrongOutput) and (uncovered := causes.uncovered(fault, self._kernel)):
             yield at_case(uncovered, self._case, self._plan.config)
         elif fault.remark.code in _ABOUT_ADDRESSES:
@@ -151,7 +160,7 @@ class _Specimen:
 
     def _reads_nothing(self) -> bool:
         kernels = [self._plan.kernels[launch] for launch in self._plan.launches]
-        is_named = any(kernel.name == self._job.task.kernel for kernel in kernels)
+        is_named = any(self._job.task.contract.requires(kernel.name) for kernel in kernels)
         return is_named and not any(kernel.program.flow.effects.reads for kernel in kernels)
 
     def _check_the_time(self) -> None:
@@ -179,8 +188,8 @@ class _Specimen:
     def _run(self, draw: Draw) -> _Run:
         if draw.name not in self._runs:
             inputs = self._inputs(draw)
-            expected = self._problem.expected(self._case, inputs)
-            self._runs[draw.name] = _Run(draw, inputs, expected, self._launch(inputs))
+            expected = self._problem.expected_of(outputs := self._launch(inputs), self._case, inputs)
+            self._runs[draw.name] = _Run(self._case, draw, inputs, expected, outputs)
         return self._runs[draw.name]
 
     def _wrong_stride(self, draw: Draw) -> Remark | None:
@@ -197,7 +206,7 @@ class _Specimen:
 
     def _is_a_gap(self, origin: Origin) -> bool:
         """What lies between the elements of a tensor that the grader made was never the file's to set."""
-        is_given = self._job.task.entry == "solve"
+        is_given = not self._job.task.contract.has_only("run")
         return is_given and not origin.made and any(self._reads(origin, name) for name in self._case.inputs)
 
     def _larger_input(self, origin: Origin) -> Remark | None:
@@ -266,9 +275,20 @@ class _Specimen:
 
     def _copied_input(self, draw: Draw) -> Remark | None:
         run = self._run(draw)
-        for name, values in run.inputs.items():
-            if any(out.shape == values.shape and bool((out == values).all()) for out in run.outputs.values()):
-                return remark("output-is-input", f"The kernel only copies its input `{name}` to the output.")
+        for output, held in run.outputs.items():
+            tolerance = draw.tolerance_of(output, self._case)
+            if comparison.largest_error(held, run.expected[output], tolerance) <= tolerance.rtol:
+                continue
+            for name, values in run.inputs.items():
+                if held.shape == values.shape and bool((held == values).all()):
+                    if name == output:
+                        return remark(
+                            "unwritten-output", f"`{name}` must be changed in place, and is as it was."
+                        )
+                    target = "the output" if len(self._case.outputs) == 1 else f"`{output}`"
+                    return remark(
+                        "output-is-input", f"The kernel only copies its input `{name}` to {target}."
+                    )
         return None
 
     def _half_precision(self, draw: Draw) -> Remark | None:

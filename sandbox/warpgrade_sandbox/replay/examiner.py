@@ -23,7 +23,7 @@ from warpgrade_sandbox.replay import comparison, observing
 from warpgrade_sandbox.replay.authors_code import Tensors
 from warpgrade_sandbox.replay.examination import Examination
 from warpgrade_sandbox.replay.plan import Plan
-from warpgrade_sandbox.replay.problem import Problem
+from warpgrade_sandbox.replay.problem import Problem, Refusal
 from warpgrade_sandbox.replay.runner import Runner
 
 # A case with at most this many lanes goes through the executor on both devices, and meets the rules.
@@ -110,7 +110,7 @@ class Examiner:
         finally:
             examination.notes += (at_case(warning, case) for warning in runner.warnings[:1])
             if examination.is_small and plan.launches and not case.optional:
-                found = observing.evidence(case, runner, self.job.task.kernel)
+                found = observing.evidence(case, runner, self.job.task.contract)
                 examination.breaches += self.problem.breaches(self.job.rules, found)
         self._right_on_the_executor.add(identity)
         if case is self._example:
@@ -131,19 +131,30 @@ class Examiner:
             # the seed, and the answer exists only now.
             del inputs
             inputs = make_inputs()
-        expected = self.problem.expected(case, inputs)
-        for name, actual in arena.outputs.items():
-            error = comparison.largest_error(actual, expected[name], draw)
-            examination.max_error = max(error, examination.max_error or 0.0)
-            if error > draw.rtol:
-                wrong = comparison.errors(actual, expected[name], draw) > draw.rtol
+        outputs = arena.outputs
+        try:
+            expected = self.problem.expected_of(outputs, case, inputs)
+        except Refusal as refusal:
+            unwritten = [name for name in outputs if self._unwritten(runner, inputs, name).any()]
+            aside = f" Part of `{unwritten[0]}` is never written." if unwritten else ""
+            raise Fault(
+                "check-failed", f"On {draw.description}, the problem's check says: {refusal}{aside}"
+            ) from None
+        for name, actual in outputs.items():
+            tolerance = draw.tolerance_of(name, case)
+            error = comparison.largest_error(actual, expected[name], tolerance)
+            if expected[name] is not actual:
+                examination.max_error = max(error, examination.max_error or 0.0)
+            if error > tolerance.rtol:
+                wrong = comparison.errors(actual, expected[name], tolerance) > tolerance.rtol
                 untouched = self._unwritten(runner, inputs, name)
                 raise WrongOutput(name, actual, expected[name], wrong, untouched, draw.description)
         is_compared = case is self._example and device is self.device and examination.reference_error is None
-        if is_compared and (reference := self.problem.reference):
-            outputs = reference.outputs(case, inputs, device, self._limits)
+        if is_compared and not self.problem.has_check and (reference := self.problem.reference):
+            theirs = reference.outputs(case, inputs, device, self._limits)
             examination.reference_error = max(
-                comparison.largest_error(arena.outputs[name], outputs[name], draw) for name in outputs
+                comparison.largest_error(outputs[name], theirs[name], draw.tolerance_of(name, case))
+                for name in outputs
             )
         return inputs
 
@@ -155,10 +166,11 @@ class Examiner:
             runner.run()
         return runner.arena.unwritten(name)
 
-    def needs_kernel(self, right: Examination) -> bool:
-        """Whether the result goes wrong once all that the problem's kernel writes is spoiled."""
+    def needs_kernel(self, right: Examination, kernel: str) -> bool:
+        """Whether the result goes wrong once all that this required kernel writes is spoiled."""
         case, plan = right.case, right.plan
-        named = [launch for launch in plan.launches if plan.kernels[launch].name == self.job.task.kernel]
+        counts_as = self.job.task.contract.counts_as
+        named = [launch for launch in plan.launches if counts_as(plan.kernels[launch].name) == kernel]
         torch_computes = any(CLASS_OF[step.operation] not in ("fill", "move") for step in plan.torch_steps)
         if not named or not (len(named) < len(plan.launches) or torch_computes):
             return bool(named)

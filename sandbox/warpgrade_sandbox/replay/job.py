@@ -28,8 +28,11 @@ class Replayer:
         device = self._device
         device.limit_memory(job.task.limits.gpu_memory_mib)
         try:
-            if self._problem is None or self._problem.files != job.files:
-                self._problem = Problem(job.files, job.task.kernel, device, device.card(job.task.card))
+            if self._problem is None or (self._problem.files, self._problem.contract) != (
+                job.files,
+                job.task.contract,
+            ):
+                self._problem = Problem(job.files, job.task.contract, device, device.card(job.task.card))
             self._problem.begin(job.seed)
             if job.seed is None:
                 rehearse(job, self._problem, device)

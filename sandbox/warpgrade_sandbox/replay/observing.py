@@ -8,6 +8,7 @@ from warpgrade_sandbox.faults import at_case, remark
 from warpgrade_sandbox.kernels.ir.dataflow import WRITES
 from warpgrade_sandbox.kernels.program import alterations
 from warpgrade_sandbox.protocol.base import KIB, MIB, Remark
+from warpgrade_sandbox.protocol.contract import Contract
 from warpgrade_sandbox.protocol.replay import Traffic
 from warpgrade_sandbox.protocol.task import Case
 from warpgrade_sandbox.protocol.torch_operations import CLASS_OF
@@ -17,14 +18,14 @@ from warpgrade_sandbox.replay.plan import Plan
 from warpgrade_sandbox.replay.runner import Runner
 
 
-def principal_launches(plan: Plan, kernel_name: str) -> list[Launch]:
-    """Those of the problem's kernel, without any warm-up on other inputs. All, where others serve the case."""
+def principal_launches(plan: Plan, contract: Contract) -> list[Launch]:
+    """Those of the problem's kernels, without any warm-up on other inputs. All, where others serve the case."""
     holders = {number for name in plan.inputs for number in plan.holders_of_input(name)}
-    named = [one for one in plan.launches if plan.kernels[one].name == kernel_name] or plan.launches
+    named = [one for one in plan.launches if contract.requires(plan.kernels[one].name)] or plan.launches
     return [one for one in named if holders.intersection(one.buffers)] or named
 
 
-def evidence(case: Case, runner: Runner, kernel_name: str) -> Evidence:
+def evidence(case: Case, runner: Runner, contract: Contract) -> Evidence:
     plan, kernels = runner.plan, runner.plan.kernels
     holders = {name: plan.holders_of_input(name) for name in plan.inputs}
     nodes: dict[Node, None] = {}
@@ -38,7 +39,7 @@ def evidence(case: Case, runner: Runner, kernel_name: str) -> Evidence:
                 for name, numbers in holders.items():
                     if any(isinstance(p, Pointer) and p.buffer in numbers for p in pointers):
                         loads[name][Node(flow, value)] = None
-    principal = principal_launches(plan, kernel_name)
+    principal = principal_launches(plan, contract)
     modules = {kernels[launch].program.module for launch in principal}
     shapes = [type_.shape for module in modules for op in module.walk() for type_ in op.signature.results]
     stores = [op for module in modules for op in module.walk() if op.name in WRITES]

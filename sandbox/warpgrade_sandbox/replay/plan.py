@@ -3,9 +3,9 @@
 import functools
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable
+from typing import NamedTuple
 
-from warpgrade_sandbox.faults import Fault, malformed
-from warpgrade_sandbox.protocol.task import Case
+from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.protocol.torch_operations import (
     CLASS_OF,
     CLASSES,
@@ -16,34 +16,27 @@ from warpgrade_sandbox.protocol.torch_operations import (
 from warpgrade_sandbox.protocol.trace import Buffer, Launch, Step, TorchStep, Trace, View
 from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.torch_steps import is_runnable
-from warpgrade_sandbox.tracing import layouts
 from warpgrade_sandbox.tracing.flow import Flow, Moment
 
 
-def check_tensors(trace: Trace, case: Case, are_given: bool) -> None:
-    """Raises unless the trace's inputs and outputs can stand for the case's."""
-    if (trace.inputs.keys(), trace.outputs.keys()) != (case.inputs.keys(), case.outputs.keys()):
-        raise malformed("it has other tensors than the problem")
-    views = trace.inputs | trace.outputs
-    for name, wanted in (case.inputs | case.outputs).items():
-        view = views[name]
-        if are_given:
-            fits = view == View(buffer=view.buffer, **wanted.model_dump())
-            fits &= trace.buffers[view.buffer] == Buffer(nbytes=wanted.end_bytes)
-        else:
-            fits = view.shape == wanted.shape and not layouts.overlaps_itself(view)
-            fits &= layouts.can_stand_for(view.dtype, wanted.dtype, is_input=name in case.inputs)
-        if not fits:
-            raise malformed(f"the tensor `{name}` is not as the problem has it")
-    if are_given and len({view.buffer for view in views.values()}) < len(views):
-        raise malformed("two of its tensors share a buffer")
+class Backward(NamedTuple):
+    """The torch steps on which only these outputs depend have an allowance of their own."""
+
+    gradients: Collection[str]
+    allowed: Collection[str]
 
 
 class Plan:
     def __init__(
-        self, trace: Trace, kernels: Kernels, allowed: Collection[str] = CLASSES, with_trials: bool = False
+        self,
+        trace: Trace,
+        kernels: Kernels,
+        allowed: Collection[str] = CLASSES,
+        with_trials: bool = False,
+        backward: Backward | None = None,
     ) -> None:
         self.trace, self.kernels, self.allowed = trace, kernels, allowed
+        self._backward = backward
         self.inputs, self.outputs = trace.inputs, trace.outputs
         for launch in trace.launches:
             kernels.check_types(launch)
@@ -68,12 +61,21 @@ class Plan:
         if not is_runnable(step):
             self.refused[index] = step
         elif step.sources and not (
-            is_restoring or is_allowed(step.operation, self._class(index), self.allowed)
+            is_restoring or is_allowed(step.operation, self._class(index), self._allowed_at(index))
         ):
             if index in self.reached:
                 self.refused[index] = step
             else:
                 self.excused.add(index)
+
+    def _allowed_at(self, index: int) -> Collection[str]:
+        return self._backward.allowed if self._backward and index not in self._forward else self.allowed
+
+    @functools.cached_property
+    def _forward(self) -> set[int]:
+        assert self._backward
+        views = (view for name, view in self.outputs.items() if name not in self._backward.gradients)
+        return set(self._flow.needed(Moment(view, len(self.trace.steps)) for view in views))
 
     def _class(self, index: int) -> OperationClass:
         step = self.trace.steps[index]
@@ -103,7 +105,7 @@ class Plan:
                     "makes a copy in torch" if step.operation == "copy" and step.called else "runs in torch"
                 )
                 message = f"`{name}` {doing}, and this problem wants that done in a kernel."
-                return Fault("torch-step", f"{message} {_in_words(self.allowed)}", step.line)
+                return Fault("torch-step", f"{message} {_in_words(self._allowed_at(index))}", step.line)
         for step in self.refused.values():
             return Fault("unsupported-call", f"The grader cannot repeat torch's `{step.name}`.", step.line)
         return None
@@ -176,7 +178,7 @@ class Plan:
     def changed(self, change: Callable[[Step], Step | None]) -> "Plan":
         steps = tuple(filter(None, map(change, self.steps)))
         return Plan(
-            self.trace.model_copy(update={"steps": steps}), self.kernels, self.allowed, with_trials=True
+            self.trace.model_copy(update={"steps": steps}), self.kernels, self.allowed, True, self._backward
         )
 
     def without_output_fills(self) -> "Plan | None":
@@ -194,7 +196,7 @@ class Plan:
         """None if they can change nothing: they only write, and only where nothing was yet."""
         if not any(step.is_trial for step in self.trace.steps):
             return None
-        plan = Plan(self.trace, self.kernels, self.allowed, with_trials=True)
+        plan = Plan(self.trace, self.kernels, self.allowed, True, self._backward)
         return plan if plan.first_spoiler() else None
 
     def first_spoiler(self) -> tuple[Launch, int] | None:

@@ -37,7 +37,7 @@ class Profiler(Timer):
                         _ = reference.kernels[launch].binary
 
     def _with_other_warps(self, plan: Plan) -> dict[int, Plan]:
-        principal = set(principal_launches(plan, self._task.kernel))
+        principal = set(principal_launches(plan, self._task.contract))
         lanes = max((plan.kernels[launch].program.widest_tensor for launch in principal), default=0)
 
         def changed(warps: int) -> Plan:
@@ -83,7 +83,7 @@ def listing(plan: Plan, task: Task) -> list[ListedLine]:
     """The IR and PTX that each line of the source became."""
     if not plan.launches:
         return []
-    kernel = plan.kernels[principal_launches(plan, task.kernel)[-1]]
+    kernel = plan.kernels[principal_launches(plan, task.contract)[-1]]
     ir: dict[int, list[str]] = defaultdict(list)
     ptx: dict[int, list[str]] = defaultdict(list)
     with contextlib.suppress(Fault):

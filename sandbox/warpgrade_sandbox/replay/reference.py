@@ -6,10 +6,14 @@ from collections.abc import Iterator
 import torch
 
 from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.entries.base import Entry
+from warpgrade_sandbox.entries.finding import entries_in_words, find_entry
+from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.compiled import Call
-from warpgrade_sandbox.kernels.driver import install_driver, jit_function
+from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
 from warpgrade_sandbox.protocol.cards import Card
+from warpgrade_sandbox.protocol.contract import Contract, EntryName
 from warpgrade_sandbox.protocol.slots import Limits
 from warpgrade_sandbox.protocol.task import Case
 from warpgrade_sandbox.protocol.trace import Trace
@@ -18,15 +22,14 @@ from warpgrade_sandbox.replay.kernels import Kernels
 from warpgrade_sandbox.replay.plan import Plan
 from warpgrade_sandbox.replay.runner import Runner
 from warpgrade_sandbox.tracing.cutting import Cutter
-from warpgrade_sandbox.tracing.given import Given
 from warpgrade_sandbox.tracing.tracer import Tracer, aside
 
 _FILE = "reference.py"
 
 
 class Reference:
-    def __init__(self, source: str, kernel_name: str, device: Device, card: Card) -> None:
-        self._kernel_name, self._device, self._card = kernel_name, device, card
+    def __init__(self, source: str, contract: Contract, device: Device, card: Card) -> None:
+        self._contract, self._device, self._card = contract.for_the_reference(), device, card
         self._tracer = Tracer(_FILE)
         self._traces: dict[tuple[str, str], Trace] = {}
         self.kernels = Kernels(card, compiles=device.runs_binaries)
@@ -53,19 +56,27 @@ class Reference:
         ):
             yield
 
+    def _entry(self, case: Case, which: str) -> Entry:
+        contract = self._contract
+        if which != "reference":
+            alternative = EntryName(kind="solve", name=function_name("solve", which))
+            contract = contract.model_copy(update={"entries": [alternative]})
+        if entry := find_entry(vars(self._module), contract):
+            return entry
+        raise Fault("missing-entry", f"It has no top-level {entries_in_words(contract, case)}.")
+
     def trace(self, case: Case, which: str = "reference") -> Trace:
         """`which` may name one of a profile's alternatives."""
         if (key := (case.model_dump_json(), which)) not in self._traces:
-            kernel = jit_function(vars(self._module).get(self._kernel_name))
-            self._tracer.tuning.begin_turn(0)
-            with self._running_its_python(), self._tracer.recording(self._kernel_name, kernel) as recorder:
-                given = Given(case, recorder)
-                solve = getattr(
-                    self._module, "solve" if which == "reference" else function_name("solve", which)
-                )
-                solve(**given.tensors, **case.scalars)
             with authors_code():
-                self._traces[key] = trace = Cutter(recorder).trace(*given.moments())
+                entry = self._entry(case, which)
+            self._tracer.tuning.begin_turn(0)
+            with self._running_its_python(), self._tracer.recording(entry.kernels) as recorder:
+                invocation = entry.prepare(case, recorder)
+                invocation.call()
+            with authors_code():
+                reading = invocation.readings(cutter := Cutter(recorder))[0]
+                self._traces[key] = trace = cutter.trace(reading.inputs, reading.outputs)
             for launch in trace.launches:
                 self.kernels.add(recorder.kernels[launch.kernel])
         return self._traces[key]

@@ -59,7 +59,7 @@ class Timer:
             return self._interleave(one, {"": [self._runner(one)]}, {}, _LEAST_ROUNDS)[""]
 
         fastest = min(configs, key=seconds) if configs[1:] else configs[0]
-        for launch in principal_launches(fastest.plan, self._task.kernel)[-1:]:
+        for launch in principal_launches(fastest.plan, self._task.contract)[-1:]:
             self.resources[fastest.case.name] = fastest.plan.kernels[launch].binary.resources
         return fastest
 

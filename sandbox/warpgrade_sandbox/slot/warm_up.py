@@ -43,7 +43,7 @@ class _Observer:
 def warm_up(device: Device) -> None:
     tracer = Tracer("_warm_up.py")
     install_driver(device.card(CARDS["h100"]), _Observer(device, tracer))
-    with tracer.watching(), tracer.recording("", None):
+    with tracer.watching(), tracer.recording({}):
         _use_everything(device)
     device.reserve_memory(_RESERVED_BYTES)
 

@@ -1,9 +1,10 @@
-"""Tensors for a function that is given its inputs and outputs, as `solve` is."""
+"""Tensors for a function that is given them."""
+
+from collections.abc import Iterable, Mapping
 
 import torch
 
-from warpgrade_sandbox.protocol.task import Case
-from warpgrade_sandbox.tracing.cutting import Moments
+from warpgrade_sandbox.protocol.task import Layout
 from warpgrade_sandbox.tracing.flow import Moment
 from warpgrade_sandbox.tracing.recorder import Recorder
 from warpgrade_sandbox.tracing.tracer import aside
@@ -28,23 +29,23 @@ def fill_cheaply(tensor: torch.Tensor, distribution: str) -> torch.Tensor:
 class Given:
     """The values are stand-ins: the problem's own inputs exist only in replay."""
 
-    def __init__(self, case: Case, recorder: Recorder) -> None:
-        self._case, self._recorder = case, recorder
+    def __init__(
+        self, inputs: Mapping[str, Layout], outputs: Mapping[str, Layout], recorder: Recorder
+    ) -> None:
+        self._recorder = recorder
         self.tensors = {
             name: torch.empty_strided(
                 layout.shape, layout.strides, dtype=getattr(torch, layout.dtype), device="cuda"
             )
-            for name, layout in (case.inputs | case.outputs).items()
+            for name, layout in {**inputs, **outputs}.items()
         }
         with aside():
-            for tensor in map(self.tensors.__getitem__, case.inputs):
+            for tensor in map(self.tensors.__getitem__, inputs):
                 fill_cheaply(tensor, "normal_" if tensor.is_floating_point() else "zero_")
             self._views = {name: recorder.buffers.view(tensor) for name, tensor in self.tensors.items()}
 
-    def moments(self) -> tuple[Moments, Moments]:
-        """The inputs before the call, and the outputs after it."""
-        end = len(self._recorder.steps)
-        return (
-            {name: Moment(self._views[name], 0) for name in self._case.inputs},
-            {name: Moment(self._views[name], end) for name in self._case.outputs},
-        )
+    def at_the_start(self, names: Iterable[str]) -> dict[str, Moment]:
+        return {name: Moment(self._views[name], 0) for name in names}
+
+    def by_now(self, names: Iterable[str]) -> dict[str, Moment]:
+        return {name: Moment(self._views[name], len(self._recorder.steps)) for name in names}

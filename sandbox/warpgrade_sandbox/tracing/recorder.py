@@ -6,7 +6,7 @@ import hashlib
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -53,10 +53,8 @@ class _Indescribable(Exception):
 
 
 class Recorder:
-    def __init__(
-        self, file: str, kernel_name: str, kernel_function: object, tuning: Tuning, addressed: Storages
-    ) -> None:
-        self._file, self._kernel_name, self._kernel_function = file, kernel_name, kernel_function
+    def __init__(self, file: str, named: Mapping[str, object], tuning: Tuning, addressed: Storages) -> None:
+        self._file, self._named = file, named
         self._tuning, self._addressed = tuning, addressed
         self.buffers = Buffers(addressed)
         self.steps: list[Step] = []
@@ -105,9 +103,8 @@ class Recorder:
         return pointer
 
     def kernel_of(self, call: Call) -> Kernel:
-        return _kernel(
-            self._kernel_name if call.function is self._kernel_function else call.name[:200], call.code
-        )
+        names = (name for name, function in self._named.items() if function is call.function)
+        return _kernel(next(names, call.name[:200]), call.code)
 
     def add_escape(self, name: str, tensors: Iterable[torch.Tensor]) -> None:
         views = [self.buffers.view(tensor) for tensor in tensors if _is_in_memory(tensor)]

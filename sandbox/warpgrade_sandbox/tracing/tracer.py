@@ -1,7 +1,7 @@
 """Watches torch in this process, and hands what it sees to the recorder of the call in hand."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
@@ -49,8 +49,9 @@ class Tracer:
             yield
 
     @contextlib.contextmanager
-    def recording(self, kernel_name: str, kernel_function: object) -> Iterator[Recorder]:
-        self.recorder = Recorder(self._file, kernel_name, kernel_function, self.tuning, self.addressed)
+    def recording(self, named: Mapping[str, object]) -> Iterator[Recorder]:
+        """`named` holds the problem's kernels, which are recorded under those names."""
+        self.recorder = Recorder(self._file, named, self.tuning, self.addressed)
         try:
             yield self.recorder
         finally:

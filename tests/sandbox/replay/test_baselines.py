@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from warpgrade_sandbox.devices.opening import open_device
+from warpgrade_sandbox.protocol.contract import Contract, EntryName
 from warpgrade_sandbox.protocol.task import Case, Draw, Layout
 from warpgrade_sandbox.replay.problem import Problem
 
@@ -30,7 +31,12 @@ CASE = Case(
 @pytest.mark.parametrize(("tolerance", "lets_tf32_through"), [(1e-5, False), (1e-2, True)])
 def test_torchs_baseline_uses_tf32_only_where_the_tolerance_lets_a_kernel(tolerance, lets_tf32_through):
     gpu = open_device(gpu=True)
-    problem = Problem({"problem.py": CODE}, "kernel", gpu, gpu.real_card)
+    problem = Problem(
+        {"problem.py": CODE},
+        Contract(entries=[EntryName(kind="solve", name="solve")], kernels=["kernel"]),
+        gpu,
+        gpu.real_card,
+    )
     draw = Draw(name="plain", description="", rtol=tolerance, atol=1e-8)
     problem.settle_precision(CASE, draw, gpu)
     inputs = problem.fresh_inputs(CASE, draw, gpu)()

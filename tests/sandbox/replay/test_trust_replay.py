@@ -28,7 +28,7 @@ class Replay:
     def __init__(self, device):
         softmax = problem(cases=["full-block"])
         cases = [softmax.spec.case(case, 0) for case in softmax.spec.cases]
-        task = Task(entry="run", kernel="k", cases=cases, card=CARDS["h100"], limits=Limits())
+        task = Task(contract=softmax.spec.entry.contract, cases=cases, card=CARDS["h100"], limits=Limits())
         files = {name: softmax.files[name] for name in CODE_FILES}
         self.job = ReplayJob(
             task=task,
@@ -49,7 +49,7 @@ class Replay:
         self.runner = Runner(self.device, plan, Limits())
         self.arena = self.runner.arena
         self.examination = Examination(cases[1], plan, is_small=True)
-        self.problem = Problem(files, "softmax_kernel", self.device, self.device.card(task.card))
+        self.problem = Problem(files, task.contract, self.device, self.device.card(task.card))
         self.x, self.y = self.arena.tensor(x), self.arena.outputs["y"]
 
     def check(self, kernel, draw=0):

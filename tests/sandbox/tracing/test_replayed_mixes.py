@@ -11,6 +11,7 @@ from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
 from warpgrade_sandbox.protocol.cards import CARDS
+from warpgrade_sandbox.protocol.contract import Contract, EntryName
 from warpgrade_sandbox.protocol.slots import Limits
 from warpgrade_sandbox.protocol.task import Case, Layout
 from warpgrade_sandbox.protocol.torch_operations import CLASS_OF
@@ -127,7 +128,12 @@ class Bench:
                 out = torch.zeros(8, 8, device="cuda")
                 solve(*(torch.tensor(v.tolist(), device="cuda") for v in inputs.values()), out, number)
                 directly.append(out.cpu())
-        reference = Reference(source, "kernel", self.device, self.card)
+        reference = Reference(
+            source,
+            Contract(entries=[EntryName(kind="solve", name="solve")], kernels=["kernel"]),
+            self.device,
+            self.card,
+        )
         for number, expected in enumerate(directly):
             tensors = {"inputs": {"a": SQUARE, "b": SQUARE}, "outputs": {"out": SQUARE}}
             case = Case(name="", shape={}, scalars={"body": number}, timed=False, optional=False, **tensors)

@@ -135,6 +135,11 @@ CODES: dict[str, Meaning] = {
     "tensor-not-kept": Meaning(
         None, "Make it with torch, inside the function that the grader calls.", is_warning=True
     ),
+    "weight-not-found": Meaning(
+        None,
+        "Keep the parameters of the problem's module, under their names or in their order and shapes.",
+        is_warning=True,
+    ),
     "faulty-demo": Meaning(
         None, "The result does not depend on this launch, but mend it all the same.", is_warning=True
     ),
@@ -152,6 +157,8 @@ CODES: dict[str, Meaning] = {
     ),
     "kernel-altered": Meaning(None, "Its time earns no points for speed.", is_warning=True),
     "mostly-padding": Meaning(None, "Size the block from the data, with triton.next_power_of_2."),
+    "wrong-result": Meaning(Verdict.WRONG_ANSWER),
+    "check-failed": Meaning(Verdict.WRONG_ANSWER),
     "wrong-values": Meaning(Verdict.WRONG_ANSWER),
     "result-not-true": Meaning(Verdict.WRONG_ANSWER),
     "grader-error": Meaning(
@@ -179,7 +186,14 @@ CAPTURE_FAILURES = frozenset(
     code for code, meaning in CODES.items() if meaning.verdict not in (None, Verdict.GRADER_ERROR)
 )
 CAPTURE_CAVEATS = frozenset(
-    {"value-from-data", "recorded-number", "tensor-not-kept", "out-of-bounds", "false-promise"}
+    {
+        "value-from-data",
+        "recorded-number",
+        "tensor-not-kept",
+        "weight-not-found",
+        "out-of-bounds",
+        "false-promise",
+    }
 )
 CAPTURE_NOTES = frozenset(
     {"faulty-demo", "benchmark-skipped", "plot-skipped", "interpreter-ignored", "device-mapped"}

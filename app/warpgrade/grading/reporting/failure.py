@@ -2,10 +2,11 @@
 
 import re
 
+from warpgrade.grading.reporting.calls import call_lines, tensor_lines
 from warpgrade.grading.reporting.judgement import Judgement
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import Failure
-from warpgrade_sandbox.protocol.task import Case, dense_strides
+from warpgrade_sandbox.protocol.task import Case
 
 
 def describe_failure(judgement: Judgement) -> Failure | None:
@@ -23,22 +24,18 @@ def describe_failure(judgement: Judgement) -> Failure | None:
 def _reproduce(spec: ProblemSpec, case: Case, draw_name: str) -> str:
     draw = next(draw for draw in spec.replay_draws() if draw.name == draw_name)
     making = spec.draws[draw_name].code or f"# {draw.description}"
-    tolerance = f"rtol={draw.rtol:g}, atol={draw.atol:g}"
+    limits = {name: draw.tolerance_of(name, case) for name in case.checked}
+    texts = {name: f"rtol={one.rtol:g}, atol={one.atol:g}" for name, one in limits.items()}
+    tolerance = next(iter(texts.values()))
+    if len(set(texts.values())) > 1:
+        tolerance = "; ".join(f"{text} for {name}" for name, text in texts.items())
     if spec.entry.function == "run":
         arguments = ", ".join(f"{name}={value}" for name, value in (case.shape | case.scalars).items())
         return f"# In run(), make the input like this, and compare with {tolerance}:\n{making}\n# Then:\nprint(run({arguments}))"
-    outputs = [
-        f'{name} = torch.zeros({layout.shape}, dtype=torch.{layout.dtype}, device="cuda")'
-        for name, layout in case.outputs.items()
-    ]
-    restrided = [
-        f'{name} = torch.empty_strided({layout.shape}, {layout.strides}, dtype=torch.{layout.dtype}, device="cuda")'
-        f".copy_({name})"
-        for name, layout in (case.inputs | case.outputs).items()
-        if layout.strides != dense_strides(layout.shape)
-    ]
-    arguments = ", ".join([*case.inputs, *case.outputs, *map(str, case.scalars.values())])
-    used = {name: value for name, value in case.scalars.items() if re.search(rf"\b{name}\b", making)}
+    entry = spec.entry.entries[0]
+    used = {
+        name: value for name, value in case.scalars.items() if re.search(rf"\b{name}\b", making + case.init)
+    }
     given = [f"{name} = {value}" for name, value in (case.shape | used).items()]
-    call = f"solve({arguments})  # then compare with {tolerance}"
-    return "\n".join([*given, making, *outputs, *restrided, call])
+    *lines, last = *tensor_lines(spec, case, entry, making), *call_lines(case, entry)
+    return "\n".join([*given, making, *lines, f"{last}  # then compare with {tolerance}"])

@@ -7,6 +7,7 @@ from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.reading.hints import on_the_hints_line
 from warpgrade.grading.reading.pasting import explain_syntax_error
 from warpgrade.grading.reporting.outcome import Outcome
+from warpgrade.problems.sizes import evaluate
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, KernelTiming, Verdict
 from warpgrade_sandbox.protocol.base import Remark, Severity
@@ -18,7 +19,7 @@ _MOSTLY = 0.75  # the next power of two never wastes half
 # When the entry function raised, its launches may be half done. These still stand.
 _ABOUT_A_LAUNCH_ITSELF = {
     *("out-of-bounds", "race", "deadlock", "false-promise", "forbidden-operation"),
-    *("wrong-values", "non-finite-output", "unwritten-output"),
+    *("wrong-values", "non-finite-output", "unwritten-output", "check-failed"),
 }
 # Capture saw these in a launch on which the result may not depend.
 _STRAY = {"out-of-bounds", "false-promise"}
@@ -111,7 +112,7 @@ class Judgement:
         elif outcome.is_malformed:
             yield _malformed()
         elif capture and not outcome.captured and not outcome.replay_ending:
-            yield death_finding(capture.status, f"before {task.entry}() returned")
+            yield death_finding(capture.status, f"before {task.contract.call} returned")
         if (replay := outcome.replay_ending) and replay.limit:
             yield limit_finding(
                 replay,
@@ -180,7 +181,7 @@ class Judgement:
         ]
 
     def _unused_kernel(self, has_every_case: bool) -> Finding | None:
-        """The problem's kernel must have a part in the result of some case."""
+        """Each of the problem's kernels must have a part in the result of some case."""
         outcome, task = self.outcome, self.task
         is_finished = outcome.captured is not None and len(outcome.checked) == len(task.cases)
         has_raised = any(
@@ -188,15 +189,20 @@ class Judgement:
         )
         if not is_finished or (has_raised and self._a_case_failed):
             return None
-        answers = {checked.needs_kernel for checked in outcome.checked.values()}
-        if outcome.launched == {"nothing"}:
-            return finding("kernel-not-launched", f"{task.entry}() never launched `{task.kernel}`.")
-        if "the kernel" not in outcome.launched:
+        answers = [one.needed_kernels for one in outcome.checked.values() if one.needed_kernels is not None]
+        contract = task.contract
+        unlaunched = [name for name in contract.required_kernels if name not in outcome.launched]
+        unused = [name for name in contract.required_kernels if not any(name in one for one in answers)]
+        if not outcome.launched:
             found = finding(
-                "kernel-not-launched", f"{task.entry}() launched other kernels, and never `{task.kernel}`."
+                "kernel-not-launched", f"{contract.subject} never launched {contract.kernel_in_words}."
             )
-        elif False in answers and True not in answers:
-            found = finding("kernel-unused", f"`{task.kernel}` has no part in the result of any case.")
+        elif unlaunched:
+            message = f"{contract.subject} launched other kernels, and never `{unlaunched[0]}`."
+            found = finding("kernel-not-launched", message)
+        elif answers and unused:
+            subject = f"`{unused[0]}` has no" if contract.kernels else "No Triton kernel has a"
+            found = finding("kernel-unused", f"{subject} part in the result of any case.")
         else:
             return None
         # It may serve the cases that were not tried, or those that failed.
@@ -242,7 +248,7 @@ class Judgement:
 
     def _result_findings(self) -> list[Finding]:
         returned = self.outcome.returned
-        if self.task.entry != "run" or (returned and not returned.is_known):
+        if not self.task.contract.has_only("run") or (returned and not returned.is_known):
             return []
         if returned and returned.is_true and returned.text == "True":
             return []
@@ -288,6 +294,10 @@ class Judgement:
                 name=time.name,
                 us=round(time.microseconds, 2),
                 gbps=round(case.minimum_bytes / time.microseconds / 1000, 1),
+                tflops=round(evaluate(flops, case.shape) / time.microseconds / 1e6, 3)
+                if (flops := self.spec.flops) and time.name != "copy"
+                else None,
+                case=case.name,
             )
             for case in self.in_problems_order
             for time in times

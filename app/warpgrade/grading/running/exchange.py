@@ -129,7 +129,7 @@ class Exchange:
             case Recording() if waiting and message.case == waiting[0].name:
                 outcome.claims[message.case] = message.failure
                 outcome.caveats[message.case] = list(message.caveats)
-                outcome.launched.add(message.launched)
+                outcome.launched.update(message.launched)
                 self._forward(message)
             case Returned() if outcome.returned is None:
                 outcome.returned = message

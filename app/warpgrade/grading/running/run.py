@@ -64,8 +64,7 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
     # The longest work starts first: on a GPU the compile of the widest block, on `sim` the largest check.
     others.sort(key=_width if station.gpu else lambda case: case.minimum_bytes, reverse=True)
     task = Task(
-        entry=spec.entry.function,
-        kernel=spec.entry.kernel,
+        contract=spec.entry.contract,
         cases=[example, *others],
         card=card,
         limits=station.limits_within_share(spec.limits),
@@ -78,6 +77,7 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         rules=list(spec.rules),
         mistakes=list(spec.mistakes),
         allow_torch=spec.allow_torch,
+        allow_torch_in_backward=spec.allow_torch_in_backward,
         alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
         files=files,
     )

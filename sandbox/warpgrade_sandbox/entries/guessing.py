@@ -8,8 +8,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from warpgrade_sandbox.capture.entries.base import Reading
-from warpgrade_sandbox.faults import Fault, empty_kernel
+from warpgrade_sandbox.entries.base import Reading
+from warpgrade_sandbox.faults import Fault, empty_kernel, sentence_case
 from warpgrade_sandbox.protocol.task import Case, Layout
 from warpgrade_sandbox.protocol.torch_operations import CLASS_OF
 from warpgrade_sandbox.protocol.trace import MAX_READINGS, Launch, TorchStep, View
@@ -30,8 +30,8 @@ class _Candidate(NamedTuple):
 
 
 class Guesser:
-    def __init__(self, case: Case, cutter: Cutter, kernel_name: str) -> None:
-        self._case, self._kernel_name = case, kernel_name
+    def __init__(self, case: Case, cutter: Cutter, kernel_in_words: str) -> None:
+        self._case, self._kernel = case, kernel_in_words
         self._recorder, self._flow = cutter.recorder, cutter.flow
         self._steps, self._footprints = cutter.flow.steps, cutter.flow.footprints
 
@@ -44,7 +44,7 @@ class Guesser:
 
     def _readings(self) -> Iterator[Reading]:
         case = self._case
-        for outputs in _assignments([self._outputs(wanted) for wanted in case.outputs.values()]):
+        for outputs in _assignments([self._outputs(wanted) for wanted in case.checked.values()]):
             needed = self._flow.needed(one.moment for one in outputs)
             of_expected = self._flow.needed(filter(None, (one.expected for one in outputs)))
             options = [self._inputs(wanted, needed, of_expected) for wanted in case.inputs.values()]
@@ -52,7 +52,7 @@ class Guesser:
                 named = dict(zip(case.inputs, inputs, strict=True))
                 yield Reading(
                     {name: one.moment for name, one in named.items()},
-                    {name: one.moment for name, one in zip(case.outputs, outputs, strict=True)},
+                    {name: one.moment for name, one in zip(case.checked, outputs, strict=True)},
                     {name: one.corner_of for name, one in named.items() if one.corner_of},
                 )
 
@@ -66,7 +66,7 @@ class Guesser:
                 rest = self._written(wanted, [index for index in needed if index >= launches[-1]])
                 lean = _Candidate(self._before_copies(result, wanted))
                 found += [one._replace(expected=expected) for one in (lean, *rest)]
-        if len({one.moment.view.buffer for one in found}) < len(self._case.outputs):
+        if len({one.moment.view.buffer for one in found}) < len(self._case.checked):
             found += self._written(wanted, self._looked_at())
         if not found and compared and not self._launches(range(len(self._steps))):
             found = [_Candidate(compared[0][0], expected=compared[0][1])]
@@ -210,17 +210,17 @@ class Guesser:
         ]
 
     def _explain(self) -> Fault:
-        kernel = f"`{self._kernel_name}`"
+        kernel = sentence_case(self._kernel)
         if not (launches := self._launches(range(len(self._steps)))):
-            return Fault("no-launch", f"run() never launched {kernel}.")
+            return Fault("no-launch", f"run() never launched {self._kernel}.")
         footprints = [self._footprints[index] for index in launches[-_MAX_CANDIDATES:]]
         if not any(footprint.writes for footprint in footprints):
             return Fault("no-output", f"{kernel} writes no output, so it has no part in the result.")
         if not any(footprint.reads for footprint in footprints):
-            return empty_kernel(self._kernel_name)
+            return empty_kernel(kernel)
         for code, verb, spans, tensors in (
             ("no-input", "reads", [s for one in footprints for s in one.reads], self._case.inputs),
-            ("no-output", "writes", [s for one in footprints for s in one.writes], self._case.outputs),
+            ("no-output", "writes", [s for one in footprints for s in one.writes], self._case.checked),
         ):
             views = [view for span in spans for view in self._recorder.large_views.get(span.buffer, ())]
             passed = [shape for span in spans if (shape := self._recorder.passed.get(span.buffer))]
