@@ -102,3 +102,9 @@ def test_a_real_grade_counts_the_arithmetic(grader):
     rows = dict(figure_rows(figures))
     assert figures[0].flops == 2 * 256 * 256 * 128
     assert (rows["arithmetic needed"], rows["arithmetic per byte"]) == (["16.8 MFLOP"], ["64.0 FLOP"])
+
+
+def test_counting_flops_keeps_a_problems_leaderboard():
+    files = find_problem("matmul").files
+    before = files | {"problem.toml": files["problem.toml"].replace("flops =", "# flops =")}
+    assert Problem.from_files("matmul", files).grades_as(Problem.from_files("matmul", before))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.authoring import NEW, assert_faults
+from support.authoring import BARE, NEW, assert_faults, check
 from support.pictures import SVG, held, raster
 from support.site import Page
 from warpgrade.authoring.pictures import faults_of_pictures
@@ -123,6 +123,12 @@ def test_a_bad_reference_is_reported_on_its_line(line, severity, words):
 def test_a_bad_picture_is_reported(name, text, severity, place, words):
     files = {"statement.md": f"![A]({name})" * (name != "b.png"), name: text}
     assert_faults(faults_of_pictures(files), files, (severity, name, place, words))
+
+
+def test_problem_check_fails_on_a_missing_picture(sim):
+    files = BARE | {"walkthrough.md": "The tiles:\n\n![](tiles.svg)\n"}
+    wanted = (("error", "not in the problem's folder"), ("warning", "no alt text"))
+    check(sim, files, *((severity, "walkthrough.md", "tiles.svg", words) for severity, words in wanted))
 
 
 PIECES = ["![", "](", ")", "a.png", "//x/", "https:", "data:image/png;", "javascript:", "../", "%00", "%ff"]

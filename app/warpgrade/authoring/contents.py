@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from warpgrade.authoring.findings import ProblemFault, error, warning
+from warpgrade.authoring.pictures import faults_of_pictures
 from warpgrade.authoring.template import new_problem_files
 from warpgrade.errors import InvalidProblemError
 from warpgrade.paths import BUNDLED_PROBLEMS
@@ -59,6 +60,7 @@ def faults_of_contents(slug: str, files: dict[str, str]) -> Iterator[ProblemFaul
         yield error(
             "solutions/accepted", "There is no accepted solution, so nothing shows that one can pass."
         )
+    yield from faults_of_pictures(files)
     yield from _public_answer(slug, files.get("reference.py"))
 
 

@@ -63,7 +63,7 @@ class Problem:
 
         def what_grades(problem: Problem) -> object:
             code = [problem.files.get(name) for name in CODE_FILES]
-            return code, problem.helpers, problem.spec.model_dump(exclude={"title", "order"})
+            return code, problem.helpers, problem.spec.model_dump(exclude={"title", "order", "flops"})
 
         return what_grades(self) == what_grades(other)
 
