@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.server import COMMAND
+from support.several_files import in_two_files
 from support.submissions import PARTLY_RIGHT_ADD, RIGHT_ADD, at_import, problem
 from warpgrade.batch import files
 from warpgrade.batch.items import Item, Unreadable
@@ -61,7 +62,7 @@ def out(tmp_path):
 def run(sim, out):
     def run(source, problem=ADD, grader=sim, **options):
         plan, destination = Plan(problem, **options), Destination(out, out.with_suffix(".jsonl"))
-        with open_listing(source, destination, plan.markdown) as listing:
+        with open_listing(source, destination, plan.markdown, spec=problem.spec) as listing:
             return run_batch(grader, listing, plan, Scheme(problem.spec, "groups", 8), destination)
 
     return run
@@ -94,6 +95,46 @@ def test_a_canvas_download_gets_a_row_for_each_file(run, tmp_path, out):
         (contents[0][0], "101", "alphaélève", "false", "accepted", "8", ""),
         (contents[1][0], "102", "betapupil", "true", "wrong_answer", "6", "alpha-ignored"),
         (contents[2][0], "103", "gammapupil", "false", "invalid_submission", "0", "not-text"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "class/{who}/{name}.py",
+        "{who}_10{id}_900{id}_{name}-{id}.py",
+        "{who}_{id}_assignsubmission_file/lab/{name}.py",
+    ],
+)
+def test_a_students_files_are_one_row_and_reach_no_other_students(run, tmp_path, out, place):
+    right, partly = in_two_files(RIGHT_ADD), in_two_files(PARTLY_RIGHT_ADD)
+    students = {"ann": right, "bob": partly, "cat": {"main.py": right["main.py"]}}
+    contents = [
+        (place.format(who=who, id=id, name=name.removesuffix(".py")), text)
+        for id, (who, files) in enumerate(students.items(), 1)
+        for name, text in files.items()
+    ]
+    run(zipped(tmp_path / "in.zip", contents))
+    mains = [name for name, _ in contents if "main" in name]
+    assert rows_of(out, "file", "score") == list(zip(mains, ("8", "6", "0"), strict=True))
+
+
+def test_a_package_and_a_zip_are_one_row_each_and_no_answer_is_borrowed(run, tmp_path, out):
+    files = in_two_files(RIGHT_ADD)
+    package = {
+        "ann/lab/__init__.py": "SIZE = 1",
+        "ann/lab/main.py": files["main.py"].replace("from kernels", "from . import SIZE\nfrom .kernels"),
+        "ann/lab/kernels.py": files["kernels.py"],
+        "copier.py": files["main.py"].replace("from kernels", "from honest"),
+        "honest.py": RIGHT_ADD,
+    }
+    zipped(write(tmp_path / "in", package) / "bob.zip", files.items())
+    run(tmp_path / "in")
+    assert rows_of(out, "file", "score") == [
+        ("ann/lab/main.py", "8"),
+        ("bob.zip", "8"),
+        ("copier.py", "0"),
+        ("honest.py", "8"),
     ]
 
 

@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from typer.testing import CliRunner
 
+from support.several_files import in_two_files
 from support.submissions import PARTLY_RIGHT_ADD, RIGHT_ADD, at_import
 from warpgrade.cli.export import app
 from warpgrade.errors import UsageError
@@ -25,8 +26,8 @@ from warpgrade.gradescope import needs, results
 from warpgrade.gradescope.autograder import Autograder
 from warpgrade.gradescope.bundle import autograder_zip, requirements
 from warpgrade.gradescope.config import Config
-from warpgrade.gradescope.submission import NoSubmission, choose_file
-from warpgrade.problems.folder import find_problem
+from warpgrade.gradescope.submission import choose_files
+from warpgrade.problems.folder import Problem, find_problem
 from warpgrade.report import Finding, Verdict
 
 ADD = find_problem("vector-add")
@@ -190,14 +191,15 @@ print(*(name for name in set(sys.modules) - before if name.startswith("warpgrade
 @pytest.mark.parametrize(
     ("files", "chosen"),
     [
-        ({"lab/add.py": RIGHT_ADD, "test.py": "import add", "notes.md": RIGHT_ADD}, "lab/add.py"),
+        ({"lab/add.py": RIGHT_ADD, "notes.md": RIGHT_ADD}, "lab/add.py"),
+        ({"add.py": RIGHT_ADD, "a.py": "#" * 200_000, "b.py": "#" * 200_000}, "add.py"),
         ({"add.py": "", "report.pdf": "%PDF", "__MACOSX/._add.py": RIGHT_ADD}, "add.py"),
         ({"add.py.txt": RIGHT_ADD, "report.pdf": "%PDF"}, "add.py.txt"),
         ({"report.pdf": "%PDF"}, "report.pdf"),
     ],
 )
 def test_the_file_with_the_kernel_is_graded(tmp_path, files, chosen):
-    assert choose_file(submit(tmp_path, files), ADD.spec) == (chosen, files[chosen].encode())
+    assert choose_files(submit(tmp_path, files), ADD.spec) == (repr(chosen), files[chosen].encode())
 
 
 @pytest.mark.parametrize(
@@ -205,14 +207,24 @@ def test_the_file_with_the_kernel_is_graded(tmp_path, files, chosen):
     [
         (
             {"a.py": RIGHT_ADD, "b.py": PARTLY_RIGHT_ADD},
-            "Several of your files define add_kernel: 'a.py', 'b.py'",
+            "Several of your files define `solve`: a.py, b.py",
         ),
-        ({"a.py": "", "b.py": ""}, "None of your files define add_kernel"),
+        ({"a.py": "", "b.py": ""}, "None of your files defines `solve`"),
+        ({"a.pdf": "", "b.md": ""}, "None of your files ends in .py"),
     ],
 )
-def test_no_guess_is_made_between_files(tmp_path, files, message):
-    with pytest.raises(NoSubmission, match=message):
-        choose_file(submit(tmp_path, files), ADD.spec)
+def test_no_guess_is_made_between_files(root, files, message):
+    _, found = run_here(root, files)
+    assert (found["score"], message in found["output"]) == (0, True)
+
+
+def test_several_files_earn_credit_by_group_and_no_hidden_case_is_named(tmp_path):
+    toml = ADD.files["problem.toml"].replace('name = "scaled"', 'name = "tricky"\nhidden = true')
+    problem = Problem.from_files(ADD.slug, ADD.files | {"problem.toml": toml})
+    files = in_two_files(PARTLY_RIGHT_ADD) | {"test_it.py": "import main\ndef solve(): ..."}
+    _, found = run_here(unpack(autograder_zip(problem, CONFIG), tmp_path), files)
+    assert (found["score"], found["tests"][-1]["output"]) == (15, "Failed: hidden 1.")
+    assert "tricky" not in json.dumps(found)
 
 
 @pytest.fixture

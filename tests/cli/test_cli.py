@@ -7,8 +7,11 @@ import sys
 import pytest
 
 from support.server import warpgrade
+from support.several_files import in_two_files
 from support.submissions import RIGHT, RIGHT_ADD, edit, in_run
 from warpgrade.paths import BUNDLED_PROBLEMS
+from warpgrade.problems.archive import write_folder
+from warpgrade.problems.folder import find_problem
 
 
 @pytest.fixture
@@ -26,6 +29,18 @@ def test_json_for_an_accepted_file(tmp_path):
     assert (report["problem"], report["seed"], report["timing"]["device"]) == ("vector-add", 7, "NVIDIA T4")
 
 
+def test_several_files_are_one_submission_and_its_author_may_see_a_hidden_case(tmp_path):
+    files = in_two_files(RIGHT_ADD.replace("mask=inside)", "mask=inside | (length == 7))"))
+    add = find_problem("vector-add").files
+    toml = add["problem.toml"].replace('name = "short"', 'name = "short"\nhidden = true')
+    write_folder(add | {"problem.toml": toml}, tmp_path / "add")
+    write_folder(files, tmp_path)
+    paths = [tmp_path / name for name in files]
+    result = warpgrade("grade", *paths, "--problem", tmp_path / "add", "--device", "sim", "--show-hidden")
+    assert (result.returncode, result.stdout.splitlines()[0]) == (1, "OUT OF BOUNDS")
+    assert "kernels.py, line 11: At N=7," in result.stdout and "kernels.py:11 │ a = tl.load" in result.stdout
+
+
 def test_the_readable_report_keeps_the_students_text_as_text(tmp_path):
     source = in_run("print('\\x1b[2J[bold]ACCEPTED[/nope]')", edit("axis=0), mask=in_row)", "axis=0))"))
     (tmp_path / "wrong.py").write_text(source)
@@ -39,7 +54,7 @@ def test_the_readable_report_keeps_the_students_text_as_text(tmp_path):
     ("arguments", "environment", "words"),
     [
         (["grade", "missing.py"], {}, "Cannot read missing.py"),
-        (["grade", "."], {}, "Cannot read ."),
+        (["grade", ".", "missing.py"], {}, "missing.py: No such file"),
         (["grade", "right.py", "--problem", "nope"], {}, "row-sum, softmax, "),
         (["grade", "right.py", "--mode", "quick"], {}, "quick"),
         (["grade", "right.py"], {"WARPGRADE_DEVICE": "tpu"}, "WARPGRADE_DEVICE"),

@@ -6,7 +6,6 @@ import io
 import os
 import threading
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -14,16 +13,14 @@ from pathlib import Path
 from warpgrade.batch.items import MAX_ITEMS, Item, Listing, Unreadable
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import MAX_FILE_BYTES
+from warpgrade.grading.reading.unpacking import BOUNDED_METHODS, DAMAGE, ENCRYPTED, name_of
 from warpgrade.platforms.downloads import owners
 
-SOURCE_SUFFIXES = (".py", ".ipynb")
 MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_DIRECTORY_BYTES = 32 * 2**20
 _READ_BYTES = MAX_FILE_BYTES + 1  # enough for the grader to see that a file is too large
 
 _LITTER = (".", "~$", "__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
-_ENCRYPTED, _UTF8_NAME = 0x41, 0x800  # of a member's flags
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, NotImplementedError, OverflowError)
 
 _Files = list[tuple[str, Callable[[], bytes]]]
 
@@ -74,21 +71,13 @@ def open_zip(path: Path, suffixes: tuple[str, ...]) -> Iterator[Listing]:
         try:
             file = stack.enter_context(_BoundedReader(io.FileIO(path)))
             archive = stack.enter_context(zipfile.ZipFile(file))
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise UsageError(f"Cannot read {path} as a zip: {str(error)[:200]!r}.") from None
-        named = ((_name_of(member), member) for member in archive.infolist())
+        named = ((name_of(member), member) for member in archive.infolist())
         members = [(name, member) for name, member in named if name[-1:] != "/" and not _is_litter(name)]
         _check_members(members)
         read = functools.partial(_read_member, archive, threading.Lock())
         yield _listing([(name, functools.partial(read, member)) for name, member in members], suffixes)
-
-
-def _name_of(member: zipfile.ZipInfo) -> str:
-    name = member.filename
-    if not member.flag_bits & _UTF8_NAME:
-        with contextlib.suppress(UnicodeError):  # many tools write UTF-8 and do not say so
-            name = name.encode("cp437").decode()
-    return name.replace("\\", "/")
 
 
 def _check_members(members: list[tuple[str, zipfile.ZipInfo]]) -> None:
@@ -96,10 +85,9 @@ def _check_members(members: list[tuple[str, zipfile.ZipInfo]]) -> None:
     if sum(min(member.file_size, _READ_BYTES) for _, member in members) > MAX_UNPACKED_BYTES:
         raise UsageError(f"The zip unpacks to over {MAX_UNPACKED_BYTES // 2**30} GiB.")
     for name, member in members:
-        if member.flag_bits & _ENCRYPTED:
+        if member.flag_bits & ENCRYPTED:
             raise UsageError(f"{name[:200]!r} is encrypted. Unpack the zip, and grade the folder.")
-        # Only of these can zipfile be asked for a bounded amount.
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if member.compress_type not in BOUNDED_METHODS:
             raise UsageError(
                 f"{name[:200]!r} is not compressed by deflate. Unpack the zip, and grade the folder."
             )
@@ -109,7 +97,7 @@ def _read_member(archive: zipfile.ZipFile, lock: threading.Lock, member: zipfile
     try:
         with lock, archive.open(member) as file:
             return file.read(_READ_BYTES)
-    except _DAMAGE:
+    except DAMAGE:
         raise Unreadable("Its part of the zip is damaged. Download the zip again.") from None
 
 

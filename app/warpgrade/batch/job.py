@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from warpgrade.batch.files import SOURCE_SUFFIXES, list_folder, open_zip
+from warpgrade.batch.files import list_folder, open_zip
+from warpgrade.batch.grouping import grouped
 from warpgrade.batch.items import Listing
 from warpgrade.batch.journal import Journal
 from warpgrade.batch.lines import list_lines
@@ -16,6 +17,8 @@ from warpgrade.batch.replies import REPLY_SUFFIXES
 from warpgrade.batch.runner import Plan, Runner
 from warpgrade.errors import UsageError
 from warpgrade.grading.grader import Grader
+from warpgrade.grading.reading.packing import SOURCE_SUFFIXES
+from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import Verdict
 
 
@@ -58,8 +61,10 @@ def open_listing(
     markdown: bool = False,
     code_field: str | None = None,
     id_field: str | None = None,
+    spec: ProblemSpec | None = None,
 ) -> Iterator[Listing]:
-    suffixes = SOURCE_SUFFIXES + (REPLY_SUFFIXES if markdown else ())
+    """Given the problem, a file and those that it imports are one item."""
+    suffixes = (*SOURCE_SUFFIXES, ".zip", *(REPLY_SUFFIXES if markdown else ()))
     with contextlib.ExitStack() as stack:
         if source.is_dir():
             listing = list_folder(source, suffixes, ignored=[*destination.paths, destination.journal])
@@ -76,7 +81,7 @@ def open_listing(
         if not listing.items:
             kinds = f": no file ends in {', '.join(suffixes)}" if listing.skipped else ""
             raise UsageError(f"{source} holds nothing to grade{kinds}.")
-        yield listing
+        yield Listing(grouped(listing.items, spec), listing.skipped) if spec else listing
 
 
 def run_batch(

@@ -37,8 +37,8 @@ def describe(graded: Graded, scheme: Scheme) -> dict[str, Any]:
     if report and report.verdict is not Verdict.GRADER_ERROR:
         row.update(
             score=round(scheme.points * share(report, scheme.spec, scheme.credit), 4),
-            speed_vs_torch=_rounded(speed_vs(report, "torch")),
-            speed_vs_reference=_rounded(speed_vs(report, "reference")),
+            speed_vs_torch=_rounded(speed_vs(report, "torch", scheme.spec)),
+            speed_vs_reference=_rounded(speed_vs(report, "reference", scheme.spec)),
             disturbed=report.timing.disturbed if report.timing.kernels else None,
             seed=report.seed,
         )

@@ -10,6 +10,7 @@ from warpgrade.cli.options import EXIT_GRADER_ERROR, Device, ProblemName, Sandbo
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.problems.folder import find_problem
+from warpgrade.problems.hidden import as_reported
 from warpgrade.report import Verdict
 from warpgrade.scoring import Credit
 
@@ -75,11 +76,11 @@ def batch(
     destination = Destination(csv, jsonl)
     destination.check(source)
     plan = Plan(find_problem(problem), mode, seed, markdown, retime)
-    scheme = Scheme(plan.problem.spec, "example" if mode == "sample" else credit, points)
+    scheme = Scheme(as_reported(plan.problem.spec), "example" if mode == "sample" else credit, points)
     settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu, slots=jobs)
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     with (
-        open_listing(source, destination, markdown, code_field, id_field) as listing,
+        open_listing(source, destination, markdown, code_field, id_field, plan.problem.spec) as listing,
         Grader(settings) as grader,
     ):
         if skipped := listing.skipped:

@@ -9,13 +9,13 @@ import typer
 from warpgrade.cli.options import (
     AsJson,
     Device,
-    File,
     ProblemName,
     Sandbox,
     SimGpu,
     settings_from,
     show_and_exit,
 )
+from warpgrade.cli.student import Files
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 
@@ -24,7 +24,7 @@ app = typer.Typer()
 
 @app.command()
 def grade(
-    file: File,
+    files: Files,
     problem: ProblemName = DEFAULT_PROBLEM,
     as_json: AsJson = False,
     mode: Annotated[
@@ -33,20 +33,26 @@ def grade(
     seed: Annotated[
         int | None, typer.Option(min=0, max=MAX_SEED, help="Repeat an earlier grade's inputs.")
     ] = None,
+    show_hidden: Annotated[
+        bool, typer.Option("--show-hidden", help="Describe the hidden cases in the problem's folder too.")
+    ] = False,
     device: Device = None,
     sandbox: Sandbox = None,
     sim_gpu: SimGpu = None,
 ) -> None:
-    """Grade one file. Exits with 0 if it is accepted, 1 if not, 2 on wrong usage, 3 if the grader failed."""
+    """Grade one submission. Exits with 0 if it is accepted, 1 if not, 2 on wrong usage, 3 if the grader failed."""
     from warpgrade.grading.grader import grade_file
+    from warpgrade.problems.folder import find_problem
+    from warpgrade.problems.hidden import revealed
 
     settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
-    show_and_exit(grade_file(file, problem, mode=mode, seed=seed, settings=settings), as_json)
+    graded_as = revealed(find_problem(problem)) if show_hidden else problem
+    show_and_exit(grade_file(files, graded_as, mode=mode, seed=seed, settings=settings), as_json)
 
 
 @app.command()
 def profile(
-    file: File,
+    files: Files,
     problem: ProblemName = DEFAULT_PROBLEM,
     plot: Annotated[Path | None, typer.Option(help="Draw the chart to this .png, .svg or .pdf file.")] = None,
     as_json: AsJson = False,
@@ -60,7 +66,7 @@ def profile(
     if plot and (plot.suffix not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
         raise UsageError(f"--plot takes a .png, .svg or .pdf file in a folder that exists, not {plot}.")
     settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
-    report = grade_file(file, problem, mode="profile", settings=settings)
+    report = grade_file(files, problem, mode="profile", settings=settings)
     if plot and report.profile and report.profile.points:
         from warpgrade.display.chart import draw_chart
 

@@ -38,7 +38,7 @@ def print_report(report: Report) -> None:
     else:
         if report.cases:
             console.print(_cases(report.cases))
-        print_times(console, report.timing.kernels)
+        print_times(console, [timing for timing in report.timing.kernels if timing.shape])
     print_performance(console, report.performance)
     _print_output(console, report.stdout)
     timing = report.timing
@@ -54,9 +54,8 @@ def _print_finding(console: Console, finding: Finding, is_summary: bool) -> None
         console.print()
         console.print(Text(f"{finding.severity}:", _STYLES[finding.severity]), plain(finding.message))
     if finding.source_line:
-        console.print(
-            indented(Text(f"{finding.line} │ ", "dim") + plain(finding.source_line, "not dim bold"))
-        )
+        place = f"{finding.file}:{finding.line}" if finding.file else finding.line
+        console.print(indented(plain(f"{place} │ ", "dim") + plain(finding.source_line, "not dim bold")))
     if finding.hint or finding.fix:
         console.print(indented(f"Hint: {finding.hint or 'Write this instead.'}"))
     if finding.fix:

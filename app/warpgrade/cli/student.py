@@ -3,18 +3,27 @@
 import contextlib
 import socket
 import uuid
+from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import typer
 
 from warpgrade.cli.client import Client, connect, login_path, route, save_login, saved_login, server_url
-from warpgrade.cli.options import AsJson, File, show_and_exit
+from warpgrade.cli.options import AsJson, show_and_exit
 from warpgrade.cli.output import local_time, print_json, print_table, say
 from warpgrade.errors import NotSignedInError, UnavailableError, WarpgradeError
-from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED, read_file
+from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
+from warpgrade.grading.reading.packing import read_paths
 
 app = typer.Typer()
+
+Files = Annotated[
+    list[Path],
+    typer.Argument(
+        help="A Python file or a Jupyter notebook; or several, a folder or a zip, as one submission."
+    ),
+]
 
 
 @app.command()
@@ -64,7 +73,7 @@ def logout() -> None:
 
 @app.command()
 def submit(
-    file: File,
+    files: Files,
     problem: Annotated[str, typer.Option(help="The problem's name on the server.")] = DEFAULT_PROBLEM,
     mode: Annotated[
         Literal["sample", "full"], typer.Option(help="The example alone costs no attempt.")
@@ -74,14 +83,15 @@ def submit(
     wait: Annotated[bool, typer.Option(help="Follow the grade, or only print the submission's id.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Send a file to the server, and follow its grade. Exits as `grade` does."""
-    data, client = read_file(file), connect()
+    """Send a submission to the server, and follow its grade. Exits as `grade` does."""
+    data, client = read_paths(files), connect()
+    name = ", ".join(path.absolute().name for path in files)
     submission = client.json(
         "POST",
         route("problems", problem, "submissions"),
         repeatable=True,
         params={"mode": mode, "assignment": assignment, "seed": seed},
-        files={"file": (file.name.encode(errors="replace").decode(), data)},
+        files={"file": (name.encode(errors="replace").decode(), data)},
         headers={"Idempotency-Key": uuid.uuid4().hex},
     )
     if not wait:

@@ -11,9 +11,10 @@ from warpgrade.errors import SandboxError
 from warpgrade.gradescope import needs, results
 from warpgrade.gradescope.config import CONFIG_FILE, Config
 from warpgrade.gradescope.strangers import STRANGERS
-from warpgrade.gradescope.submission import NoSubmission, choose_file
+from warpgrade.gradescope.submission import NoSubmission, choose_files
 from warpgrade.grading.grader import Grader
 from warpgrade.problems.folder import Problem
+from warpgrade.problems.hidden import as_reported
 from warpgrade.report import Report, Verdict
 from warpgrade.settings import Settings
 
@@ -55,7 +56,7 @@ class Autograder:
     def _results(self) -> results.Results:
         spec = self._problem.spec
         try:
-            name, source = choose_file(self._root / "submission", spec)
+            names, source = choose_files(self._root / "submission", spec)
         except NoSubmission as error:
             return results.refused(str(error))
         report = self._grade(source)
@@ -66,7 +67,8 @@ class Autograder:
                 return results.unscored(shortage)
         if report.verdict is Verdict.GRADER_ERROR:
             return results.unscored("Your instructor can see the cause.")
-        return results.scored(report, f"Graded {name!r}.\n\n{self._as_text(report)}", spec, self._config)
+        text = f"Graded {names}.\n\n{self._as_text(report)}"
+        return results.scored(report, text, as_reported(spec), self._config)
 
     def _grade(self, source: bytes) -> Report:
         with self._grader() as grader:

@@ -43,5 +43,6 @@ def with_more_time(spec: ProblemSpec) -> ProblemSpec:
 def timeout_minutes(spec: ProblemSpec) -> int:
     limits = with_more_time(spec).limits
     # Capture may overrun by as long again, and a grade has two tries.
-    seconds = _START_SECONDS + 2 * (2 * limits.capture_seconds + limits.replay_seconds)
+    passes = 1 + any(case.hidden for case in spec.cases)
+    seconds = _START_SECONDS + passes * 2 * (2 * limits.capture_seconds + limits.replay_seconds)
     return min(_MOST_MINUTES, _TIMEOUT_STEP_MINUTES * math.ceil(seconds / 60 / _TIMEOUT_STEP_MINUTES))

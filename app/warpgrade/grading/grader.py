@@ -6,18 +6,24 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self, get_args
 
 from warpgrade.errors import SandboxError, UsageError
-from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED, read_file
+from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.grading.findings.codes import Rejected, finding
-from warpgrade.grading.reading.source import read_source
+from warpgrade.grading.reading.entry_file import sources_for
+from warpgrade.grading.reading.files import read_files
+from warpgrade.grading.reading.packing import pack, read_paths
+from warpgrade.grading.reporting.concealment import reached_its_end, with_hidden_cases
 from warpgrade.grading.reporting.failure import describe_failure
-from warpgrade.grading.reporting.judgement import ranked, verdict_of
+from warpgrade.grading.reporting.headline import headline
+from warpgrade.grading.reporting.judgement import ranked
 from warpgrade.grading.reporting.performance import describe_performance
+from warpgrade.grading.reporting.placing import placed
 from warpgrade.grading.reporting.profile import describe_profile
 from warpgrade.grading.running import neighbours
 from warpgrade.grading.running.exchange import BrokenProblemError
@@ -28,6 +34,7 @@ from warpgrade.isolation.mishaps import BusyError, KilledError
 from warpgrade.isolation.pool import Pool
 from warpgrade.isolation.stations import Stations
 from warpgrade.problems.folder import Problem, find_problem
+from warpgrade.problems.hidden import hidden_part, visible_part
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
 from warpgrade.settings import Settings
@@ -37,7 +44,6 @@ from warpgrade_sandbox.protocol.problem_check import ProblemRemark
 log = logging.getLogger(__name__)
 
 _TRIES = 2
-_MAX_LINE_CHARS = 300
 _PACKAGE_PATH = re.compile(r"(?<!\S)(\"?)/\S{0,300}?-packages/")
 
 
@@ -47,6 +53,10 @@ def new_seed() -> int:
 
 def _found(problem: str | Path | Problem) -> Problem:
     return problem if isinstance(problem, Problem) else find_problem(problem)
+
+
+def _encoded(source: bytes | str) -> bytes:
+    return source.encode(errors="surrogatepass") if isinstance(source, str) else source
 
 
 class Grader:
@@ -102,17 +112,24 @@ class Grader:
 
     def grade(
         self,
-        source: bytes | str,
+        source: bytes | str | Mapping[str, bytes | str],
         problem: str | Path | Problem = DEFAULT_PROBLEM,
         *,
         mode: Mode = "full",
         seed: int | None = None,
         on_case: Callable[[CaseResult], object] | None = None,
     ) -> Report:
-        """`on_case` is called with each case as it finishes; after a retry, it may see one again."""
+        """`source` is a file, a zip, or several files by their paths.
+
+        `on_case` is called with each case as it finishes; after a retry, it may see one again.
+        """
         if mode not in get_args(Mode) or not 0 <= (seed or 0) <= MAX_SEED:
             raise UsageError(f"The mode must be sample, full or profile, and the seed from 0 to {MAX_SEED}.")
-        data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
+        data = (
+            pack((path, _encoded(one)) for path, one in source.items())
+            if isinstance(source, Mapping)
+            else _encoded(source)
+        )
         request = Request(_found(problem), mode, new_seed() if seed is None else seed, on_case)
         self.check_device(request.problem)
         return self.grade_request(data, request)
@@ -131,9 +148,30 @@ class Grader:
         self, data: bytes, request: Request, must_make_way: Callable[[], bool] | None = None
     ) -> Report:
         """Private. Once the file has proved slow, it asks `must_make_way`, and if so raises MadeWay."""
+        # The file can put whatever it is told into its messages. So the sandboxes whose words are shown
+        # never hear of a hidden case, and have ended before any other does.
+        problem = request.problem
+        shown = self._grade_once(data, replace(request, problem=visible_part(problem)), must_make_way)
+        has_more = any(
+            case.hidden and (self.machine.gpus or case.timed != "only") for case in problem.spec.cases
+        )
+        if not (request.mode == "full" and has_more and reached_its_end(shown, problem.spec)):
+            return shown
+        unseen = Request(
+            hidden_part(problem), "full", request.seed, None, on_error=request.on_error, is_part=True
+        )
+        report = with_hidden_cases(shown, self._grade_once(data, unseen, must_make_way), problem.spec)
+        for case in report.cases:
+            if case.hidden and request.on_case:
+                request.on_case(case)
+        return report
+
+    def _grade_once(self, data: bytes, request: Request, must_make_way: Callable[[], bool] | None) -> Report:
         try:
             self.check_device(request.problem)
-            source = read_source(data, request.problem.spec.limits.source_kib)
+            sources, notes = sources_for(
+                read_files(data, request.problem.spec.limits.source_kib), request.problem
+            )
         except UsageError as error:  # a stored submission must get a report, and one that costs no attempt
             return self._report(request, [finding("grader-error", str(error))])
         except Rejected as rejection:
@@ -143,12 +181,12 @@ class Grader:
         for tries_left in reversed(range(_TRIES)):
             try:
                 with self._stations.reserve(avoid=station, is_urgent=request.mode != "profile") as station:
-                    result = run_on_station(request, source.text, station, self.settings, must_make_way)
+                    result = run_on_station(request, sources, station, self.settings, must_make_way)
                 if not neighbours.are_to_blame(result, station, self.settings.hardened, not tries_left):
                     if result.judgement.outcome.replay_ending:
                         with self._stations.reserve() as station:
                             rule_out_the_problem(request, station, CARDS[self.settings.sim_gpu])
-                    return self._report(request, [*result.judgement.findings, *source.notes], result)
+                    return self._report(request, [*result.judgement.findings, *notes], result)
                 failure = BusyError("A grade ran out of time or GPU memory while others were using the GPU.")
                 log.warning("%s", failure)
             except MadeWay:
@@ -176,13 +214,11 @@ class Grader:
             findings.append(
                 finding("no-sandbox", "The file ran with no sandbox, so it could forge this report.")
             )
-        if judgement and not judgement.is_passing and request.problem.is_starter(judgement.source):
+        if result and not result.judgement.is_passing and request.problem.is_starter(result.sources.text):
             findings.append(finding("starter-unchanged", "This is still the starter's code."))
         spec = request.problem.spec
-        findings = [
-            _with_source(item, judgement.source if judgement else "") for item in ranked(findings, spec)
-        ]
-        verdict, summary = _headline(findings, cases, spec)
+        findings = [placed(item, result.sources) if result else item for item in ranked(findings, spec)]
+        verdict, summary = headline(findings, cases, spec)
         returned = outcome.returned if outcome and spec.entry.function == "run" else None
         right = judgement if verdict is Verdict.ACCEPTED else None
         card = judgement.task.card if judgement else gpus[0] if gpus else CARDS[self.settings.sim_gpu]
@@ -200,7 +236,9 @@ class Grader:
             findings=findings,
             failure=describe_failure(judgement) if judgement else None,
             performance=describe_performance(right) if right else [],
-            profile=describe_profile(right) if right and request.mode == "profile" else None,
+            profile=describe_profile(right, result.sources)
+            if right and result and request.mode == "profile"
+            else None,
             timing=Timing(
                 device=card.name,
                 simulated=not gpus,
@@ -224,31 +262,19 @@ def _failure_finding(error: Exception) -> Finding:
     return finding("grader-error", "The grader failed; its log has the cause.")
 
 
-def _with_source(item: Finding, source: str) -> Finding:
-    text = source.split("\n")[item.line - 1 : item.line] if item.line else []
-    return item.model_copy(update={"source_line": text[0].strip()[:_MAX_LINE_CHARS]}) if text else item
-
-
-def _headline(findings: list[Finding], cases: list[CaseResult], spec: ProblemSpec) -> tuple[Verdict, str]:
-    if findings and (first := findings[0]).severity == "error":
-        place = f"Line {first.line}: " if first.line and not first.message.startswith("Line ") else ""
-        return verdict_of(first, spec), place + first.message
-    count = sum(not case.skipped for case in cases)
-    return (
-        Verdict.ACCEPTED,
-        f"The kernel is right on {'the example' if count == 1 else f'all {count} cases'}.",
-    )
-
-
 def grade_file(
-    path: str | Path,
-    problem: str | Path = DEFAULT_PROBLEM,
+    path: str | Path | Sequence[str | Path],
+    problem: str | Path | Problem = DEFAULT_PROBLEM,
     *,
     mode: Mode = "full",
     seed: int | None = None,
     settings: Settings | None = None,
 ) -> Report:
-    """Grades one file on sandboxes of its own. For many files, a `Grader` is far quicker."""
-    data, found = read_file(path), find_problem(problem)
+    """Grades a file, a folder or a list of them as one submission, on sandboxes of its own.
+
+    For many submissions, a `Grader` is far quicker.
+    """
+    paths = path if isinstance(path, Sequence) and not isinstance(path, str) else [path]
+    data, found = read_paths(paths), _found(problem)
     with Grader(settings, once=True) as grader:
         return grader.grade(data, found, mode=mode, seed=seed)

@@ -5,65 +5,102 @@ from typing import Any
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
 
 from warpgrade.bounded_json import ExcessiveJsonError, load_json
+from warpgrade.grading.reading.packing import MAX_FILES, SOURCE_SUFFIXES, ZIP_SIGNATURE, pack
 from warpgrade.http.body_limits import UPLOAD_BYTES, allow_body, media_type_of
 
-_MAX_JSON_VALUES = 10_000  # only one is read
+_MAX_JSON_VALUES = 10_000  # far more than are read
 _HOW = 'Send the file as the multipart field `file`, or as JSON: {"source": "..."}.'
+_TEXT = {"type": "string"}
+_BINARY = _TEXT | {"format": "binary"}
 
 
-def _schema(name: str, **details: str) -> dict[str, Any]:
-    return {
-        "schema": {"type": "object", "required": [name], "properties": {name: {"type": "string", **details}}}
-    }
+def _schema(**fields: dict[str, Any]) -> dict[str, Any]:
+    """With any one of the fields."""
+    choices = [
+        {"type": "object", "required": [name], "properties": {name: one}} for name, one in fields.items()
+    ]
+    return {"schema": {"anyOf": choices} if choices[1:] else choices[0]}
 
 
-OPENAPI_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "multipart/form-data": _schema("file", format="binary"),
-            "application/json": _schema("source"),
-        },
-    }
-}
+def _body(form: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:
+    content = {"multipart/form-data": form, "application/json": document}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+OPENAPI_BODY = _body(_schema(file=_BINARY), _schema(source=_TEXT))
+OPENAPI_SUBMISSION = _body(
+    _schema(
+        file=_BINARY | {"description": "A file or a zip. Repeat it for several, each named by its path."}
+    ),
+    _schema(source=_TEXT, files={"type": "object", "additionalProperties": _TEXT, "minProperties": 1}),
+)
 
 
 async def read_upload(request: Request, limit: int = UPLOAD_BYTES) -> tuple[bytes, str | None]:
     """Its bytes, and its name if it has one. Only for a caller who is known."""
+    if len(files := await _read_files(request, limit)) != 1:
+        raise HTTPException(422, f"The request has {len(files)} files. {_HOW}")
+    return files[0][1], files[0][0] or None
+
+
+async def read_submission(request: Request) -> tuple[bytes, str | None]:
+    """The same, where several files may be sent as one."""
+    return await run_in_threadpool(as_submission, await _read_files(request, UPLOAD_BYTES))
+
+
+def as_submission(files: list[tuple[str, bytes]]) -> tuple[bytes, str | None]:
+    if files[1:] and not all(name for name, _ in files):
+        raise HTTPException(422, "Each of several files needs a name.")
+    return files[0][1] if len(files) == 1 else pack(files), ", ".join(name for name, _ in files) or None
+
+
+async def _read_files(request: Request, limit: int) -> list[tuple[str, bytes]]:
     allow_body(request, limit)
     media_type = media_type_of(request)
     if media_type == "multipart/form-data":
         return await _from_form(request)
     if media_type == "application/json":
-        return await run_in_threadpool(_from_json, await request.body()), None
+        return await run_in_threadpool(_from_json, await request.body())
     raise HTTPException(415, _HOW)
 
 
-async def _from_form(request: Request) -> tuple[bytes, str | None]:
+async def _from_form(request: Request) -> list[tuple[str, bytes]]:
     try:
-        async with request.form(max_files=8, max_fields=8, max_part_size=UPLOAD_BYTES) as form:
-            if len(files := form.getlist("file")) != 1:
-                raise HTTPException(422, f"The form has {len(files)} fields named `file`. {_HOW}")
-            if not isinstance(files[0], str):
-                return await files[0].read(), files[0].filename
-            if files[0].endswith((".py", ".ipynb")) and "\n" not in files[0]:
-                raise HTTPException(
-                    422, "The field `file` holds a name, not a file. With curl, write file=@NAME."
-                )
-            return files[0].encode(), None
+        async with request.form(max_files=MAX_FILES, max_fields=8, max_part_size=UPLOAD_BYTES) as form:
+            if not (parts := form.getlist("file")):
+                raise HTTPException(422, f"The form has 0 fields named `file`. {_HOW}")
+            return [await _from_part(part) for part in parts]
     except (ValueError, LookupError):
         raise HTTPException(400, "The body is not a valid multipart form.") from None
 
 
-def _from_json(body: bytes) -> bytes:
+async def _from_part(part: UploadFile | str) -> tuple[str, bytes]:
+    if not isinstance(part, str):
+        return part.filename or "", await part.read()
+    if part.endswith((*SOURCE_SUFFIXES, ".zip")) and "\n" not in part:
+        raise HTTPException(422, "The field `file` holds a name, not a file. With curl, write file=@NAME.")
+    return "", part.encode()
+
+
+def _from_json(body: bytes) -> list[tuple[str, bytes]]:
     try:
         document = load_json(body.decode(json.detect_encoding(body), "surrogatepass"), _MAX_JSON_VALUES)
     except ExcessiveJsonError as error:
         raise HTTPException(400, f"The JSON {error}. {_HOW}") from None
     except ValueError:
         raise HTTPException(400, f"The body is not valid JSON. {_HOW}") from None
-    if not isinstance(document, dict) or not isinstance(source := document.get("source"), str):
-        raise HTTPException(422, f"The JSON has no text named `source`. {_HOW}")
-    return source.encode(errors="surrogatepass")
+    match document:
+        case {"source": str(source)}:
+            files = {"": source}
+        case {"files": dict(files)} if files and all(isinstance(text, str) for text in files.values()):
+            pass
+        case _:
+            raise HTTPException(422, f"The JSON has no text named `source`, nor texts under `files`. {_HOW}")
+    return [(name, text.encode(errors="surrogatepass")) for name, text in files.items()]
+
+
+def download_kind(submission: bytes) -> str:
+    return "zip" if submission.startswith(ZIP_SIGNATURE) else "py"

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade.grading.findings.codes import Rejected
-from warpgrade.grading.reading.source import read_source
+from warpgrade.grading.reading.files import read_files
+from warpgrade_sandbox.protocol.sources import module_name
 
 MAX_ZIP_BYTES = 512 * 2**20
 _MAX_NAME_BYTES = 100
@@ -45,13 +46,20 @@ def sources_zip(entries: Iterable[tuple[str, str, bytes]]) -> bytes:
             if login not in folders:
                 folders[login] = folder_names.new(login), _Names()
             folder, stems = folders[login]
-            try:
-                suffix, data = "py", read_source(source, MAX_FILE_BYTES // 1024).text.encode()
-            except Rejected:
-                suffix, data = "rejected", source
-            member = zipfile.ZipInfo(f"{folder}/{stems.new(stem)}.{suffix}")
-            member.external_attr = 0o100644 << 16
-            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+            for name, data in _members(stem, source, stems):
+                member = zipfile.ZipInfo(f"{folder}/{name}")
+                member.external_attr = 0o100644 << 16
+                archive.writestr(member, data, zipfile.ZIP_DEFLATED)
             if output.tell() > MAX_ZIP_BYTES:
                 raise UsageError(f"The sources come to over {MAX_ZIP_BYTES // 2**20} MiB. Ask for fewer.")
     return output.getvalue()
+
+
+def _members(stem: str, source: bytes, stems: _Names) -> list[tuple[str, bytes]]:
+    """Several files lie side by side with the student's others, as `STEM.PACKAGE.MODULE.py`."""
+    try:
+        texts = read_files(source, MAX_FILE_BYTES // 1024).texts
+    except Rejected:
+        return [(f"{stems.new(stem)}.rejected", source)]
+    names = {path: f"{stem}.{module_name(path)}" if path else stem for path in texts}
+    return [(f"{stems.new(names[path])}.py", text.encode()) for path, text in texts.items() if text]

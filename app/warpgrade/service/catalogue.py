@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError
 from warpgrade.problems.folder import Problem
+from warpgrade.problems.pulling import pulled_files
 from warpgrade.report import Verdict
 from warpgrade.service.models import Asked, Shown
 from warpgrade.service.records import Assigned, all_assigned
@@ -182,7 +183,7 @@ class Catalogue:
         if whole:
             require_staff(viewer)
         problem = self.problem(viewer, slug)
-        return problem.files if whole else problem.student_files()
+        return problem.files if whole else pulled_files(problem)
 
     def switch(
         self, viewer: User, slug: str, switches: ProblemSwitches, expected: str | None = None

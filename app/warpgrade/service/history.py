@@ -11,6 +11,9 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
 from warpgrade.platforms.tables import some_of
+from warpgrade.problems.folder import Problem
+from warpgrade.problems.hidden import reported_names
+from warpgrade.report import Report
 from warpgrade.service.catalogue import unclosed_holders, visible_problem
 from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_instructor, require_staff
@@ -18,6 +21,7 @@ from warpgrade.service.staleness import require_version
 from warpgrade.store.database import Database
 from warpgrade.store.problems import shipped_versions
 from warpgrade.store.tables import CurrentProblem, ProblemVersion, User
+from warpgrade_sandbox.protocol.task import Case
 
 _MAX_COMPARED_LINES = 5000
 
@@ -112,6 +116,17 @@ class History:
         require_staff(viewer)
         with self._database.reading() as session:
             return _version(session, slug, version_id).files
+
+    def hidden_cases(self, viewer: User, report: Report) -> dict[str, Case]:
+        """As they were in that grade, by their names in its report."""
+        require_staff(viewer)
+        if not any(case.hidden for case in report.cases):
+            return {}
+        spec = Problem.from_files(
+            report.problem, self.files(viewer, report.problem, report.problem_version)
+        ).spec
+        names = reported_names(spec)
+        return {names[case.name]: spec.case(case, report.seed) for case in spec.cases if case.hidden}
 
     def changes(self, viewer: User, slug: str, version_id: str, against: str | None) -> list[FileChange]:
         """From `against`, which is by default the live version."""

@@ -11,7 +11,9 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, ForbiddenError, UsageError
 from warpgrade.grading.grader import new_seed
+from warpgrade.grading.reading.joining import may_be_joined
 from warpgrade.grading.reading.keeping import kept_of
+from warpgrade.grading.reading.packing import ZIP_SIGNATURE
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import Queue
@@ -92,7 +94,8 @@ class Intake:
 
     def _as_kept(self, arrival: Arrival) -> Arrival:
         """Before any lock is taken, since a large notebook takes a while to read."""
-        if len(arrival.source) <= _ALWAYS_KEPT_BYTES:
+        is_several = arrival.source.startswith(ZIP_SIGNATURE) or may_be_joined(arrival.source)
+        if len(arrival.source) <= _ALWAYS_KEPT_BYTES and not is_several:
             return arrival
         with self._queue.database.reading() as session:
             if (row := session.get(CurrentProblem, arrival.problem)) is None:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
 from warpgrade.grading.findings.codes import Rejected
-from warpgrade.grading.reading.source import read_source
+from warpgrade.grading.reading.files import Files, read_files
 from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import SUBMITTED
 from warpgrade.report import Mode, Report
@@ -157,17 +157,17 @@ class Submissions:
         return {row.id: found[row.id] for row in rows}
 
     def source(self, viewer: User, submission_id: str) -> bytes:
-        """As it was sent."""
+        """As it was sent. Several files are a zip."""
         query = _within_sight(viewer, select(Submission.source).where(Submission.id == submission_id))
         with self._database.reading() as session:
             if (source := session.scalar(query)) is None:
                 raise NotFoundError(_NOT_FOUND)
             return bytes(source)
 
-    def text(self, viewer: User, submission_id: str) -> str | None:
-        """As the grader read it, so that the report's lines fit. None for what is no source."""
+    def files(self, viewer: User, submission_id: str) -> Files | None:
+        """As the grader read them, so that the report's lines fit. None for what is no source."""
         try:
-            return read_source(self.source(viewer, submission_id), MAX_SHOWN_KIB).text
+            return read_files(self.source(viewer, submission_id), MAX_SHOWN_KIB)
         except Rejected:
             return None
 

@@ -2,18 +2,15 @@
 
 import functools
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from types import CodeType
 from typing import Any
 
 from warpgrade_sandbox.capture import stand_ins
 from warpgrade_sandbox.capture.calling import EXPECTED_AFTER_A_SKIP, Caller, recording_of
-from warpgrade_sandbox.capture.errors import describe_exception, describe_syntax_error
+from warpgrade_sandbox.capture.errors import describe_exception
 from warpgrade_sandbox.capture.fixes import missing_entry
-from warpgrade_sandbox.capture.importing import import_file
+from warpgrade_sandbox.capture.importing import StudentsFiles
 from warpgrade_sandbox.capture.observer import LaunchObserver
 from warpgrade_sandbox.capture.processes import discard_further_output, in_a_fork
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
@@ -22,7 +19,7 @@ from warpgrade_sandbox.entries.base import Entry
 from warpgrade_sandbox.entries.finding import find_entry, require_kernels
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.kernels.driver import install_driver
-from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source
+from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.capture import Captured, CaptureJob, Noted
 from warpgrade_sandbox.protocol.channel import Channel
@@ -46,18 +43,13 @@ class _Capture:
         self._noted: dict[str, None] = {}
         self._lowered: dict[str, str] = {}
         self._shortcuts = Shortcuts()
+        self._files = StudentsFiles(job.sources, self._is_excused)
         self._tracer = Tracer(SUBMISSION_FILE, self._shortcuts.perform)
         # For each case that is worth calling again, the digests of its first calls.
         self._first_digests: dict[str, list[str]] = {}
 
     def run(self) -> Remark | None:
         job, task, tracer = self._job, self._job.task, self._tracer
-        Path(SUBMISSION_FILE).write_text(job.source)
-        sys.argv = [SUBMISSION_FILE]
-        try:
-            code = compile_source(job.source, SUBMISSION_FILE)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            return describe_syntax_error(error)
         stand_ins.install(self._note)
         self._device.limit_memory(task.limits.gpu_memory_mib)
         with self._device.as_cuda(task.card, self._note) as placement, tracer.watching():
@@ -66,19 +58,19 @@ class _Capture:
             self._caller = Caller(task, tracer, self._observer, self._shortcuts)
             install_driver(task.card, self._observer, tracer.tuning, self._lowered)
             try:
-                self._run_cases(code)
+                self._run_cases()
             except BaseException as error:
                 return describe_exception(error, _AT_IMPORT)
         return None
 
-    def _run_cases(self, code: CodeType) -> None:
+    def _run_cases(self) -> None:
         start = time.monotonic()
-        unused: list[Entry] = [self._import(code)]
+        unused: list[Entry] = [self._import()]
         forks = self._device.survives_a_fork and time.monotonic() - start > _SLOW_IMPORT_SECONDS
 
         def afresh(function: Callable[[Entry], bool]) -> bool:
             if not forks:
-                return function(unused.pop() if unused else self._import(code))
+                return function(unused.pop() if unused else self._import())
             kept: list[dict[str, Any]] = [self._first_digests, self._noted, self._observer.announced]
             return in_a_fork(lambda: function(unused[0]), [*kept, self._lowered, self._observer.refusals])
 
@@ -89,14 +81,14 @@ class _Capture:
         if self._job.task.cases[0].name in self._first_digests:
             afresh(self._calls_after_the_example)
 
-    def _import(self, code: CodeType) -> Entry:
-        def is_excused(error: BaseException) -> bool:
-            is_expected = describe_exception(error, _AT_IMPORT).code in EXPECTED_AFTER_A_SKIP
-            return self._shortcuts.skipped_a_launch and is_expected
+    def _is_excused(self, error: BaseException) -> bool:
+        is_expected = describe_exception(error, _AT_IMPORT).code in EXPECTED_AFTER_A_SKIP
+        return self._shortcuts.skipped_a_launch and is_expected
 
+    def _import(self) -> Entry:
         self._observer.begin(None)
         self._tracer.tuning.begin_import()
-        module = import_file(code, self._job.source, is_excused)
+        module = self._files.import_entry(self._job.task.contract.kernels)
         self._tracer.tuning.end_import()
         if stray := self._observer.stopped_by:
             self._note("faulty-demo", f"In a launch at import: {stray.message}", stray.line)

@@ -6,13 +6,14 @@ from pydantic import Field, TypeAdapter
 
 from warpgrade_sandbox.protocol.base import Message, Name, Remark
 from warpgrade_sandbox.protocol.kernels import Kernel, Resources
+from warpgrade_sandbox.protocol.sources import Sources
 from warpgrade_sandbox.protocol.task import Task
 from warpgrade_sandbox.protocol.trace import Recording
 
 
 class CaptureJob(Message):
     task: Task
-    source: str
+    sources: Sources
     replay_compiles: bool
     calls_again: bool  # after a first call, to see whether the file keeps something that it should not
     only_timed: list[str]  # the cases that are too large for that

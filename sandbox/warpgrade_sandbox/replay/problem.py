@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import remark
-from warpgrade_sandbox.modules import compile_source, execute_module
+from warpgrade_sandbox.modules import compile_source, execute_module, offer_helpers
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.contract import Contract
@@ -35,8 +35,10 @@ class Problem:
         self.files, self.contract = files, contract
         self.begin(None)
         self._allows_tf32: dict[str, bool] = {}  # by case
+        offer_helpers(files)
         with authors_code():
             self._code = execute_module(compile_source(files["problem.py"], "problem.py"))
+        offer_helpers(files)  # afresh, since only the reference's Python runs as if on a GPU
         source = files.get("reference.py")  # a student's copy of a problem has none
         self.reference = None if source is None else Reference(source, contract, device, card)
 

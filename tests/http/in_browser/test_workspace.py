@@ -20,6 +20,7 @@ from support.browser import (
 )
 from support.deployment import script, wait_until
 from support.homework import WRONG, in_hours
+from warpgrade.grading.reading.joining import joined
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
@@ -391,3 +392,40 @@ def test_results_fit_a_phone(homework, workspace, gpu_reports):
         overflowing = "[document.documentElement, ...document.querySelectorAll('.results, .table')]"
         overflowing += ".filter(one => one.scrollWidth > one.clientWidth).map(one => one.ariaLabel)"
         assert page.evaluate(overflowing) == [], path
+
+
+def test_several_files_go_into_the_editor_and_a_finding_leads_to_its_own(workspace, homework, gpu_reports):
+    report = with_finding(gpu_reports, 2, "x = 1", "Here.")
+    report["report"]["findings"][0]["file"] = "b.py"
+    homework.set()
+    homework.submit(script(**report))
+    files = {
+        "a.py": "é = 0\r\nx = 1".encode("utf-16"),
+        "__init__.py": b"",
+        "b.py": b"\nx = 1\n",
+        "c.pdf": b"%PDF",
+    }
+    page = workspace()
+    page.get_by_label("Upload").set_input_files(
+        [{"name": name, "mimeType": "text/plain", "buffer": data} for name, data in files.items()]
+    )
+    says(page, "3 files are in the editor")
+    has_code(page, joined({"a.py": "é = 0\nx = 1", "__init__.py": "", "b.py": "\nx = 1"}))
+    page.get_by_role("link", name="b.py, line 2").click()
+    page.keyboard.type("0")
+    has_code(page, joined({"a.py": "é = 0\nx = 1", "__init__.py": "", "b.py": "\nx = 10"}))
+
+
+def test_a_dropped_folder_goes_into_the_editor(workspace, homework, tmp_path):
+    homework.set()
+    for path in ("lab/ops/a.py", "lab/b.py", "lab/.git/c.py", "lab/d.txt"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text("x = 1")
+    page = workspace()
+    box, session = page.locator(".cm-content").bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(tmp_path / "lab")], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send(
+            "Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "data": data}
+        )
+    has_code(page, joined({"lab/b.py": "x = 1", "lab/ops/a.py": "x = 1"}))

@@ -22,6 +22,7 @@ CODES: dict[str, Meaning] = {
     "bad-notebook": Meaning(
         Verdict.INVALID_SUBMISSION, "Save the notebook again, or export it as a .py file."
     ),
+    "bad-files": Meaning(Verdict.INVALID_SUBMISSION),
     "missing-entry": Meaning(Verdict.INVALID_SUBMISSION, "Add these lines at the end of the file."),
     "missing-kernel": Meaning(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
     "bad-signature": Meaning(Verdict.INVALID_SUBMISSION, "The problem's starter shows what to write."),
@@ -149,6 +150,7 @@ CODES: dict[str, Meaning] = {
         "Look for something that the file keeps between calls: a block size, a compiled kernel, a buffer, or the "
         "autotuner's choice. Key it by all that it depends on.",
     ),
+    "file-left-out": Meaning(None, is_warning=True),
     "starter-unchanged": Meaning(None, "Its comments say what is left for you to write.", is_warning=True),
     "torch-copy": Meaning(None, "A kernel that takes strides and masks needs no copy."),
     "torch-time": Meaning(None),
@@ -161,6 +163,11 @@ CODES: dict[str, Meaning] = {
     "check-failed": Meaning(Verdict.WRONG_ANSWER),
     "wrong-values": Meaning(Verdict.WRONG_ANSWER),
     "result-not-true": Meaning(Verdict.WRONG_ANSWER),
+    # Its report may have another verdict: that of the hidden case.
+    "hidden-case": Meaning(
+        Verdict.WRONG_ANSWER,
+        "Read what the statement allows of sizes, strides and values, and try the extremes.",
+    ),
     "grader-error": Meaning(
         Verdict.GRADER_ERROR, "This is no fault of your file, and costs no attempt. Try again."
     ),

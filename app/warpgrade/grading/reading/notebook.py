@@ -43,11 +43,23 @@ def without_outputs(text: str, max_prose_chars: int) -> str:
         kind, source = cell["cell_type"], cell.get("source", "")
         common = {"cell_type": kind, "metadata": {}, "source": source}
         if kind == "code":
-            kept.append(common | {"source": "".join(source), "execution_count": None, "outputs": []})
+            kept.append(_code_cell("".join(source)))
         elif kind == "markdown" and (size := len(json.dumps(common))) <= max_prose_chars:
             kept.append(common)
             max_prose_chars -= size
-    return json.dumps({"cells": kept, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+    return _notebook(kept)
+
+
+def holding(code: str) -> str:
+    return _notebook([_code_cell(code)])
+
+
+def _code_cell(code: str) -> dict[str, Any]:
+    return {"cell_type": "code", "metadata": {}, "source": code, "execution_count": None, "outputs": []}
+
+
+def _notebook(cells: list[dict[str, Any]]) -> str:
+    return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
 
 
 def _cells(text: str) -> Any:

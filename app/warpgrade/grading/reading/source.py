@@ -26,7 +26,7 @@ _CODING_COMMENT = re.compile(rb"\A(?:[^\n]{0,200}\n)?[ \t]{0,40}#[^\n]{0,200}?co
 _OTHER_CODECS = ("punycode", "idna", "unicode-escape")
 # Its NUL keeps any source from being taken for one.
 _REFUSAL_NOTE = re.compile(
-    rb"warpgrade did not keep this file\.\n(file-too-large|not-text|bad-notebook|empty-file): ([ -~]{1,200})\n.*\n\0"
+    rb"warpgrade did not keep this file\.\n(file-too-large|not-text|bad-notebook|empty-file|bad-files): ([^\n\0]{1,2000})\n.*\n\0"
 )
 _NOT_IN_TEXT = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\1-\x08\x0e-\x1a\x1c-\x1f]")
@@ -43,7 +43,7 @@ def read_source(data: bytes, max_source_kib: int) -> Source:
     if len(data) > MAX_FILE_BYTES:
         raise _too_large(max_source_kib)
     if note := _REFUSAL_NOTE.fullmatch(data):
-        raise Rejected(note[1].decode(), note[2].decode())
+        raise Rejected(note[1].decode(), note[2].decode(errors="replace"))
     text = read_text(data)
     notes = []
     if notebook.looks_like_one(text):

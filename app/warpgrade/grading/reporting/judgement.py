@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 from warpgrade.grading.findings.codes import CODES, finding, from_remark
 from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.reading.hints import on_the_hints_line
-from warpgrade.grading.reading.pasting import explain_syntax_error
 from warpgrade.grading.reporting.outcome import Outcome
 from warpgrade.problems.sizes import evaluate
 from warpgrade.problems.spec import ProblemSpec
@@ -103,8 +102,7 @@ class Judgement:
         if capture and capture.output_cut:
             yield finding("output-cut", f"The output was cut after its first {task.limits.output_kib} KiB.")
         if outcome.captured and outcome.captured.failure:
-            failure = from_remark(outcome.captured.failure)
-            yield explain_syntax_error(failure, self.source) if failure.code == "syntax-error" else failure
+            yield from_remark(outcome.captured.failure)
         if capture and capture.limit:
             yield limit_finding(
                 capture, self._subject("Your file", outcome.claims), task.limits.capture_seconds, task.limits

@@ -3,20 +3,23 @@
 from collections.abc import Iterator
 
 from warpgrade.grading.reporting.judgement import Judgement
+from warpgrade.grading.reporting.placing import text_at
 from warpgrade.problems.spec import ProfileSpec
 from warpgrade.report import Profile, ProfilePoint, SourceLine
+from warpgrade_sandbox.protocol.sources import Sources
 
 _WORTH_SAYING = 1.05  # a smaller gain may be noise
 
 
-def describe_profile(judgement: Judgement) -> Profile:
+def describe_profile(judgement: Judgement, sources: Sources) -> Profile:
     spec, replayed = judgement.spec.profile, judgement.outcome.replayed
     assert replayed
-    lines = judgement.source.split("\n")
     listing = [
-        SourceLine(source=lines[item.line - 1].strip()[:300], **item.model_dump())
+        SourceLine(file=path or None, line=line, source=text, ir=item.ir, ptx=item.ptx)
         for item in replayed.listing
-        if 1 <= item.line <= len(lines)
+        if item.line >= 1
+        for path, line in [sources.place(item.line)]
+        if (text := text_at(sources, path, line)) is not None
     ]
     if spec is None:
         return Profile(dimension=None, fixed={}, points=[], advice=[], listing=listing)

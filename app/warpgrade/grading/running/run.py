@@ -12,17 +12,19 @@ from warpgrade.grading.running.exchange import Exchange
 from warpgrade.isolation.pool import Code, Rehearsal
 from warpgrade.isolation.stations import Station
 from warpgrade.paths import BUNDLED_PROBLEMS
-from warpgrade.problems.folder import CODE_FILES, Problem, decode
+from warpgrade.problems.folder import CODE_FILES, Problem, bundled_slugs, decode
 from warpgrade.report import CaseResult, Mode
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.capture import CaptureJob
 from warpgrade_sandbox.protocol.cards import CARDS, Card
 from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.protocol.slots import Ready
+from warpgrade_sandbox.protocol.sources import HELPERS_FOLDER, Sources
 from warpgrade_sandbox.protocol.task import Case, Task
 
 # Past this much of its own time, a grade that others are waiting behind may be asked to make way.
 SLOW_SECONDS = 5.0
+_PYTHON = (*CODE_FILES, f"{HELPERS_FOLDER}**/*.py")
 
 
 class MadeWay(Exception):
@@ -38,6 +40,7 @@ class Request:
     started: float = field(default_factory=time.monotonic)
     stages_ms: dict[str, int] = field(default_factory=dict)
     on_error: Callable[[SandboxError], object] | None = None  # hears the cause in place of the log
+    is_part: bool = False  # the problem has other cases, which are graded apart
 
     def end_stage(self, name: str, at: float | None = None) -> None:
         elapsed_ms = round(1000 * ((at or time.monotonic()) - self.started))
@@ -47,12 +50,19 @@ class Request:
 @dataclass(frozen=True)
 class Result:
     judgement: Judgement
+    sources: Sources
     ready: Ready
     disturbed: bool
 
 
 def _width(case: Case) -> int:
     return max(size for layout in case.inputs.values() for size in (1, *layout.shape[-1:]))
+
+
+def python_of(files: dict[str, str]) -> dict[str, str]:
+    """What replay may run of a problem's files."""
+    helpers = (name for name in files if name.startswith(HELPERS_FOLDER) and name.endswith(".py"))
+    return {name: files[name] for name in (*CODE_FILES, *helpers) if name in files}
 
 
 def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station, card: Card) -> ReplayJob:
@@ -69,7 +79,6 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         card=card,
         limits=station.limits_within_share(spec.limits),
     )
-    files = {name: problem.files[name] for name in CODE_FILES if name in problem.files}
     return ReplayJob(
         task=task,
         seed=seed,
@@ -79,19 +88,21 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         allow_torch=spec.allow_torch,
         allow_torch_in_backward=spec.allow_torch_in_backward,
         alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
-        files=files,
+        files=python_of(problem.files),
     )
 
 
 @functools.cache
 def _bundled_code() -> Code:
-    paths = (path for name in CODE_FILES for path in BUNDLED_PROBLEMS.glob(f"*/{name}"))
-    return Code((path.name, decode(path.name, path.read_bytes())) for path in paths)
+    folders = (BUNDLED_PROBLEMS / slug for slug in bundled_slugs())
+    paths = ((folder, path) for folder in folders for name in _PYTHON for path in folder.glob(name))
+    named = ((path.relative_to(folder).as_posix(), path) for folder, path in paths)
+    return Code((name, decode(name, path.read_bytes())) for name, path in named)
 
 
 def authors_code(files: dict[str, str]) -> Code:
-    """What replay would run of a problem's files. Only the very text that ships with warpgrade is trusted."""
-    return Code((name, files[name]) for name in CODE_FILES if name in files) - _bundled_code()
+    """What is not trusted of a problem's Python: all but the very text that ships with warpgrade."""
+    return Code(python_of(files).items()) - _bundled_code()
 
 
 def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
@@ -100,7 +111,7 @@ def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
 
 def run_on_station(
     request: Request,
-    source: str,
+    sources: Sources,
     station: Station,
     settings: Settings,
     must_make_way: Callable[[], bool] | None,
@@ -120,7 +131,7 @@ def run_on_station(
             replay,
             CaptureJob(
                 task=job.task,
-                source=source,
+                sources=sources,
                 replay_compiles=has_gpu,
                 calls_again=request.mode == "full",
                 only_timed=[case.name for case in spec.cases if case.timed == "only"],
@@ -130,10 +141,10 @@ def run_on_station(
             job,
         )
 
-        has_every_case = spec.cases == problem.spec.cases
+        has_every_case = spec.cases == problem.spec.cases and not request.is_part
 
         def judge() -> Judgement:
-            return Judgement(spec, job.task, source, exchange.outcome, has_every_case)
+            return Judgement(spec, job.task, sources.text, exchange.outcome, has_every_case)
 
         for checked in exchange.check():
             if checked and request.on_case:
@@ -155,4 +166,6 @@ def run_on_station(
             replay_pool.rehearsal = rehearsal_of(problem, station, card)
     # A hardened capture has no GPU, and replay itself notices any kernel of another's that is running.
     overlapped = turn is not None and turn.overlapped and not settings.hardened
-    return Result(judge(), replay.ready, disturbed=overlapped or bool(replayed and replayed.disturbed))
+    return Result(
+        judge(), sources, replay.ready, disturbed=overlapped or bool(replayed and replayed.disturbed)
+    )

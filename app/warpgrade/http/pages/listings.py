@@ -1,6 +1,7 @@
 """Source for a page: highlighted, or compared with an earlier attempt. The work on a hostile file is bounded."""
 
 import difflib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ MAX_LINES = 5000
 _MAX_HIGHLIGHTED_CHARS, _MAX_HIGHLIGHTED_LINES = 24_000, 600
 MAX_COMPARED_LINES = 600
 _MAX_EXCERPT_CHARS = 80
+_FILES_WORTH = 4  # of those limits, for all of a submission's files
 
 
 def _lines(source: str) -> list[str]:
@@ -26,6 +28,26 @@ def highlighted_lines(source: str) -> list[Markup]:
         return [escape(line) for line in lines[:MAX_LINES]]
     html = highlight(source, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True))
     return [Markup(line) for line in _lines(html)]
+
+
+@dataclass(frozen=True)
+class Listed:
+    path: str  # empty for a lone file
+    lines: list[Markup]
+    is_cut: bool
+
+
+def listed(files: Mapping[str, str]) -> list[Listed]:
+    """At most MAX_LINES in all."""
+    found, room, chars = [], MAX_LINES, 0
+    for path, source in files.items():
+        chars += len(source)
+        plain = _lines(source)
+        is_highlighted = chars <= _FILES_WORTH * _MAX_HIGHLIGHTED_CHARS
+        lines = highlighted_lines(source)[:room] if is_highlighted else list(map(escape, plain[:room]))
+        found.append(Listed(path, lines, is_cut=len(plain) > room))
+        room -= len(lines)
+    return found
 
 
 def first_line_not_in(source: str, other: str) -> str:
@@ -45,7 +67,7 @@ class DiffLine:
 
 def compare(before: str, after: str) -> list[DiffLine] | None:
     """The changes with three lines around each. None if a file is too long."""
-    old, new = _lines(before), _lines(after)
+    old, new = (_lines(source) if source else [] for source in (before, after))
     if max(len(old), len(new)) > MAX_COMPARED_LINES:
         return None
     old_html, new_html, found = highlighted_lines(before), highlighted_lines(after), list[DiffLine]()
@@ -58,4 +80,19 @@ def compare(before: str, after: str) -> list[DiffLine] | None:
                 DiffLine("same" if tag == "equal" else "added", at + 1, new_html[at])
                 for at in range(new_start, new_end)
             ]
+    return found
+
+
+def compare_files(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[DiffLine] | None]:
+    """For each path that differs."""
+    found, lines, chars = {}, 0, 0
+    for path in sorted({*before, *after}):
+        old, new = before.get(path, ""), after.get(path, "")
+        if _lines(old) != _lines(new):
+            lines += max(old.count("\n"), new.count("\n"))
+            chars += min(max(len(old), len(new)), _MAX_HIGHLIGHTED_CHARS)
+            has_room = (
+                lines <= _FILES_WORTH * MAX_COMPARED_LINES and chars <= _FILES_WORTH * _MAX_HIGHLIGHTED_CHARS
+            )
+            found[path] = compare(old, new) if has_room else None
     return found

@@ -11,6 +11,7 @@ from warpgrade import scoring
 from warpgrade.grading.findings.codes import finding
 from warpgrade.grading.running.run import Request
 from warpgrade.problems.folder import Problem
+from warpgrade.problems.hidden import as_reported
 from warpgrade.queue.jobs import Queue
 from warpgrade.report import CaseResult, Mode, Report, Timing, Verdict
 from warpgrade.store.problems import Versions
@@ -40,14 +41,15 @@ def outcome_of(report: Report, problem: Problem | None) -> dict[str, Any]:
     """The columns of `tables.Outcome`. A report that earns nothing needs no problem."""
     is_timed = report.passed and not (report.timing.simulated or report.timing.disturbed)
     version_id = problem.version if problem else report.problem_version
+    spec = as_reported(problem.spec) if problem else None
     return {
         "problem_version_id": version_id,
         "verdict": report.verdict.value,
         "mistake": mistake_of(report),
-        "share_groups": scoring.share(report, problem.spec, "groups") if problem else 0.0,
-        "share_example": scoring.share(report, problem.spec, "example") if problem else 0.0,
+        "share_groups": scoring.share(report, spec, "groups") if spec else 0.0,
+        "share_example": scoring.share(report, spec, "example") if spec else 0.0,
         "device": report.timing.device,
-        "speed": scoring.speed_vs(report, "reference"),
+        "speed": scoring.speed_vs(report, "reference", spec),
         "timed_version_id": version_id if is_timed else None,
         "report": report.model_dump(mode="json"),
     }

@@ -9,8 +9,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from warpgrade.grading.basics import MAX_SEED
 from warpgrade.http.events import after_waiting, events_of
-from warpgrade.http.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download, downloads
-from warpgrade.http.upload import OPENAPI_BODY, read_upload
+from warpgrade.http.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download
+from warpgrade.http.upload import OPENAPI_SUBMISSION, download_kind, read_submission
 from warpgrade.report import GradeMode
 from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
@@ -21,6 +21,9 @@ router = APIRouter(prefix=PREFIX, tags=["submissions"])
 
 _NOT_YET_GRADED: dict[int | str, dict[str, Any]] = {
     202: {"model": SubmissionDetail, "description": "Stored, and not yet graded"}
+}
+_FILE_OR_ZIP: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"application/octet-stream": {}, "application/zip": {}}}
 }
 Seed = Annotated[int | None, Query(ge=0, le=MAX_SEED, description="For staff only.")]
 Key = Annotated[
@@ -33,7 +36,7 @@ Key = Annotated[
 ]
 
 
-@router.post("/problems/{slug}/submissions", openapi_extra=OPENAPI_BODY, responses=_NOT_YET_GRADED)
+@router.post("/problems/{slug}/submissions", openapi_extra=OPENAPI_SUBMISSION, responses=_NOT_YET_GRADED)
 async def submit(
     service: TheService,
     caller: TheCaller,
@@ -48,13 +51,13 @@ async def submit(
     seed: Seed = None,
     idempotency_key: Key = None,
 ) -> SubmissionDetail:
-    source, name = await read_upload(request)
+    source, name = await read_submission(request)
     return await _accept(
         service, caller, response, Arrival(slug, source, mode, name, assignment, seed, idempotency_key), wait
     )
 
 
-@router.post("/problems/{slug}/profiles", openapi_extra=OPENAPI_BODY, responses=_NOT_YET_GRADED)
+@router.post("/problems/{slug}/profiles", openapi_extra=OPENAPI_SUBMISSION, responses=_NOT_YET_GRADED)
 async def profile(
     service: TheService,
     caller: TheCaller,
@@ -66,7 +69,7 @@ async def profile(
     idempotency_key: Key = None,
 ) -> SubmissionDetail:
     """A submission whose mode is `profile`. It waits behind every grade."""
-    source, name = await read_upload(request)
+    source, name = await read_submission(request)
     return await _accept(
         service, caller, response, Arrival(slug, source, "profile", name, None, seed, idempotency_key), wait
     )
@@ -119,9 +122,11 @@ async def stream_events(
         yield event
 
 
-@router.get("/submissions/{submission_id}/source", **downloads("py"))
+@router.get("/submissions/{submission_id}/source", response_class=Response, responses=_FILE_OR_ZIP)
 def get_source(service: TheService, viewer: Viewer, submission_id: str) -> Response:
-    return download(service.submissions.source(viewer, submission_id), submission_id, "py")
+    """Several files come as a zip."""
+    source = service.submissions.source(viewer, submission_id)
+    return download(source, submission_id, download_kind(source))
 
 
 @router.get("/submissions/{submission_id}/grades")

@@ -12,12 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from warpgrade.errors import NotFoundError, UsageError
 from warpgrade.grading.findings.codes import Rejected
-from warpgrade.grading.reading.source import read_source
+from warpgrade.grading.reading.files import read_files, read_part
+from warpgrade.grading.reading.joining import joined
+from warpgrade.grading.reading.packing import plain_path
 from warpgrade.http.body_limits import TEXT_BYTES, UPLOAD_BYTES
 from warpgrade.http.events import after_waiting
 from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.routes.workspace import WITHDRAWN, View, problem_page
 from warpgrade.http.pages.visit import Member, Visit
+from warpgrade.http.upload import as_submission
 from warpgrade.report import Mode
 from warpgrade.service.intake import Arrival
 from warpgrade.service.stakes import Stakes
@@ -58,7 +61,9 @@ def _store(visit: Visit, slug: str) -> tuple[SubmissionDetail, str | None]:
     """With a notice, if it is an attempt that was made before."""
     if (mode := visit.text("mode")) not in get_args(Mode):
         raise UsageError("The mode must be sample, full or profile.")
-    source, name = visit.upload() or (visit.text("source").encode(errors="surrogatepass"), None)
+    parts = (part for part in visit.form.getlist("file") if not isinstance(part, str))
+    uploads = [(part.filename, part.file.read()) for part in parts if part.filename]
+    source, name = as_submission(uploads or [("", visit.text("source").encode(errors="surrogatepass"))])
     stated = _stated(visit) if mode == "full" else None
     arrival = Arrival(slug, source, cast(Mode, mode), name, stated.assignment if stated else None)
     with _from_an_open_page():
@@ -100,8 +105,14 @@ def save_draft(visit: Member, slug: str) -> Saved:
 
 @router.post("/source", dependencies=[long_form(UPLOAD_BYTES)])
 def read_file(visit: Member) -> dict[str, str]:
-    """A file for the editor, read as the grader would: any encoding, or a notebook."""
+    """A file for the editor, read as the grader would: any encoding, a notebook, or a zip.
+
+    With a `path` it is one of several, whose texts can be put end to end.
+    """
+    data, path = visit.required_upload(), visit.text("path")
     try:
-        return {"text": read_source(visit.required_upload(), MAX_SHOWN_KIB).text}
+        if not path:
+            return {"text": read_files(data, MAX_SHOWN_KIB).as_text}
+        return {"text": joined({plain_path(path): read_part(data, MAX_SHOWN_KIB).text})}
     except Rejected as rejection:
-        raise UsageError(rejection.finding.message) from None
+        raise UsageError(f"{path}: " * bool(path) + rejection.finding.message) from None

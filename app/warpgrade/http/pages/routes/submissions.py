@@ -12,6 +12,7 @@ from warpgrade.http.events import events_of
 from warpgrade.http.pages import listings
 from warpgrade.http.pages.visit import PAGE_SIZE, Member
 from warpgrade.http.parameters import download
+from warpgrade.http.upload import download_kind
 from warpgrade.service.submissions import Filter, SubmissionDetail
 
 router = APIRouter(prefix="/submissions")
@@ -45,17 +46,19 @@ def submission_page(visit: Member, submission_id: str, against: str = "") -> Res
     alike = submissions.page(viewer, replace(wanted, mode="full"), 1) if shown.mode == "full" else earlier[:1]
     earlier += [one for one in alike if one.id not in {other.id for other in earlier}]
     against = against or next((one.id for one in alike), "")
-    source, before = submissions.text(viewer, shown.id), against and submissions.text(viewer, against)
+    files, before = submissions.files(viewer, shown.id), against and submissions.files(viewer, against)
     return visit.page(
         "submission.html",
         submission=shown,
         effects=submissions.effects([shown]),
-        source=source,
-        max_lines=listings.MAX_LINES,
+        files=listings.listed(files.texts) if files else [],
         earlier=earlier,
         page_size=PAGE_SIZE,
         against=against,
-        changes=listings.compare(before, source) if before and source else None,
+        changes=listings.compare_files(before.texts, files.texts) if before and files else None,
+        hidden_cases=visit.service.history.hidden_cases(viewer, shown.report)
+        if viewer.is_staff and shown.report
+        else {},
         grades=submissions.grades(viewer, shown.id),
         adjustment=visit.service.adjustments.last_about(viewer, shown.id) if viewer.is_staff else None,
     )
@@ -77,7 +80,8 @@ async def events(
 
 @router.get("/{submission_id}/source")
 def source(visit: Member, submission_id: str) -> Response:
-    return download(visit.service.submissions.source(visit.user, submission_id), submission_id, "py")
+    data = visit.service.submissions.source(visit.user, submission_id)
+    return download(data, submission_id, download_kind(data))
 
 
 @router.get("/{submission_id}/chart.png")

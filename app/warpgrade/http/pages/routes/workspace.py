@@ -6,12 +6,14 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from warpgrade.errors import NotFoundError
+from warpgrade.grading.findings.codes import Rejected
+from warpgrade.grading.reading.files import Files, read_files
 from warpgrade.http.pages.visit import PAGE_SIZE, Member, Visit
 from warpgrade.service.assignments import AssignmentView
 from warpgrade.service.catalogue import ProblemDetail
 from warpgrade.service.models import MAX_ID
 from warpgrade.service.stakes import next_change, stakes_of
-from warpgrade.service.submissions import Filter, SubmissionDetail
+from warpgrade.service.submissions import MAX_SHOWN_KIB, Filter, SubmissionDetail
 from warpgrade.store.tables import now
 
 router = APIRouter()
@@ -71,7 +73,8 @@ def _editing(
 ) -> dict[str, Any]:
     service, user = visit.service, visit.user
     draft = service.workspace_drafts.current(user, slug)
-    graded = shown and service.submissions.text(user, shown.id)
+    files = shown and service.submissions.files(user, shown.id)
+    graded = files.as_text if files else None
     if visit.refusal:
         source = visit.text("source")
     elif view.starter:
@@ -80,7 +83,17 @@ def _editing(
         source = service.workspace_drafts.get(user, slug, view.draft).text
     else:
         source = draft.text if draft and not (view.load and graded) else graded or starter
+    if files and files.sent and _holds(source, files):
+        graded = source
     return {"source": source, "draft": draft, "graded": graded, "starter": starter}
+
+
+def _holds(source: str, files: Files) -> bool:
+    """In whatever order and folder."""
+    try:
+        return read_files(source.encode(errors="replace"), MAX_SHOWN_KIB).as_text == files.as_text
+    except Rejected:
+        return False
 
 
 def _stakes(

@@ -1,10 +1,10 @@
 // A problem's page: run and submit without leaving it, drafts, files, tabs, and findings on their lines.
 import { Draft } from "./draft.js";
 import { CodeField } from "./field.js";
+import { chosen, dropped, inEditor, textOf } from "./files.js";
 import { ask, fetchPage, renewFormKeys, say, sayFailure, smallButton } from "./pages.js";
 import { Results, setAddress } from "./results.js";
 
-const MAX_FILE_MIB = 8;
 const part = (id) => document.getElementById(id);
 const form = part("work");
 const draft = new Draft(form, showDraft);
@@ -13,6 +13,7 @@ setAddress();
 const results = new Results(draft, markFindings);
 const sending = new Set();
 let undo = null;
+form.elements.file.multiple = true;
 
 function showDraft() {
   part("saving").textContent = draft.state;
@@ -21,7 +22,7 @@ function showDraft() {
 }
 
 function markFindings() {
-  field.mark([...part("result").querySelectorAll("[data-line]")].map(({ dataset }) => ({ ...dataset })));
+  field.mark([...part("result").querySelectorAll("[data-line]")].map(({ dataset }) => inEditor(dataset, field.text)));
 }
 
 form.addEventListener("submit", async (event) => {
@@ -75,13 +76,11 @@ function replaceCode(text, message) {
   say("", `${message} `, ...(from === text ? [smallButton("Undo", () => (setCode(to), say()))] : []));
 }
 
-async function loadFile(file) {
-  const body = new FormData();
-  body.set("csrf", form.elements.csrf.value);
-  body.set("file", file);
+async function loadFiles(gathering) {
   try {
-    if (file.size > MAX_FILE_MIB * 2 ** 20) throw new Error(`The file is larger than ${MAX_FILE_MIB} MiB.`);
-    replaceCode(JSON.parse((await ask(form.dataset.read, body)).text).text, `${file.name} is in the editor.`);
+    const files = await gathering;
+    const loaded = files.length > 1 ? `${files.length} files are` : `${files[0]?.file.name} is`;
+    replaceCode(await textOf(files, form), `${loaded} in the editor.`);
   } catch (error) {
     sayFailure(error, "The editor is unchanged.");
   }
@@ -89,7 +88,7 @@ async function loadFile(file) {
 
 async function loadChosen() {
   const input = form.elements.file;
-  if (input.files.length) await loadFile(input.files[0]);
+  if (input.files.length) await loadFiles(chosen(input.files));
   input.value = "";
 }
 
@@ -135,7 +134,7 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     form.classList.toggle("dropping", kind === "dragover");
-    if (kind === "drop") loadFile(event.dataTransfer.files[0]);
+    if (kind === "drop") loadFiles(dropped(event.dataTransfer));
   });
 }
 
@@ -145,7 +144,7 @@ document.addEventListener("click", async (event) => {
   const link = event.target.closest("a");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   if (link.closest("[data-line]")) {
-    if (field.goTo(link.closest("[data-line]").dataset)) event.preventDefault();
+    if (field.goTo(inEditor(link.closest("[data-line]").dataset, field.text))) event.preventDefault();
     return;
   }
   if (!link.matches("#reset, [data-loads], [data-shows], #tabs .tabs a")) return;
