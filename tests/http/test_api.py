@@ -145,7 +145,7 @@ def typed(media_type, content):
         ({"json": {"source": 5}}, 422, "`source`"),
         ({"files": {"upload": b"x"}}, 422, "0 fields"),
         ({"files": {"file": (None, "kernel.py")}}, 422, "file=@NAME"),
-        ({"files": [("file", b"x"), ("file", b"y")]}, 422, "2 fields"),
+        ({"files": [("file", (None, "x")), ("file", b"y")]}, 422, "needs a name"),
         (typed("application/json", b"{"), 400, "not valid JSON"),
         (typed("application/json", b"[" * 100_000), 400, "nested too deeply"),
         (typed("multipart/form-data; boundary=b", b"junk"), 400, "multipart"),

@@ -80,7 +80,7 @@ def test_a_folder_is_submitted_and_exported(course, tmp_path):
     write_folder({f"ops/{path}": text for path, text in FILES.items()} | {"demo.py": "1"}, tmp_path / "lab")
     (terminal := Terminal(tmp_path))("login", course.url, "--token", course.student.token)
     assert "ACCEPTED" in terminal("submit", str(tmp_path / "lab"), "--problem", "vector-add").out
-    assert members(course.ta.get("class/sources", problem="vector-add")) == {
+    assert members(course.ta.get("class/sources", problem="vector-add", latest=True)) == {
         "student/vector-add.demo.py": "1",
         **{f"student/vector-add.ops.{path}": text for path, text in FILES.items()},
     }

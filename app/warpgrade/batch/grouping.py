@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from warpgrade.batch.items import Item, Unreadable
 from warpgrade.grading.findings.codes import Rejected
-from warpgrade.grading.reading.entry_file import defines, entry_names, imported_names, own_name
+from warpgrade.grading.reading.entry_file import defines, imported_names, own_name
 from warpgrade.grading.reading.packing import BadFiles, is_source, pack
 from warpgrade.grading.reading.source import read_source
 from warpgrade.problems.spec import ProblemSpec
@@ -85,7 +85,7 @@ def _is_above(package: _File, file: _File) -> bool:
 
 
 def _read(items: Sequence[Item], spec: ProblemSpec) -> Iterator[_File]:
-    names = entry_names(spec.entry)
+    names = spec.entry.names
     for item in items:
         path = item.owner.file if item.owner else item.file
         if item.owner and item.owner.platform == "canvas":

@@ -6,7 +6,7 @@ from warpgrade.batch.files import list_folder
 from warpgrade.batch.grouping import with_an_entry
 from warpgrade.batch.items import Item, Unreadable
 from warpgrade.grading.findings.codes import Rejected
-from warpgrade.grading.reading.entry_file import defines, entry_names
+from warpgrade.grading.reading.entry_file import defines
 from warpgrade.grading.reading.files import read_files
 from warpgrade.grading.reading.packing import BadFiles, is_source, pack
 from warpgrade.problems.spec import ProblemSpec
@@ -48,6 +48,6 @@ def _names(items: list[Item]) -> str:
 
 def _holds_the_entry(item: Item, spec: ProblemSpec) -> bool:
     try:
-        return defines(read_files(item.read(), spec.limits.source_kib).as_text, entry_names(spec.entry))
+        return defines(read_files(item.read(), spec.limits.source_kib).as_text, spec.entry.names)
     except (Rejected, Unreadable):
         return False

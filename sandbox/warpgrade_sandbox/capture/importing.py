@@ -56,7 +56,8 @@ class StudentsFiles:
         defines = re.compile(rf"^(def +{kernel}\b|{kernel} *=)", re.MULTILINE).search
         sources = self._sources
         homes = [name_in_package(path) for path, text in sources.files.items() if path and defines(text)]
-        homes += (module_name(path) for path, text in sources.helpers.items() if defines(text))
+        helpers = (module_name(path) for path, text in sources.helpers.items() if defines(text))
+        homes += (name for name in helpers if name in sys.modules or name.rpartition(".")[2] in sources.text)
         return max(homes, key=sys.modules.__contains__, default=None)
 
     def _at_its_lines(self, path: str) -> str:

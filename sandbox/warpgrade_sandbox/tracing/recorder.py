@@ -19,7 +19,9 @@ from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.kernels.compiler import Code
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow, Effects
 from warpgrade_sandbox.kernels.ir.parser import parse
+from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.protocol.kernels import Kernel
+from warpgrade_sandbox.protocol.sources import HELPERS_FOLDER
 from warpgrade_sandbox.protocol.trace import (
     MAX_KEPT_BYTES,
     MAX_LISTED,
@@ -36,6 +38,7 @@ from warpgrade_sandbox.tracing.interception import Operator, Perform, tensors_in
 
 _MAX_VIEWS = 16
 _LEAST_ADDRESS = 1 << 31  # Triton passes a smaller number in 32 bits
+_IN_A_HELPER = re.compile(rf'"{HELPERS_FOLDER}[^"\n]*":\d+')
 _IS_WORD = re.compile(r"\w{0,80}", re.ASCII).fullmatch
 
 
@@ -104,7 +107,8 @@ class Recorder:
 
     def kernel_of(self, call: Call) -> Kernel:
         names = (name for name, function in self._named.items() if function is call.function)
-        return _kernel(next(names, call.name[:200]), call.code)
+        line = self.line() if self._file == SUBMISSION_FILE and _is_a_helpers(call.code) else None
+        return _kernel(next(names, call.name[:200]), call.code, line)
 
     def add_escape(self, name: str, tensors: Iterable[torch.Tensor]) -> None:
         views = [self.buffers.view(tensor) for tensor in tensors if _is_in_memory(tensor)]
@@ -200,9 +204,16 @@ def _is_in_memory(tensor: torch.Tensor) -> bool:
 
 
 @functools.cache
-def _kernel(name: str, code: Code) -> Kernel:
-    identity = hashlib.sha256(f"{name}{code.options!r}{code.ir}".encode()).hexdigest()[:12]
-    return Kernel(id=identity, name=name, ir=code.ir, options=code.options)
+def _is_a_helpers(code: Code) -> bool:
+    return f'"{SUBMISSION_FILE}":' not in code.ir and bool(_IN_A_HELPER.search(code.ir))
+
+
+@functools.cache
+def _kernel(name: str, code: Code, launch_line: int | None) -> Kernel:
+    """A kernel that has no line of the student's takes that of its launch."""
+    ir = _IN_A_HELPER.sub(f'"{SUBMISSION_FILE}":{launch_line}', code.ir) if launch_line else code.ir
+    identity = hashlib.sha256(f"{name}{code.options!r}{ir}".encode()).hexdigest()[:12]
+    return Kernel(id=identity, name=name, ir=ir, options=code.options)
 
 
 def effects_of(call: Call) -> Effects:

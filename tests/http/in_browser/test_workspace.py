@@ -413,7 +413,7 @@ def test_several_files_go_into_the_editor_and_a_finding_leads_to_its_own(workspa
     has_code(page, joined({"a.py": "é = 0\nx = 1", "__init__.py": "", "b.py": "\nx = 1"}))
     page.get_by_role("link", name="b.py, line 2").click()
     page.keyboard.type("0")
-    has_code(page, joined({"a.py": "é = 0\nx = 1", "__init__.py": "", "b.py": "\nx = 10"}))
+    has_code(page, joined({"a.py": "é = 0\nx = 1", "__init__.py": "", "b.py": "\n0x = 1"}))
 
 
 def test_a_dropped_folder_goes_into_the_editor(workspace, homework, tmp_path):

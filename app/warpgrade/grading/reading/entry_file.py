@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from warpgrade.grading.findings.codes import Rejected, finding
 from warpgrade.grading.reading.files import Files
 from warpgrade.problems.folder import Problem
-from warpgrade.problems.spec import EntrySpec
 from warpgrade.report import Finding
 from warpgrade_sandbox.protocol.sources import (
     HELPERS_FOLDER,
@@ -22,14 +21,6 @@ _NAMES_SHOWN = 10
 _FROM = re.compile(r"^[ \t]*+from +((?:\\\n|[^\n#(])*+(?:\([^()]*+)?)", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*+import +([^\n#]*+)", re.MULTILINE)
 _TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test\.py|tests?\.py|conftest\.py)$")
-
-
-def entry_names(entry: EntrySpec) -> list[str]:
-    return [entry.function]
-
-
-def kernel_names(entry: EntrySpec) -> list[str]:
-    return [entry.kernel]
 
 
 def defines(text: str, names: Iterable[str]) -> bool:
@@ -86,7 +77,7 @@ def _without_helpers(
 
 
 def _entry_among(texts: dict[str, str], problem: Problem, notes: list[Finding]) -> str:
-    names, kernels = entry_names(problem.spec.entry), kernel_names(problem.spec.entry)
+    names, kernels = problem.spec.entry.names, problem.spec.entry.kernels
     wanted = " or ".join(f"`{name}`" for name in names)
     made_otherwise = re.compile(rf"\b(?:def|class|as) +(?:{'|'.join(names)})\b")
     found = [path for path, text in texts.items() if defines(text, names)] or [

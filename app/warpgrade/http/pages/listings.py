@@ -67,6 +67,8 @@ class DiffLine:
 
 def compare(before: str, after: str) -> list[DiffLine] | None:
     """The changes with three lines around each. None if a file is too long."""
+    if _lines(before) == _lines(after):
+        return []
     old, new = (_lines(source) if source else [] for source in (before, after))
     if max(len(old), len(new)) > MAX_COMPARED_LINES:
         return None

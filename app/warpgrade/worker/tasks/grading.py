@@ -49,7 +49,7 @@ def outcome_of(report: Report, problem: Problem | None) -> dict[str, Any]:
         "share_groups": scoring.share(report, spec, "groups") if spec else 0.0,
         "share_example": scoring.share(report, spec, "example") if spec else 0.0,
         "device": report.timing.device,
-        "speed": scoring.speed_vs(report, "reference", spec),
+        "speed": scoring.speed_vs(report, scoring.baseline_of(problem), spec) if problem else None,
         "timed_version_id": version_id if is_timed else None,
         "report": report.model_dump(mode="json"),
     }
