@@ -124,6 +124,20 @@ def test_the_forward_and_each_gradient_are_marked_apart(grader, changes, code, r
     assert scoring.share(report, AUTOGRAD.spec, "groups") == share
 
 
+def test_an_exception_in_the_backward_is_said_to_be_there(sim):
+    report = sim.grade(source(FUNCTION, BOTH, "multiply(dout, b)"), AUTOGRAD)
+    assert "RuntimeError in the backward of Product at" in report.summary
+
+
+def test_a_decorated_function_keeps_its_own_names(sim):
+    text = "def inner(p, q): return multiply(p, q)\nproduct = lambda *args, **named: inner(*args, **named)"
+    assert outcome(sim.grade(source(text), RETURNS)) == ACCEPTED
+
+
+def test_a_flat_walk_over_a_matrix_is_not_blamed_on_a_stride(sim):
+    assert codes(sim.grade(source("", "* tl.load", "+ tl.load"), KERNEL)) == ["wrong-values"]
+
+
 def test_a_failure_says_which_upstream_gradient_shows_it(sim):
     report = sim.grade(source(FUNCTION, ".contiguous()", ""), AUTOGRAD)
     assert "with a broadcast upstream gradient" in report.summary

@@ -67,7 +67,7 @@ def test_grades_spread_over_the_gpus_and_then_wait():
     with ThreadPoolExecutor(1) as thread, contextlib.ExitStack() as held:
         assert [held.enter_context(stations.reserve()).gpu.index for _ in range(4)] == [0, 1, 0, 1]
         fifth = thread.submit(stations.reserve().__enter__)
-        wait_until(lambda: stations.has_waiters)
+        wait_until(lambda: stations._in_line)
         assert not fifth.done()
         held.close()
         assert fifth.result(60) in stations.all
@@ -84,7 +84,7 @@ def test_a_profile_waits_behind_a_grade_that_came_later():
         threads.submit(take, "profile")
         time.sleep(0.1)
         threads.submit(take, "grade")
-        wait_until(lambda: stations.has_waiters)
+        wait_until(lambda: stations._in_line)
     assert order == ["grade", "profile"]
 
 

@@ -93,3 +93,9 @@ def test_tables_that_disagree(old, new, words):
     with pytest.raises(InvalidProblemError) as refusal:
         problem_of(BASE.replace(old, new), "")
     assert words in str(refusal.value)
+
+
+def test_more_sizes_than_can_be_checked_are_refused():
+    lists = "".join(f'inputs.x{number} = {{ shape = ["N - 1", "N"], count = 64 }}\n' for number in range(600))
+    with pytest.raises(InvalidProblemError, match="more than 200,000 sizes"):
+        problem_of(lists + BASE, "")

@@ -117,10 +117,6 @@ class Stations:
         self._changed = threading.Condition()
         self._in_line: deque[object] = deque()
 
-    @property
-    def has_waiters(self) -> bool:
-        return bool(self._in_line)
-
     @contextlib.contextmanager
     def reserve(self, avoid: Station | None = None, is_urgent: bool = True) -> Iterator[Station]:
         """First come, first served, on the least busy station. What is not urgent waits until nobody else does."""

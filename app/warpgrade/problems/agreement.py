@@ -1,7 +1,7 @@
 """Whether the tables of problem.toml agree with each other. Each fault is a sentence that quotes its subject."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from warpgrade.problems.sizes import evaluate, evaluate_all, names_in
@@ -10,18 +10,33 @@ from warpgrade.problems.tensors import INDEX, MAX_LIST, TensorSpec
 if TYPE_CHECKING:
     from warpgrade.problems.spec import CaseSpec, ProblemSpec
 
+_MOST_SIZES = 200_000
 _MOST_PROGRAMS = (2**31 - 1, 65_535, 65_535)
 
 
 def disagreements(spec: "ProblemSpec") -> list[str]:
+    if _sizes_to_evaluate(spec) > _MOST_SIZES:
+        return [f"the cases and tensors together have more than {_MOST_SIZES:,} sizes, which is the limit"]
     faults = [*_of_names(spec), *_of_roles(spec), *_of_launch(spec)]
     faults += (fault for case in spec.cases for fault in _of_case(spec, case))
     return faults or list(dict.fromkeys(fault for case in spec.cases for fault in _of_values(spec, case)))
 
 
-def _unknown(sizes: Iterable[object], known: Iterable[str]) -> list[str]:
+def _sizes_to_evaluate(spec: "ProblemSpec") -> int:
+    """At most, counting each end of each range."""
+    of_tensors = sum((MAX_LIST if one.count else 1) * max(1, len(one.shape)) for one in spec.tensors.values())
+    launch = spec.entry.launch
+    of_launch = len(launch.arguments) + len(launch.constants) if launch else 0
+    return sum(
+        (1 + 2 * sum(isinstance(size, tuple) for size in case.shape.values()))
+        * (of_tensors + of_launch + len(case.shape) + len(spec.scalars))
+        for case in spec.cases
+    )
+
+
+def _unknown(sizes: Iterable[object], known: Container[str]) -> list[str]:
     used = dict.fromkeys(name for size in sizes if isinstance(size, str) for name in names_in(size))
-    return [name for name in used if name not in set(known)]
+    return [name for name in used if name not in known]
 
 
 def _of_names(spec: "ProblemSpec") -> Iterator[str]:
@@ -34,7 +49,7 @@ def _of_names(spec: "ProblemSpec") -> Iterator[str]:
     yield from (f"two cases are named {name!r}" for name, count in cases.items() if count > 1)
     for name, tensor in spec.tensors.items():
         of_cases = [size for c in spec.cases for size in (*c.strides.get(name, ()), *c.shapes.get(name, ()))]
-        known = [*example.shape, *[INDEX] * (tensor.count is not None)]
+        known = example.shape if tensor.count is None else {*example.shape, INDEX}
         unknown = _unknown([*tensor.shape, *(tensor.strides or ()), *of_cases], known)
         for word in unknown + _unknown([tensor.count], example.shape):
             yield f"the tensor {name!r} uses {word!r}, which the cases do not give"

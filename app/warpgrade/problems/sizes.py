@@ -75,8 +75,10 @@ Size = Annotated[PositiveInt | str, AfterValidator(_check_grammar)]
 
 def evaluate(size: int | str, dimensions: Mapping[str, int]) -> int:
     """A division by zero gives 0, which no size may be."""
+    if isinstance(size, int):
+        return size
     try:
-        return size if isinstance(size, int) else _value(_tree(size, dimensions.__getitem__))
+        return dimensions[size] if size in dimensions else _value(_tree(size, dimensions.__getitem__))
     except ZeroDivisionError:
         return 0
 

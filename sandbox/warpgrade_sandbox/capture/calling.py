@@ -68,6 +68,7 @@ class Caller:
         self._observer.begin(only_the_trace_of=None if runs else case)
         unwritten_before = list(self._observer.unwritten)
         returned = raised = invocation = None
+        entry.doing = entry.name.call
         with self._tracer.recording(entry.kernels) as recorder:
             try:
                 invocation = entry.prepare(case, recorder)
@@ -98,7 +99,7 @@ class Caller:
 
     def _describe(self, error: BaseException, entry: Entry, case: Case, recorder: Recorder) -> Remark:
         when = "" if recorder.kernels else ", before any launch"
-        raised = describe_exception(error, f"in {entry.name.call} at {case.label}{when}")
+        raised = describe_exception(error, f"in {entry.doing} at {case.label}{when}")
         if isinstance(error, Fault) and (error.config or case is not self._task.cases[0]):
             with_config = f", with the config `{error.config}`" if error.config else ""
             return remark(

@@ -8,7 +8,7 @@ from warpgrade_sandbox.diagnose.output import WrongOutput, written_prefix
 from warpgrade_sandbox.diagnose.watchers import Origin, Pattern
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.protocol.base import Remark
-from warpgrade_sandbox.protocol.task import Layout, TorchType
+from warpgrade_sandbox.protocol.task import Layout, TorchType, dense_strides
 from warpgrade_sandbox.protocol.trace import TorchStep
 
 _HALVES: dict[str, TorchType] = {"f16": "float16", "bf16": "bfloat16"}
@@ -90,6 +90,8 @@ def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark |
     if not set(steps) <= set(layout.strides) or len(set(steps)) < len(steps):
         apart = f"lanes {' and '.join(map('{:,}'.format, steps))}"
     elif pattern.program_step is not None and is_matrix and not _multiplies_inputs(kernel):
+        if _walks_it_flat(pattern, layout, kernel):
+            return None
         axis = 0 if steps[-1] == column else 1
         spans = math.ceil(layout.shape[0] / _rows_and_lanes(kernel)[0])
         walks_rows = pattern.programs == spans or (
@@ -107,6 +109,14 @@ def wrong_stride(pattern: Pattern, layout: Layout, kernel: Evidence) -> Remark |
         f"`{pattern.argument}` has {truth}."
     )
     return remark("wrong-stride", message, pattern.op.line)
+
+
+def _walks_it_flat(pattern: Pattern, layout: Layout, kernel: Evidence) -> bool:
+    """Work on single elements may ignore the rows of a tensor that has no gaps."""
+    block = math.prod(kernel.tile)
+    covers = pattern.program_step == block and pattern.programs == math.ceil(layout.elements / block)
+    reduces = any(node.kind.startswith("reduce") for node in kernel.nodes)
+    return covers and layout.strides == dense_strides(layout.shape) and not reduces
 
 
 def half_precision(typical_error: float, kernel: Evidence, torch_steps: Iterable[TorchStep]) -> Remark | None:

@@ -34,6 +34,7 @@ class Entry(ABC):
         self, target: Any, name: EntryName, contract: Contract, kernels: Mapping[str, object]
     ) -> None:
         self.target, self.name, self.contract, self.kernels = target, name, contract, kernels
+        self.doing = name.call  # for messages about the last call
 
     @staticmethod
     @abstractmethod

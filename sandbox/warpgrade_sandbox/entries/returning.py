@@ -1,12 +1,13 @@
 """A function that is given the inputs and scalars, and returns its outputs. Others that return build on it."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from warpgrade_sandbox.entries.base import Entry, Invocation, Reading, bound, signature
+from warpgrade_sandbox.entries.base import Entry, Invocation, Reading, accepts, bound, signature
 from warpgrade_sandbox.entries.results import (
     Tensors,
     checked_tensor,
@@ -53,7 +54,11 @@ class Returning(Entry):
 
     def prepare(self, case: Case, recorder: Recorder) -> Invocation:
         given = Given(case.inputs, {}, recorder)
-        forward = bound(self.target, self.name.name, arguments_of(case, given.tensors))
+        arguments = arguments_of(case, given.tensors)
+        if accepts(self.target, *arguments):  # as its callers would
+            forward: Callable[[], object] = functools.partial(self.target, *arguments.values())
+        else:
+            forward = bound(self.target, self.name.name, arguments)
         return self._invocation(forward, case, given, given.tensors, recorder)
 
     def _differentiable(self, case: Case) -> list[str]:
@@ -100,6 +105,7 @@ class Returning(Entry):
         return Invocation(call, readings)
 
     def _backward(self, results: list[Any], case: Case, inputs: Tensors) -> Tensors:
+        self.doing = f"the backward of {self.name.name}"
         upstream = {name: inputs[name] for name in case.roles.upstream}
         sources = {name: inputs[source] for name, source in case.roles.gradients.items()}
         found = gradients_of(results, upstream, case.inputs, sources, self.name.call)
