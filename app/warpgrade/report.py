@@ -111,6 +111,7 @@ class ProfilePoint(_Model):
     size: int
     warps: int | None
     gbps: dict[str, FiniteFloat]
+    tflops: dict[str, FiniteFloat] = {}
 
 
 class SourceLine(_Model):

@@ -6,7 +6,8 @@ import pytest
 from rich.console import Console
 
 from support.submissions import problem
-from warpgrade.cli.render_speed import print_performance, print_times
+from warpgrade.cli.render_speed import print_performance, print_profile, print_times
+from warpgrade.display.chart import draw_chart
 from warpgrade.display.figures import column_titles, figure_rows, rate_text, timed_cases
 from warpgrade.problems.folder import Problem, find_problem
 from warpgrade.report import Report
@@ -108,3 +109,14 @@ def test_counting_flops_keeps_a_problems_leaderboard():
     files = find_problem("matmul").files
     before = files | {"problem.toml": files["problem.toml"].replace("flops =", "# flops =")}
     assert Problem.from_files("matmul", files).grades_as(Problem.from_files("matmul", before))
+
+
+@pytest.mark.parametrize(("unit", "best"), [("GB/s", "2 → 1,236"), ("TFLOP/s", "2 → 12.4")])
+def test_a_profile_and_its_chart_are_in_flops_where_it_has_them(gpu_reports, tmp_path, unit, best):
+    profile = Report.model_validate(gpu_reports["profile"]).profile
+    for point in profile.points if unit == "TFLOP/s" else ():
+        point.tflops.update({name: gbps / 100 for name, gbps in point.gbps.items()})
+    print_profile(console := Console(file=io.StringIO(), width=120), profile)
+    assert f"{unit} against N" in console.file.getvalue() and best in console.file.getvalue()
+    draw_chart(profile, "card", tmp_path / "chart.svg")
+    assert f"{unit} (higher is better)" in (tmp_path / "chart.svg").read_text()

@@ -12,6 +12,8 @@ from support.pictures import SVG, held, raster
 from support.site import Page
 from warpgrade.authoring.pictures import faults_of_pictures
 from warpgrade.errors import InvalidProblemError
+from warpgrade.gradescope.bundle import autograder_zip
+from warpgrade.gradescope.config import Config
 from warpgrade.http.pages.prose import to_html
 from warpgrade.problems.archive import (
     MAX_PICTURE_BYTES,
@@ -58,6 +60,14 @@ def test_pictures_keep_their_bytes_from_folder_to_zip_to_folder(tmp_path):
     write_folder(files, again := tmp_path / "again")
     assert {name: (again / name).read_bytes() for name in PICTURES} == PICTURES
     assert list(faults_of_pictures(files)) == []
+
+
+def test_an_autograder_holds_the_same_version(tmp_path):
+    problem = Problem.from_folder(written(tmp_path / "mine", PICTURES))
+    zipfile.ZipFile(
+        io.BytesIO(autograder_zip(problem, Config(slug="mine", points=1, credit="all", sim_gpu="h100")))
+    ).extractall(tmp_path)
+    assert Problem.from_folder(tmp_path / "problem/mine").version == problem.version
 
 
 def test_a_picture_that_no_prose_shows_changes_no_version(tmp_path):

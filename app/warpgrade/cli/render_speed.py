@@ -6,7 +6,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from warpgrade.cli.text import indented, plain
-from warpgrade.display.figures import column_titles, figure_rows, rate_text, tflops_of, timed_cases
+from warpgrade.display.figures import column_titles, curves_of, figure_rows, rate_text, tflops_of, timed_cases
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.report import KernelTiming, Performance, Profile
 
@@ -53,13 +53,14 @@ def print_profile(console: Console, profile: Profile) -> None:
     if not profile.points:
         return
     fixed = "".join(f", {name} = {size}" for name, size in profile.fixed.items())
-    console.print(plain(f"\nGB/s against {profile.dimension}{fixed}", "bold"))
-    names = [name for name in profile.points[0].gbps if not name.startswith("warps-")]
+    curves = curves_of(profile)
+    console.print(plain(f"\n{curves.unit} against {profile.dimension}{fixed}", "bold"))
+    names = [name for name in curves.rows[0] if not name.startswith("warps-")]
     table = _table(profile.dimension or "", *names, "best num_warps", left=0)
-    for point in profile.points:
+    for point, rates in zip(profile.points, curves.rows, strict=True):
         best = best_warps(point)
-        speeds = (f"{point.gbps[name]:,.0f}" for name in names)
-        table.add_row(str(point.size), *speeds, f"{best[0]} → {best[1]:,.0f}" if best else "")
+        tuned = f"{best[0]} → {curves.text(rates[f'warps-{best[0]}'])}" if best else ""
+        table.add_row(str(point.size), *(curves.text(rates[name]) for name in names), tuned)
     console.print(table)
     for advice in profile.advice:
         console.print(indented(f"• {advice}"))

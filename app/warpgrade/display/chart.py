@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from warpgrade.display.figures import curves_of
 from warpgrade.errors import UsageError
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.report import Profile
@@ -37,9 +38,10 @@ def chart_png(profile: Profile, device: str, is_dark: bool) -> bytes:
 
 def _figure(profile: Profile, device: str, ink: str) -> Figure:
     sizes = [point.size for point in profile.points]
+    curves = curves_of(profile)
     rows = [
-        point.gbps | {"best": (best_warps(point) or (0, point.gbps["submission"]))[1]}
-        for point in profile.points
+        rates | {"best": rates[f"warps-{best[0]}" if (best := best_warps(point)) else "submission"]}
+        for point, rates in zip(profile.points, curves.rows, strict=True)
     ]
     figure = Figure(figsize=(9, 5), dpi=140, layout="constrained")
     axes = figure.subplots()
@@ -54,7 +56,9 @@ def _figure(profile: Profile, device: str, ink: str) -> Figure:
             )
     fixed = "".join(f", {name} = {size}" for name, size in profile.fixed.items())
     axes.set(
-        title=f"Bandwidth on {device}{fixed}", xlabel=profile.dimension, ylabel="GB/s (higher is better)"
+        title=f"{curves.quantity} on {device}{fixed}",
+        xlabel=profile.dimension,
+        ylabel=f"{curves.unit} (higher is better)",
     )
     axes.set_xscale("log" if max(sizes) > _WIDE_RANGE * min(sizes) else "linear")
     axes.set_ylim(bottom=0)

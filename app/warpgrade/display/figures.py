@@ -1,8 +1,9 @@
 """A right kernel's figures, in words."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from warpgrade.report import KernelTiming, Performance
+from warpgrade.report import KernelTiming, Performance, Profile
 
 _PREFIXES = ("", "k", "M", "G", "T", "P")
 
@@ -83,3 +84,21 @@ def timed_cases(kernels: list[KernelTiming], between: str = "×") -> list[tuple[
         (shape if shape and shapes.count(shape) == 1 else f"{shape or 'a hidden shape'} ({case})", times)
         for (shape, case), times in cases.items()
     ]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A profile's rates: of arithmetic where the problem counts it, and else of bytes."""
+
+    quantity: str
+    unit: str
+    rows: list[dict[str, float]]  # for each point, by name
+
+    def text(self, rate: float) -> str:
+        return f"{rate:,.0f}" if self.unit == "GB/s" else rate_text(rate)
+
+
+def curves_of(profile: Profile) -> Curves:
+    if any(point.tflops for point in profile.points):
+        return Curves("Arithmetic", "TFLOP/s", [point.tflops for point in profile.points])
+    return Curves("Bandwidth", "GB/s", [point.gbps for point in profile.points])

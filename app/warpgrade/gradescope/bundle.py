@@ -13,6 +13,7 @@ from warpgrade.gradescope.config import CONFIG_FILE, Config
 from warpgrade.gradescope.needs import timeout_minutes
 from warpgrade.paths import BUNDLED, PACKAGE
 from warpgrade.problems.folder import Problem
+from warpgrade.problems.pictures import bytes_of
 from warpgrade_sandbox.protocol.slots import PACKAGE_FOLDER
 
 _SCRIPTS = ("setup.sh", "run_autograder")
@@ -42,7 +43,7 @@ def requirements() -> list[str]:
     return [line for line in declared if re.split(r"[^\w-]", line)[0] in _NEEDED]
 
 
-def _members(problem: Problem, config: Config) -> Iterator[tuple[str, str]]:
+def _members(problem: Problem, config: Config) -> Iterator[tuple[str, str | bytes]]:
     # All is read as text, which undoes the line ends of a checkout on Windows.
     seconds = 60 * timeout_minutes(problem.spec) - _MARGIN_SECONDS
     for name in _SCRIPTS:
@@ -51,7 +52,7 @@ def _members(problem: Problem, config: Config) -> Iterator[tuple[str, str]]:
     yield "requirements.txt", "".join(f"{line}\n" for line in requirements())
     yield "constraints.txt", (BUNDLED / "constraints.txt").read_text("utf-8")
     for name, text in sorted(problem.files.items()):
-        yield f"problem/{problem.slug}/{name}", text
+        yield f"problem/{problem.slug}/{name}", bytes_of(name, text)
     for package in (PACKAGE, PACKAGE_FOLDER):
         for path in sorted(package.rglob("*.py")):
             if not path.is_relative_to(PACKAGE / "bundled"):

@@ -13,6 +13,7 @@ from warpgrade.errors import NotFoundError
 from warpgrade.platforms.tables import some_of
 from warpgrade.problems.folder import Problem
 from warpgrade.problems.hidden import reported_names
+from warpgrade.problems.pictures import is_binary
 from warpgrade.report import Report
 from warpgrade.service.catalogue import unclosed_holders, visible_problem
 from warpgrade.service.models import Shown
@@ -37,7 +38,9 @@ class VersionView(Shown):
 class FileChange(Shown):
     file: str
     kind: Literal["added", "removed", "changed"]
-    lines: list[str] | None = Field(description="A unified diff. Null if the file is too long to compare.")
+    lines: list[str] | None = Field(
+        description="A unified diff. Null if the file is too long to compare, or is no text."
+    )
 
 
 def changed_files(before: dict[str, str], after: dict[str, str]) -> list[str]:
@@ -52,7 +55,9 @@ def differences(before: dict[str, str], after: dict[str, str]) -> list[FileChang
         return FileChange(
             file=name,
             kind="changed" if old and new else "added" if new else "removed",
-            lines=list(diff) if max(len(old), len(new)) <= _MAX_COMPARED_LINES else None,
+            lines=list(diff)
+            if max(len(old), len(new)) <= _MAX_COMPARED_LINES and not is_binary(name)
+            else None,
         )
 
     return [change(name) for name in changed_files(before, after)]

@@ -29,6 +29,7 @@ def describe_profile(judgement: Judgement, sources: Sources) -> Profile:
             size=case.shape[dimension],
             warps=replayed.resources[case.name].warps,
             gbps={timing.name: timing.gbps for timing in timings if timing.shape == case.shape},
+            tflops={t.name: t.tflops for t in timings if t.shape == case.shape and t.tflops is not None},
         )
         for case in judgement.in_problems_order[1:]
         if case.name in replayed.resources
