@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from warpgrade.authoring.findings import ProblemFault, error, warning
 from warpgrade.authoring.pictures import faults_of_pictures
-from warpgrade.authoring.template import new_problem_files
+from warpgrade.authoring.template import ENTRIES, new_problem_files
 from warpgrade.errors import InvalidProblemError
+from warpgrade.grading.reading.entry_file import defines
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.entry import EntrySpec
 from warpgrade.problems.folder import REQUIRED_FILES, bundled_slugs, check_slug
@@ -16,6 +17,7 @@ _OPTIONAL_FILES = {
     "background.md": "what a student should know first",
     "walkthrough.md": "the solution explained, for after the deadline",
 }
+_TEMPLATES = [new_problem_files("", entry=kind) for kind in ENTRIES]
 
 
 def solutions_in(files: dict[str, str]) -> dict[str, str]:
@@ -69,9 +71,9 @@ def faults_of_prose(files: dict[str, str], entry: EntrySpec) -> Iterator[Problem
     for name in names:
         if name not in (files.get("statement.md", "").strip() or name):
             yield warning("statement.md", f"It never names {name}, which a student's file must define.")
-    template = new_problem_files("")
-    for name in _OPTIONAL_FILES if names[0] not in template["starter.py"] else ():
-        if files.get(name) == template[name]:
+    is_the_same_task = any(defines(one["starter.py"], names[:1]) for one in _TEMPLATES)
+    for name in () if is_the_same_task else _OPTIONAL_FILES:
+        if any(files.get(name) == one[name] for one in _TEMPLATES):
             yield warning(name, "This is still the text that `problem new` wrote, about another task.")
 
 

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,6 +19,12 @@ def new(
     from_slug: Annotated[
         str | None, typer.Option("--from", metavar="SLUG", help="Start from a copy of this bundled problem.")
     ] = None,
+    entry: Annotated[
+        Literal["solve", "returns", "autograd", "module", "launch", "run"] | None,
+        typer.Option(
+            help="How a student's code is called; `launch` is a kernel alone.", show_default="solve"
+        ),
+    ] = None,
 ) -> None:
     """Write a small problem that already passes the check. No file is ever overwritten."""
     from rich.console import Console
@@ -29,7 +35,7 @@ def new(
     from warpgrade.problems.folder import check_slug
 
     slug = folder.resolve().name
-    write_folder(files := new_problem_files(slug, from_slug), folder)
+    write_folder(files := new_problem_files(slug, from_slug, entry), folder)
     lines = [f"Wrote {len(files)} files to {folder}."]
     if from_slug:
         lines.append(public_answers_notice(from_slug))

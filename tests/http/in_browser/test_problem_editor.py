@@ -24,7 +24,7 @@ from support.homework import in_hours
 from support.submissions import problem as bundled
 from warpgrade import Grader
 from warpgrade.authoring.template import new_problem_files
-from warpgrade.problems.archive import pack
+from warpgrade.problems.archive import pack, unpack
 from warpgrade.problems.folder import Problem
 from warpgrade.store.problems import publish, publish_bundled
 from warpgrade.store.tables import CurrentProblem
@@ -157,6 +157,28 @@ def test_publish_takes_the_edits_made_after_the_check(editor, live):
     says(page, "Published as version")
     assert live.statement() == edited
     never_says(page, "Unpublished work")
+
+
+def test_a_new_problem_has_the_chosen_entry_and_its_students_get_an_added_helper(course, visit):
+    page = visit("instructor", "/course/problems")
+    page.get_by_label("Short name").fill("alone")
+    page.get_by_label("Start from").select_option(label="A small problem: a kernel alone")
+    press(page, "Start writing")
+    holds(page, "problem.toml", (files := new_problem_files("alone", entry="launch"))["problem.toml"])
+    add_file(page, helper := "helpers/maths.py")
+    write(page, code := "import triton\n@triton.jit\ndef square(x):\n    return x * x\n", helper)
+    opened(page, right := "solutions/accepted/block_per_program.py")
+    write(
+        page,
+        "from maths import square\n" + files[right].replace("difference * difference", "square(difference)"),
+        right,
+    )
+    press(opened(page, "reference.py"), "Remove this file")  # its mutants would take most of the time
+    press(page, "Check")
+    outcome(page, "The check passed")
+    press(page, "Publish")
+    says(page, "Published as version")
+    assert unpack(course.ta.request("GET", "problems/alone/archive").content)[1][helper] == code
 
 
 def test_faults_outlast_a_new_file_and_follow_their_line(editor, live):

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from warpgrade.authoring.template import ENTRIES
 from warpgrade.http.body_limits import ARCHIVE_BYTES
 from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
@@ -38,6 +39,7 @@ def problems_page(visit: Staff) -> Response:
         problems=visit.service.catalogue.in_order(visit.user),
         held_back=visit.service.history.held_back(visit.user),
         bundled=bundled_slugs(),
+        entries=ENTRIES,
         **_unpublished(visit),
     )
 

@@ -76,12 +76,16 @@ def _address(visit: Visit, editing: Editing, file: str = "") -> str:
 
 @router.get("/new-problem")
 def new_problem_page(visit: Instructor, slug: str = "", base: str = "") -> Response:
+    """`base` is a bundled problem, or `entry:KIND` for the small problem with that entry."""
+
     def act() -> Response:
         check_slug(slug)
         if slug in (one.slug for one in visit.service.catalogue.all(visit.user)):
             raise UsageError(f"There is already a problem named {slug}. Edit it, or choose another name.")
         if visit.service.working_copies.all(visit.user, slug):
             return edit_page(visit, slug)
+        if base.startswith("entry:"):
+            return _editor(visit, Editing(slug, new_problem_files(slug, entry=base.removeprefix("entry:"))))
         return _editor(visit, Editing(slug, new_problem_files(slug, base or None)), copied=base)
 
     return visit.attempt(act, lambda: problems_page(visit))
