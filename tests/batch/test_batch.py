@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from support.server import COMMAND
 from support.several_files import in_two_files
 from support.submissions import PARTLY_RIGHT_ADD, RIGHT_ADD, at_import, problem
+from warpgrade.authoring.template import ENTRIES, new_problem_files
 from warpgrade.batch import files
 from warpgrade.batch.items import Item, Unreadable
 from warpgrade.batch.job import Destination, open_listing, run_batch
@@ -23,6 +24,7 @@ from warpgrade.batch.output import Scheme, csv_header, csv_row, describe
 from warpgrade.batch.replies import code_in
 from warpgrade.batch.runner import Graded, Plan
 from warpgrade.errors import SandboxError, UsageError
+from warpgrade.problems.entry import EntrySpec
 from warpgrade.problems.folder import Problem
 from warpgrade.report import KernelTiming, Timing, Verdict
 
@@ -247,6 +249,33 @@ WHOLE = f"import triton\n{KERNEL}{ENTRY}"
 )
 def test_the_code_in_a_reply(reply, code):
     assert code_in(reply.encode(), ADD.spec.entry).decode() == code
+
+
+@pytest.mark.parametrize("kind", ENTRIES)
+def test_the_last_whole_program_is_taken_for_each_kind_of_entry(kind):
+    mine = Problem.from_files("mine", new_problem_files("mine", entry=kind))
+    draft, final = mine.files["starter.py"], mine.files["solutions/accepted/block_per_program.py"]
+    reply = "".join(f"```python\n{block}```\n" for block in (draft, final, "import mine\n"))
+    assert code_in(reply.encode(), mine.spec.entry).decode() == final
+
+
+JIT, NET = "import triton\n@triton.jit\ndef mine(): ...\n", "import torch\nclass Net: ...\n"
+FIX = "@triton.autotune(\n    [],\n)\n@triton.jit\ndef mine(x): ...\n"
+
+
+@pytest.mark.parametrize(
+    ("entry", "blocks", "kept"),
+    [
+        ({"module": "Net"}, [JIT, NET], [0, 1]),
+        ({"module": "Net"}, ["import torch\nclass Model: ...\n", JIT + NET, FIX, "import net\n"], [1, 2]),
+        ({"module": "Net", "kernel": ["mine", "add_kernel"]}, [KERNEL, JIT + NET], [0, 1]),
+        ({"module": "Net", "function": "solve"}, [JIT + ENTRY, JIT + NET], [1]),
+        ({"returns": "net"}, [JIT + NET, "net = Net.apply\n"], [0, 1]),
+    ],
+)
+def test_a_reply_keeps_the_kernels_that_its_entry_needs(entry, blocks, kept):
+    reply = "".join(f"```\n{block}```\n" for block in blocks)
+    assert code_in(reply.encode(), EntrySpec(**entry)).decode() == "\n".join(blocks[at] for at in kept)
 
 
 def test_a_moodle_folder_and_what_is_left_out(tmp_path):

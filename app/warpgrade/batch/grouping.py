@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import posixpath
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import PurePosixPath
@@ -14,8 +13,6 @@ from warpgrade.grading.reading.entry_file import defines, imported_names, own_na
 from warpgrade.grading.reading.packing import BadFiles, is_source, pack
 from warpgrade.grading.reading.source import read_source
 from warpgrade.problems.spec import ProblemSpec
-
-_CANVAS_COPY = re.compile(r"-\d+(?=\.\w+$)")  # it numbers a name that the student has used before
 
 
 @dataclasses.dataclass(eq=False)
@@ -35,20 +32,20 @@ class _File:
         return list(PurePosixPath(self.path).parents)
 
 
-def grouped(items: Sequence[Item], spec: ProblemSpec) -> list[Item]:
+def grouped(items: Sequence[Item], *specs: ProblemSpec) -> list[Item]:
     """A file that goes with another has no item of its own."""
-    groups = _groups(items, spec)
+    groups = _groups(items, specs)
     whole = {group[0].item.file: _as_one(group) for group in groups}
     parts = {file.item.file for group in groups for file in group[1:]}
     return [whole.get(item.file, item) for item in items if item.file in whole or item.file not in parts]
 
 
 def with_an_entry(items: Sequence[Item], spec: ProblemSpec) -> list[Item]:
-    return [_as_one(group) for group in _groups(items, spec)]
+    return [_as_one(group) for group in _groups(items, [spec])]
 
 
-def _groups(items: Sequence[Item], spec: ProblemSpec) -> list[list[_File]]:
-    files = list(_read(items, spec))
+def _groups(items: Sequence[Item], specs: Sequence[ProblemSpec]) -> list[list[_File]]:
+    files = list(_read(items, specs))
     entries = [file for file in files if file.is_entry]
     entries_under = Counter(folder for file in entries if not file.owner for folder in file.folders)
     # A platform says whose a file is. Otherwise it goes with the entries that are nearest to it.
@@ -84,18 +81,18 @@ def _is_above(package: _File, file: _File) -> bool:
     return package.path.endswith("/__init__.py") and package.folders[0] in file.folders
 
 
-def _read(items: Sequence[Item], spec: ProblemSpec) -> Iterator[_File]:
-    names = spec.entry.names
+def _read(items: Sequence[Item], specs: Sequence[ProblemSpec]) -> Iterator[_File]:
+    """A file with no problem of its own may be an entry for any."""
+    any_name = {name for spec in specs for name in spec.entry.names}
+    source_kib = max(spec.limits.source_kib for spec in specs)
     for item in items:
-        path = item.owner.file if item.owner else item.file
-        if item.owner and item.owner.platform == "canvas":
-            path = _CANVAS_COPY.sub("", path)
-        if is_source(path):
+        if is_source(item.path):
             try:
-                text = read_source(item.read(), spec.limits.source_kib).text
+                text = read_source(item.read(), source_kib).text
             except (Rejected, Unreadable):
                 text = ""
-            yield _File(item, path, defines(text, names), imported_names(text))
+            names = item.problem.spec.entry.names if item.problem else any_name
+            yield _File(item, item.path, defines(text, names), imported_names(text))
 
 
 def _as_one(group: list[_File]) -> Item:

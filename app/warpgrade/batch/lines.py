@@ -50,7 +50,7 @@ def _item(place: str, line: str, code_field: str | None, id_field: str | None) -
     if not isinstance(code, str | None):  # null is a model that gave no answer
         raise UsageError(f"{place}: the field {holders[0]!r} must be a string.")
     data = (code or "").encode(errors="surrogatepass")
-    return Item(place, lambda: data, identifier, fields=fields)
+    return Item(place, lambda: data, identifier, fields=fields, is_line=True)
 
 
 def _object(place: str, line: str) -> dict[str, JsonValue]:

@@ -10,19 +10,20 @@ from typing import Any
 from warpgrade.batch.runner import Graded
 from warpgrade.errors import UsageError
 from warpgrade.platforms.tables import Cell, write_table
+from warpgrade.problems.hidden import as_reported
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import Verdict
 from warpgrade.scoring import Credit, share, speed_vs
 
 COLUMNS = (
     *("file", "id", "student", "late", "verdict", "score", "finding", "line", "summary"),
-    *("speed_vs_torch", "speed_vs_reference", "disturbed", "seed"),
+    *("speed_vs_torch", "speed_vs_reference", "disturbed", "seed", "problem"),
 )
 
 
 @dataclass(frozen=True)
 class Scheme:
-    spec: ProblemSpec
+    spec: ProblemSpec | None  # None where each item has its own problem
     credit: Credit
     points: float
 
@@ -34,11 +35,16 @@ def describe(graded: Graded, scheme: Scheme) -> dict[str, Any]:
     row.update(file=item.file, id=item.id, verdict=graded.verdict.value, summary=graded.summary)
     if item.owner:
         row.update(student=item.owner.name, late=item.owner.late)
-    if report and report.verdict is not Verdict.GRADER_ERROR:
+    if item.unmatched:
+        row.update(finding=item.unmatched.code)
+    if graded.problem:
+        row.update(problem=graded.problem.slug)
+    spec = as_reported(item.problem.spec) if item.problem else scheme.spec
+    if spec and report and report.verdict is not Verdict.GRADER_ERROR:
         row.update(
-            score=round(scheme.points * share(report, scheme.spec, scheme.credit), 4),
-            speed_vs_torch=_rounded(speed_vs(report, "torch", scheme.spec)),
-            speed_vs_reference=_rounded(speed_vs(report, "reference", scheme.spec)),
+            score=round(scheme.points * share(report, spec, scheme.credit), 4),
+            speed_vs_torch=_rounded(speed_vs(report, "torch", spec)),
+            speed_vs_reference=_rounded(speed_vs(report, "reference", spec)),
             disturbed=report.timing.disturbed if report.timing.kernels else None,
             seed=report.seed,
         )

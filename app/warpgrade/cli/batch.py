@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from warpgrade.cli.options import EXIT_GRADER_ERROR, Device, ProblemName, Sandbox, SimGpu, settings_from
+from warpgrade.cli.options import EXIT_GRADER_ERROR, Device, Sandbox, SimGpu, settings_from
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.problems.folder import find_problem
@@ -30,6 +30,18 @@ def _check_points(points: float) -> float:
     return points
 
 
+def _thresholds(text: str) -> list[float]:
+    try:
+        numbers = sorted({float(part) for part in text.split(",")})
+    except ValueError:
+        numbers = []
+    if not numbers or not all(0 <= number < math.inf for number in numbers):
+        raise UsageError(
+            f"--fast-p takes numbers from 0 up, with commas between, such as 1,1.5,2, not {text!r}."
+        )
+    return numbers
+
+
 Points = Annotated[float, typer.Option(callback=_check_points, help="What an accepted file scores.")]
 CreditOption = Annotated[
     Credit, typer.Option(help="Score all or nothing, by group of cases, or by the example alone.")
@@ -41,9 +53,23 @@ def batch(
     source: Annotated[
         Path, typer.Argument(help="A folder, a zip such as Canvas's or Moodle's download, or a .jsonl file.")
     ],
-    problem: ProblemName = DEFAULT_PROBLEM,
+    problem: Annotated[
+        str | None,
+        typer.Option(help="A bundled problem's name, or a problem's folder.", show_default=DEFAULT_PROBLEM),
+    ] = None,
+    problems: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A folder of problems, among which each answer finds its own."),
+    ] = None,
     csv: Annotated[Path | None, typer.Option(help="Write a row for each file here.")] = None,
     jsonl: Annotated[Path | None, typer.Option(help="Write each row and its whole report here.")] = None,
+    summary: Annotated[
+        Path | None, typer.Option(help="With --problems: write the shares here, as JSON.")
+    ] = None,
+    fast_p: Annotated[
+        str | None,
+        typer.Option(metavar="P,P,…", help="With --problems: the speeds over torch's to count beyond."),
+    ] = None,
     points: Points = 1,
     credit: CreditOption = "all",
     markdown: Annotated[
@@ -68,19 +94,30 @@ def batch(
     from rich.progress import MofNCompleteColumn, Progress
 
     from warpgrade.batch.job import Destination, open_listing, run_batch
+    from warpgrade.batch.matching import read_problems
     from warpgrade.batch.output import Scheme
     from warpgrade.batch.runner import Plan
+    from warpgrade.batch.shares import DEFAULT_THRESHOLDS, Measure
     from warpgrade.cli.text import plain
     from warpgrade.grading.grader import Grader
 
-    destination = Destination(csv, jsonl)
+    if problems and problem is not None:
+        raise UsageError("Give --problem for one problem or --problems for many, not both.")
+    if not problems and (summary or fast_p is not None):
+        raise UsageError("--summary and --fast-p need --problems.")
+    destination = Destination(csv, jsonl, summary)
     destination.check(source)
-    plan = Plan(find_problem(problem), mode, seed, markdown, retime)
-    scheme = Scheme(as_reported(plan.problem.spec), "example" if mode == "sample" else credit, points)
+    thresholds = DEFAULT_THRESHOLDS if fast_p is None else _thresholds(fast_p)
+    many = read_problems(problems) if problems else []
+    measure = Measure([each.slug for each in many], thresholds) if many else None
+    one = None if many else find_problem(DEFAULT_PROBLEM if problem is None else problem)
+    spec = as_reported(one.spec) if one else None
+    plan = Plan(one, mode, seed, markdown, retime)
+    scheme = Scheme(spec, "example" if mode == "sample" else credit, points)
     settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu, slots=jobs)
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     with (
-        open_listing(source, destination, markdown, code_field, id_field, plan.problem.spec) as listing,
+        open_listing(source, destination, markdown, code_field, id_field, spec, many) as listing,
         Grader(settings) as grader,
     ):
         if skipped := listing.skipped:
@@ -89,7 +126,9 @@ def batch(
         try:
             with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
                 task = progress.add_task("Grading", total=len(listing.items))
-                tally = run_batch(grader, listing, plan, scheme, destination, lambda: progress.advance(task))
+                tally = run_batch(
+                    grader, listing, plan, scheme, destination, lambda: progress.advance(task), measure
+                )
         except KeyboardInterrupt:
             console.print("Interrupted, so the results are incomplete. Run the same command to resume.")
             raise typer.Exit(_EXIT_INTERRUPTED) from None
@@ -99,12 +138,16 @@ def batch(
 
 
 def _summary(tally: "Tally") -> str:
+    from warpgrade.batch.summary_text import summary_lines
+
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in tally.verdicts.most_common())
     lines = [f"{counts}. Of these {tally.verdicts.total():,}, {tally.reused:,} had been graded before."]
-    if tally.verdicts[Verdict.GRADER_ERROR]:
+    if tally.verdicts[Verdict.GRADER_ERROR] > tally.unmatched:
         lines.append("A grader_error has no score. The same command tries those files again.")
     if tally.disturbed:
         lines.append(
             f"Other work disturbed {tally.disturbed:,} of the times. Add --retime --jobs 1 to get them."
         )
+    if tally.summary:
+        lines += summary_lines(tally.summary)
     return "\n".join(lines)
