@@ -105,6 +105,7 @@ class Performance(_Model):
     speed_vs_reference: FiniteFloat | None = None
     speed_vs_torch: FiniteFloat | None = None
     torch_share: FiniteFloat | None = None
+    triton_share_of_bytes: FiniteFloat | None = None
 
 
 class ProfilePoint(_Model):

@@ -34,10 +34,11 @@ def command_line(first_word: str | None = None) -> typer.Typer:
 
 
 def _add_the_rest(app: typer.Typer) -> None:
-    from warpgrade.cli import assignments, batch, course, export, hosting, problem, publishing
+    from warpgrade.cli import assignments, batch, course, export, hosting, importing, problem, publishing
 
     problems = typer.Typer(help="Write, check and publish problems.", no_args_is_help=True)
     problems.add_typer(problem.app)
+    problems.add_typer(importing.app)
     problems.add_typer(publishing.problems)
     app.add_typer(batch.app)
     app.add_typer(hosting.app)

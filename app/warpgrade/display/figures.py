@@ -45,6 +45,7 @@ _ROWS: list[tuple[str, str, Callable[[Performance], str]]] = [
         "bytes_naive",
         lambda f: f"{(f.bytes_naive or 0) / (f.bytes_moved or 1):.1f}× as many",
     ),
+    ("Triton's share of the bytes", "triton_share_of_bytes", lambda f: f"{f.triton_share_of_bytes:.0%}"),
     ("bandwidth", "share_of_copy", lambda f: f"{f.share_of_copy:.0%} of a copy's"),
     ("torch's share of the time", "torch_share", lambda f: f"{f.torch_share:.0%}"),
     ("speed ÷ the reference's", "speed_vs_reference", lambda f: f"{f.speed_vs_reference:.2f}"),

@@ -29,6 +29,7 @@ from warpgrade.grading.running import neighbours
 from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.problem_check import check_authors_code, rule_out_the_problem
 from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
+from warpgrade.grading.running.survey import survey_task
 from warpgrade.isolation.machine import Machine, examine
 from warpgrade.isolation.mishaps import BusyError, KilledError
 from warpgrade.isolation.pool import Pool
@@ -40,6 +41,7 @@ from warpgrade.report import CaseResult, Finding, Mode, Report, Timing, Verdict
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.cards import CARDS
 from warpgrade_sandbox.protocol.problem_check import ProblemRemark
+from warpgrade_sandbox.protocol.survey import Survey, SurveyJob, Unsuited
 
 log = logging.getLogger(__name__)
 
@@ -143,6 +145,11 @@ class Grader:
             except KilledError as error:
                 log.warning("%s", error)
                 return check()
+
+    def survey_task(self, job: SurveyJob) -> Survey | Unsuited:
+        """Private. What a KernelBench task's problem needs."""
+        with self._stations.reserve() as station:
+            return survey_task(job, station)
 
     def grade_request(
         self, data: bytes, request: Request, must_make_way: Callable[[], bool] | None = None

@@ -98,6 +98,7 @@ class ProblemSpec(Table):
     outputs: Annotated[dict[Identifier, OutputSpec], Field(min_length=1)]
     scalars: dict[Identifier, Scalar] = {}
     tolerance: ToleranceSpec
+    atol_scales: bool = False
     draws: Annotated[dict[Label, DrawSpec], Field(min_length=1)]
     groups: dict[Label, GroupSpec]
     cases: Annotated[list[CaseSpec], Field(min_length=1)]
@@ -168,7 +169,8 @@ class ProblemSpec(Table):
         inputs, outputs = self._layouts(self.inputs, spec, sizes), self._layouts(self.outputs, spec, sizes)
         checked = self.groups[spec.group].outputs or self.outputs
         own = {
-            name: _loosest(self.outputs[declared_name(name)].tolerance, spec.tolerance) for name in outputs
+            name: self._loosest(self.outputs[declared_name(name)].tolerance, spec.tolerance)
+            for name in outputs
         }
         traits = [*filter(None, [spec.dtype]), *(f"{name} in {dtype}" for name, dtype in spec.dtypes.items())]
         if spec.upstream not in (None, "contiguous"):
@@ -227,13 +229,14 @@ class ProblemSpec(Table):
                 description=draw.description,
                 rtol=draw.rtol or self.tolerance.rtol,
                 atol=draw.atol or self.tolerance.atol,
+                is_scaled=self.atol_scales,
                 has_own_tolerance=bool(draw.rtol or draw.atol),
             )
             for name, draw in self.draws.items()
         ]
 
-
-def _loosest(*tolerances: ToleranceSpec | None) -> Tolerance | None:
-    if given := list(filter(None, tolerances)):
-        return Tolerance(rtol=max(one.rtol for one in given), atol=max(one.atol for one in given))
-    return None
+    def _loosest(self, *tolerances: ToleranceSpec | None) -> Tolerance | None:
+        if given := list(filter(None, tolerances)):
+            rtol, atol = max(one.rtol for one in given), max(one.atol for one in given)
+            return Tolerance(rtol=rtol, atol=atol, is_scaled=self.atol_scales)
+        return None

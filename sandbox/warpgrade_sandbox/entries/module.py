@@ -37,7 +37,7 @@ class Module(Returning):
 
     def prepare(self, case: Case, recorder: Recorder) -> Invocation:
         module = self._build(case)
-        weights, built_at = _weights_of(module, case), len(recorder.steps)
+        weights, built_at = _weights_of(module, case, recorder), len(recorder.steps)
         held = {name: _as_weight(tensor, case.inputs[name], recorder) for name, tensor in weights.items()}
         given = Given(case.inputs, {}, recorder)
         arguments = arguments_of(case, given.tensors).values()
@@ -66,8 +66,11 @@ class Module(Returning):
         args, kwargs = eval(f"_arguments({case.init})", known)
         if not accepts(self.target, *args, **kwargs):
             raise bad_signature(self.target.__init__, f"`{self.name.name}({case.init})`")
-        with torch.device("cuda"):
-            module: torch.nn.Module = self.target(*args, **kwargs)
+        try:
+            with torch.device("cuda"):
+                module: torch.nn.Module = self.target(*args, **kwargs)
+        except (TypeError, RuntimeError):  # at home it is built on the CPU, and may count on that
+            module = self.target(*args, **kwargs)
         types = {case.inputs[name].dtype for name in case.roles.weights}
         floats = [getattr(torch, dtype) for dtype in types if layouts.is_float(dtype)]
         return module.to("cuda", *(floats if len(floats) == 1 else ()))
@@ -77,7 +80,7 @@ def _arguments(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, An
     return args, kwargs
 
 
-def _tensors_of(module: torch.nn.Module) -> Tensors:
+def tensors_held_by(module: torch.nn.Module) -> Tensors:
     plain = (
         (f"{path}.{name}".lstrip("."), value)
         for path, inner in module.named_modules()
@@ -91,9 +94,29 @@ def _sizes(shape: tuple[int, ...]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
-def _weights_of(module: torch.nn.Module, case: Case) -> Tensors:
-    """By path where the student kept it, and else by shape, in the order in which they were made."""
-    free, found = _tensors_of(module), Tensors()
+def _in_order(tensors: Tensors, recorder: Recorder) -> Tensors:
+    """Of their making; but the constants last, which are seldom weights and often have their shapes."""
+    origins: dict[int, tuple[bool, int]] = {}  # by buffer: whether it is a constant, and where it was made
+
+    def origin_of(buffer: int) -> tuple[bool, int]:
+        return origins.get(buffer, (False, buffer))
+
+    for step in (step for step in recorder.steps if isinstance(step, TorchStep)):
+        for view in step.results:
+            is_copy = step.operation == "copy" and step.sources
+            origins[view.buffer] = (
+                origin_of(step.sources[0].buffer) if is_copy else (step.operation == "fill", view.buffer)
+            )
+    buffers = {path: moment_of(tensor, recorder).view.buffer for path, tensor in tensors.items()}
+    return {
+        path: tensors[path]
+        for path in sorted(tensors, key=lambda path: (origin_of(buffers[path]), buffers[path]))
+    }
+
+
+def _weights_of(module: torch.nn.Module, case: Case, recorder: Recorder) -> Tensors:
+    """By path where the student kept it, and else by shape."""
+    free, found = _in_order(tensors_held_by(module), recorder), Tensors()
     for is_alike in _LIKENESSES:
         for name, path in case.roles.weights.items():
             wanted = case.inputs[name]

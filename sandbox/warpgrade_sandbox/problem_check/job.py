@@ -123,9 +123,11 @@ class _ProblemCheck:
         """Each file apart, so that a fault in one does not hide the other's."""
         if file in self._job.files:
             with self._step(file, None):
-                problem = Problem(
-                    {_CODE: "", file: self._job.files[file]}, self._contract, self._device, self._job.card
-                )
+                others = {
+                    name: text for name, text in self._job.files.items() if name not in (_CODE, _REFERENCE)
+                }
+                files = {**others, _CODE: "", file: self._job.files[file]}
+                problem = Problem(files, self._contract, self._device, self._job.card)
                 self._names[file] = vars(sys.modules[file.removesuffix(".py")])
                 return problem
         return None

@@ -35,6 +35,7 @@ TO_REPLAY = TypeAdapter[ReplayInput](Annotated[ReplayInput, Field(discriminator=
 
 class Traffic(Message):
     bytes_moved: int
+    bytes_in_kernels: int
     naive_bytes: int | None
     padding_share: float  # of the lanes that load an input, those that are masked off
 

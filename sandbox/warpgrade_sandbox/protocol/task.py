@@ -70,6 +70,7 @@ def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
 class Tolerance(Message):
     rtol: float
     atol: float
+    is_scaled: bool = False  # atol counts in root mean squares of the expected output
 
 
 class Case(Message):
@@ -135,5 +136,5 @@ class Draw(Tolerance):
     def tolerance_of(self, output: str, case: Case) -> Tolerance:
         """The loosest of those that were set for it. The problem's counts only if there is none."""
         if (own := case.tolerances.get(output)) and self.has_own_tolerance:
-            return Tolerance(rtol=max(own.rtol, self.rtol), atol=max(own.atol, self.atol))
+            return own.model_copy(update={"rtol": max(own.rtol, self.rtol), "atol": max(own.atol, self.atol)})
         return own or self

@@ -11,6 +11,7 @@ from warpgrade_sandbox.protocol.task import Tolerance
 
 # Compared in parts: on a CPU they stay in the cache, and on a GPU within the memory limit.
 _PART_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 24}
+LEAST_SCALE = 1e-6  # so that a result of zeros need not be met exactly
 
 
 def widened(tensor: torch.Tensor) -> torch.Tensor:
@@ -42,13 +43,22 @@ def _settled_errors(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tol
     )
 
 
+def _unscaled(tolerance: Tolerance, expected: torch.Tensor) -> Tolerance:
+    if not tolerance.is_scaled:
+        return tolerance
+    finite = (part.double().nan_to_num(0, 0, 0) for part, _ in _parts(expected, expected))
+    scale = math.sqrt(sum(part.square_().sum().item() for part in finite) / expected.numel())
+    return Tolerance(rtol=tolerance.rtol, atol=tolerance.atol * max(scale, LEAST_SCALE))
+
+
 def errors(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
+    tolerance = _unscaled(tolerance, expected)
     parts = [_settled_errors(*part, tolerance) for part in _parts(actual, expected)]
     return torch.cat(parts) if parts[1:] else parts[0]
 
 
 def largest_error(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> float:
-    largest = 0.0
+    largest, tolerance = 0.0, _unscaled(tolerance, expected)
     for part in _parts(actual, expected):
         error = _quick_errors(*part, tolerance).max().item()
         largest = max(

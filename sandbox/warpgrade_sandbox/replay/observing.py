@@ -73,6 +73,7 @@ def traffic(runner: Runner, naive_bytes: int | None) -> Traffic:
     by_kernels = sum(one.loaded_bytes + one.stored_bytes for one in allocations.values())
     return Traffic(
         bytes_moved=by_kernels + sum(map(_bytes_moved_by, plan.torch_steps)),
+        bytes_in_kernels=by_kernels,
         naive_bytes=naive_bytes,
         padding_share=1 - loaded / lanes if lanes else 0.0,
     )
@@ -94,13 +95,17 @@ def notes_on(plan: Plan, case: Case) -> Iterator[Remark]:
     """What the plan shows without being run."""
     for kernel in {launch.kernel: plan.kernels[launch] for launch in plan.launches}.values():
         yield from alterations(kernel.program, kernel.options)
-    copies = [
+    on_inputs = [
         step
         for index, step in zip(plan.indices, plan.steps, strict=True)
         if isinstance(step, TorchStep) and index in plan.reached and index not in plan.refused
-        if CLASS_OF[step.operation] == "move"
     ]
-    if copies:
+    computing = [step for step in on_inputs if CLASS_OF[step.operation] not in ("fill", "move")]
+    flows = {plan.kernels[launch].program.flow for launch in plan.launches}
+    if computing and flows and all(flow.only_copies() for flow in flows):
+        message = f"Triton only copies values here. torch computes the result, as in `{computing[0].name}`."
+        yield remark("kernel-only-copies", message, computing[0].line)
+    if copies := [step for step in on_inputs if CLASS_OF[step.operation] == "move"]:
         dearest, moved = max(copies, key=_bytes_moved_by), sum(map(_bytes_moved_by, copies))
         others = "" if len(copies) == 1 else f" and {len(copies) - 1:,} more"
         message = (

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, ProblemCheckJob
+from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.protocol.slots import Role
 
 
@@ -15,14 +16,18 @@ def load(role: Role) -> Callable[[Channel, Device], None]:
 
         return serve
 
+    from warpgrade_sandbox.kernelbench.job import survey
     from warpgrade_sandbox.problem_check.job import check_authors_code
     from warpgrade_sandbox.replay.job import Replayer
 
     def serve_replay(channel: Channel, device: Device) -> None:
         replayer = Replayer(channel, device)
-        while not isinstance(job := FIRST_TO_REPLAY.validate_json(channel.receive()), ProblemCheckJob):
+        while isinstance(job := FIRST_TO_REPLAY.validate_json(channel.receive()), ReplayJob):
             if not replayer.serve(job):
                 return
-        check_authors_code(job, channel, device)
+        if isinstance(job, ProblemCheckJob):
+            check_authors_code(job, channel, device)
+        else:
+            channel.send(survey(job))
 
     return serve_replay

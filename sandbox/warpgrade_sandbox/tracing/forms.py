@@ -39,6 +39,18 @@ _PRIMITIVES: dict[str, _Primitive] = {
 }
 PRIMITIVES = frozenset(operation for operation, _ in _PRIMITIVES.values())
 
+# torch picks one of these by the device, and they trust their arguments. A step names the public operator
+# instead, which gives only their first result. By operator: that one, and the arguments that it calls otherwise.
+_ATTENTION = "scaled_dot_product_attention"
+_PUBLIC_FORMS: dict[str, tuple[str, dict[str, str]]] = {
+    "native_batch_norm": ("batch_norm", {}),
+    "cudnn_batch_norm": ("batch_norm", {"exponential_average_factor": "momentum", "epsilon": "eps"}),
+    "_scaled_dot_product_flash_attention_for_cpu": (_ATTENTION, {}),
+    "_scaled_dot_product_flash_attention": (_ATTENTION, {}),
+    "_scaled_dot_product_efficient_attention": (_ATTENTION, {"attn_bias": "attn_mask"}),
+    "_scaled_dot_product_cudnn_attention": (_ATTENTION, {"attn_bias": "attn_mask"}),
+}
+
 
 @dataclass(frozen=True)
 class Form:
@@ -46,6 +58,7 @@ class Form:
     operation: str
     overload: str | None = None  # None if replay cannot run it
     primitive: dict[str, str | float] | None = None
+    renamed: dict[str, str] | None = None  # if it is the public form of another operator
 
 
 def _signature(operator: Operator) -> list[tuple[str, str]]:
@@ -97,6 +110,8 @@ def form_of(operator: Operator) -> Form:
         return Form("allocation" if name in _ALLOCATIONS else "escape", name)
     if primitive := _PRIMITIVES.get(f"{name}.{operator._overloadname}") or _PRIMITIVES.get(name):
         return Form("step", primitive[0], "default", primitive[1])
+    if name in _PUBLIC_FORMS and not operator._schema.is_mutable:
+        return Form("step", _PUBLIC_FORMS[name][0], "default", renamed=_PUBLIC_FORMS[name][1])
     if name.startswith("__i"):
         name = name.replace("__i", "__")
     elif not name.startswith("__"):
@@ -110,7 +125,9 @@ def arguments_of(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, An
     """Those of its form, by name."""
     schema = operator._schema.arguments
     given = dict(zip((one.name for one in schema), args, strict=False)) | kwargs
-    if primitive := form_of(operator).primitive:
+    if (form := form_of(operator)).renamed is not None:
+        return _public_arguments(form.operation, {form.renamed.get(n, n): one for n, one in given.items()})
+    if primitive := form.primitive:
         given = {one.name: one.default_value for one in schema} | given
         return {
             name: given[source] if isinstance(source, str) else source for name, source in primitive.items()
@@ -119,6 +136,14 @@ def arguments_of(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, An
     return {
         name: None if name == "generator" else value for name, value in given.items() if name not in left_out
     }
+
+
+def _public_arguments(operation: str, given: dict[str, Any]) -> dict[str, Any]:
+    given = given | {"cudnn_enabled": True}
+    if operation == _ATTENTION:
+        given["enable_gqa"] = given["query"].shape[1] != given["key"].shape[1]
+    schema = getattr(torch.ops.aten, operation).default._schema
+    return {one.name: given[one.name] for one in schema.arguments if one.name in given}
 
 
 def changed_by(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:

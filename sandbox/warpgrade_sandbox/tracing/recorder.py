@@ -143,7 +143,8 @@ class Recorder:
 
         result = perform(operator, args, kwargs)
 
-        written = changed or list(filter(_is_in_memory, tensors_in([result])))
+        given = result if form.renamed is None else result[0]
+        written = changed or list(filter(_is_in_memory, tensors_in([given])))
         for tensor in written:
             self.buffers.add_unset(tensor)
         self._note_views([*sources, *written])

@@ -154,6 +154,7 @@ CODES: dict[str, Meaning] = {
     "starter-unchanged": Meaning(None, "Its comments say what is left for you to write.", is_warning=True),
     "torch-copy": Meaning(None, "A kernel that takes strides and masks needs no copy."),
     "torch-time": Meaning(None),
+    "kernel-only-copies": Meaning(None, "Move some of the arithmetic into a kernel.", is_warning=True),
     "missing-barrier": Meaning(
         None, "Put tl.debug_barrier() between the store and the load.", is_warning=True
     ),

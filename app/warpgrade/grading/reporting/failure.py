@@ -25,7 +25,8 @@ def _reproduce(spec: ProblemSpec, case: Case, draw_name: str) -> str:
     draw = next(draw for draw in spec.replay_draws() if draw.name == draw_name)
     making = spec.draws[draw_name].code or f"# {draw.description}"
     limits = {name: draw.tolerance_of(name, case) for name in case.checked}
-    texts = {name: f"rtol={one.rtol:g}, atol={one.atol:g}" for name, one in limits.items()}
+    scale = " times the right result's root mean square" if spec.atol_scales else ""
+    texts = {name: f"rtol={one.rtol:g}, atol={one.atol:g}{scale}" for name, one in limits.items()}
     tolerance = next(iter(texts.values()))
     if len(set(texts.values())) > 1:
         tolerance = "; ".join(f"{text} for {name}" for name, text in texts.items())

@@ -51,6 +51,8 @@ def describe_performance(judgement: Judgement) -> list[Performance]:
         if traffic := checked.traffic:
             figures |= {"bytes_moved": traffic.bytes_moved, "bytes_naive": traffic.naive_bytes}
             figures["padding_share"] = round(traffic.padding_share, 3)
+            if traffic.bytes_in_kernels < traffic.bytes_moved:
+                figures["triton_share_of_bytes"] = round(traffic.bytes_in_kernels / traffic.bytes_moved, 3)
         if case.name in outcome.replayed.torch_shares:
             figures["torch_share"] = round(outcome.replayed.torch_shares[case.name], 3)
         for key, name in (

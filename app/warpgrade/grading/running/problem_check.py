@@ -6,11 +6,11 @@ import queue
 from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.running.exchange import BrokenProblemError
-from warpgrade.grading.running.run import Request, authors_code, replay_job
+from warpgrade.grading.running.run import Request, authors_code, python_of, replay_job
 from warpgrade.isolation.mishaps import raise_for_mishap
 from warpgrade.isolation.slot import Event, Job
 from warpgrade.isolation.stations import Station
-from warpgrade.problems.folder import CODE_FILES, Problem
+from warpgrade.problems.folder import Problem
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.problem_check import FROM_PROBLEM_CHECK, Doing, ProblemCheckJob, ProblemRemark
@@ -36,9 +36,8 @@ def check_authors_code(
             replay = replay.model_copy(update={"alternatives": alternatives})
         events = queue.SimpleQueue[Event]()
         job.start(limits.replay_seconds, limits, events.put)
-        code = {name: files[name] for name in CODE_FILES if name in files}
         beyond = [name for name, mistake in spec.mistakes.items() if mistake.beyond_example] if spec else []
-        job.send(ProblemCheckJob(files=code, card=card, replay=replay, beyond_the_example=beyond))
+        job.send(ProblemCheckJob(files=python_of(files), card=card, replay=replay, beyond_the_example=beyond))
         return _collect(job, events, limits)
 
 
@@ -51,7 +50,7 @@ def rule_out_the_problem(request: Request, station: Station, sim_card: Card) -> 
                 raise BrokenProblemError(f"The problem's own code failed:\n{remark.message}")
 
 
-def _next_event(job: Job, events: queue.SimpleQueue[Event]) -> Event:
+def next_event(job: Job, events: queue.SimpleQueue[Event]) -> Event:
     while True:
         try:
             return events.get(timeout=_TICK_SECONDS)
@@ -62,7 +61,7 @@ def _next_event(job: Job, events: queue.SimpleQueue[Event]) -> Event:
 def _collect(job: Job, events: queue.SimpleQueue[Event], limits: Limits) -> list[ProblemRemark]:
     remarks, step = [], Doing(file="problem.py", doing="Loading the problem")
     while True:
-        event = _next_event(job, events)
+        event = next_event(job, events)
         if isinstance(event, SandboxError):
             raise event
         if isinstance(event, Ending):

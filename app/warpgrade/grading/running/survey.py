@@ -1,0 +1,36 @@
+"""Has a replay sandbox study a KernelBench task."""
+
+import contextlib
+import queue
+
+from warpgrade.errors import SandboxError
+from warpgrade.grading.findings.endings import death_finding, limit_finding
+from warpgrade.grading.running.problem_check import next_event
+from warpgrade.isolation.mishaps import raise_for_mishap
+from warpgrade.isolation.slot import Event
+from warpgrade.isolation.stations import Station
+from warpgrade_sandbox.protocol.slots import Ending, Limits
+from warpgrade_sandbox.protocol.survey import FROM_SURVEY, Survey, SurveyJob, Unsuited
+
+_LIMITS = Limits(replay_seconds=60)
+
+
+def survey_task(request: SurveyJob, station: Station) -> Survey | Unsuited:
+    with contextlib.ExitStack() as stack:
+        _, pool = stack.enter_context(station.pools(_LIMITS))
+        job = stack.enter_context(pool.lease(frozenset({("task.py", request.task_source)})))
+        events = queue.SimpleQueue[Event]()
+        job.start(_LIMITS.replay_seconds, _LIMITS, events.put)
+        job.send(request)
+        event = next_event(job, events)
+    if isinstance(event, SandboxError):
+        raise event
+    if isinstance(event, Ending):
+        raise_for_mishap(event, "The survey of the task")
+        if event.limit:
+            return Unsuited(reason=limit_finding(event, "It", _LIMITS.replay_seconds, _LIMITS).message)
+        return Unsuited(reason=death_finding(event.status, "in the task").message)
+    try:
+        return FROM_SURVEY.validate_json(event)
+    except ValueError:
+        return Unsuited(reason="It wrote to the grader's own channel.")

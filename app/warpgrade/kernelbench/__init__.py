@@ -1,0 +1,1 @@
+"""Turns KernelBench's tasks into problems."""

@@ -1,0 +1,1 @@
+"""Studies a KernelBench task: which sizes it can take, and which inputs."""
