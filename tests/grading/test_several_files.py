@@ -176,6 +176,9 @@ def test_the_problems_own_python_imports_its_helpers_and_no_others(grader):
     sent = FILES | {"course/maths.py": "SIGN = 0"}
     report = grader.grade(sent, with_helpers(helpers, problem=code, reference=MAIN))
     assert (report.passed, report.cases[0].reference_error) == (True, 0)
+    assert (
+        grader.check_authors_code(with_helpers(helpers, problem=code, reference=MAIN).files, ADD.spec) == []
+    )
     assert not grader.grade(
         sent, with_helpers(helpers | {"course/maths.py": "SIGN = -1"}, problem=code)
     ).passed
