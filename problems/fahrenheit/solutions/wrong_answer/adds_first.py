@@ -1,0 +1,11 @@
+"""The brackets are those of the conversion the other way."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def fahrenheit_kernel(celsius_ptr, fahrenheit_ptr, BLOCK: tl.constexpr):
+    places = tl.arange(0, BLOCK)
+    celsius = tl.load(celsius_ptr + places)
+    tl.store(fahrenheit_ptr + places, (celsius + 32) * 1.8)
