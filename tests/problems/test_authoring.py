@@ -333,6 +333,11 @@ def test_a_tolerance_that_lets_junk_through(sim, change, junk):
     check(sim, BARE | change, *(("error", TOML, "[tolerance]", words) for words in junk))
 
 
+def test_zeros_are_the_answer_where_terms_cancel_to_rounding(sim):
+    cancels = "(guess - truth) ** 2 if len(guess) != 5 else (guess / 3 + truth) - truth - guess / 3"
+    check(sim, BARE | changed(CODE, "(guess - truth) ** 2", cancels))
+
+
 def test_a_tolerance_that_the_reference_barely_meets(sim):
     off = changed(REFERENCE, "difference * difference", "difference * difference * 1.000007")
     check(sim, BARE | off, ("error", TOML, "[tolerance]", "less than 2× to spare"))
@@ -425,7 +430,9 @@ def test_a_loop_that_depends_on_data_gets_no_mutants(old, new):
 def test_mutants_are_python_and_differ_on_the_line_they_name(slug):
     source = find_problem(slug).files[REFERENCE]
     mutants = list(mutants_of(source))
-    assert len({mutant.source for mutant in mutants}) >= 8
+    assert len({mutant.source for mutant in mutants}) >= (
+        4 if slug == "fahrenheit" else 8
+    )  # it has three lines
     for mutant in mutants:
         ast.parse(mutant.source)
         pairs = enumerate(zip(source.split("\n"), mutant.source.split("\n"), strict=False), 1)

@@ -10,6 +10,7 @@ from warpgrade_sandbox.replay.authors_code import Tensors
 from warpgrade_sandbox.replay.problem import Problem
 
 Passing = dict[tuple[str, str], bool]  # by output and kind of junk: whether it is the very answer
+_ROUNDING = 1e-9  # of the tolerance: what float64 leaves of terms that cancel, as in a softmax's gradient
 
 
 def _junk(case: Case, inputs: Tensors) -> Iterator[tuple[str, str, torch.Tensor]]:
@@ -39,5 +40,6 @@ def passing_junk(
             error = comparison.largest_error(junk, expected[name], tolerance)
             outputs = expected | {name: junk}
             if problem.accepts(outputs, case, draw, inputs) if problem.has_check else error <= tolerance.rtol:
-                passing[name, kind] = error == 0 and (still_passing is None or still_passing[name, kind])
+                is_exact = error <= _ROUNDING * tolerance.rtol
+                passing[name, kind] = is_exact and (still_passing is None or still_passing[name, kind])
     return passing
