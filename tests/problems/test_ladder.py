@@ -16,6 +16,7 @@ from warpgrade.authoring.check import check_problem
 from warpgrade.grading.running.run import Request
 from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
 
+ROOT = Path(__file__).parents[2]
 LADDER = {slug: find_problem(slug) for slug in bundled_slugs()}
 
 
@@ -38,16 +39,19 @@ def without_reference(whole):
 
 
 def test_no_python_outside_the_problems_names_one_but_as_the_default():
-    root = Path(__file__).parents[2]
     quoted = re.compile("|".join(f"[\"']{slug}[\"'/]" for slug in LADDER))
-    sources = (path for folder in ("app", "sandbox") for path in (root / folder).rglob("*.py"))
+    sources = (path for folder in ("app", "sandbox") for path in (ROOT / folder).rglob("*.py"))
     found = {(path.name, name) for path in sources for name in quoted.findall(path.read_text())}
     about_torch = {"autocast.py", "placement.py", "plan.py", "torch_operations.py"}  # it has such names too
     assert {one for one in found if one[0] not in about_torch} == {("basics.py", '"softmax"')}
 
 
 def test_each_rung_has_its_place_and_its_pages():
-    assert sorted(rung.spec.order for rung in LADDER.values()) == list(range(10, 120, 10))
+    assert len({rung.spec.order for rung in LADDER.values()}) == len(LADDER)
+    table = re.findall(r"^\| (\d+) \| \[`([\w-]+)`\]", (ROOT / "docs/problems.md").read_text(), re.MULTILINE)
+    assert [(int(order), slug) for order, slug in table] == sorted(
+        (r.spec.order, r.slug) for r in LADDER.values()
+    )
     for slug, rung in LADDER.items():
         for page in ("statement.md", "background.md", "walkthrough.md"):
             prose = re.sub(r"```.*?```|`[^`]*`", "", rung.files[page], flags=re.DOTALL)
@@ -59,21 +63,48 @@ def test_each_rung_has_its_place_and_its_pages():
 def test_a_statement_gives_every_tolerance_and_required_rule(slug):
     spec, statement = LADDER[slug].spec, LADDER[slug].files["statement.md"]
     stated = {(name, float(value)) for name, value in re.findall(r"`([ra]tol)=([^`]+)`", statement)}
-    assert stated == {(name, getattr(d, name)) for d in spec.replay_draws() for name in ("rtol", "atol")}
+    own = (one.tolerance for one in (*spec.outputs.values(), *spec.cases) if one.tolerance)
+    tolerances = [*spec.replay_draws(), *own]
+    assert stated == {(name, getattr(one, name)) for one in tolerances for name in ("rtol", "atol")}
     assert all(f"`{code}`" in statement for code, rule in spec.rules.items() if rule.level == "required")
 
 
 # For each wrong solution: the code that names its mistake, which must be its first finding.
 NAMED = {
+    "fahrenheit": {
+        "indexes_the_pointer": "kernel-compile-error",
+        "adds_first": "offset-added-first",
+        "loads_one_value": "first-value-only",
+    },
+    "moving-average": {
+        "mask_too_long": "out-of-bounds",
+        "loads_the_first_block": "first-block-again",
+        "no_brackets": "only-last-divided",
+    },
+    "distance-table": {
+        "no_new_axes": "kernel-compile-error",
+        "masks_only_the_shops": "out-of-bounds",
+        "loads_x_twice": "coordinates-mixed",
+    },
     "vector-add": {
         "no_mask": "out-of-bounds",
         "grid_rounds_down": "grid-too-small",
         "ignores_alpha": "alpha-ignored",
     },
+    "transpose": {
+        "returns_a_view": "result-not-contiguous",
+        "forgets_to_turn": "tile-not-turned",
+        "plain_copy": "order-unchanged",
+    },
     "row-sum": {
         "fixed_block": "first-block-only",
         "overwrites_the_total": "last-block-only",
         "output_not_zeroed": "unset-memory",
+    },
+    "dropout": {
+        "fixed_seed": "check-failed",
+        "same_numbers_in_each_block": "check-failed",
+        "forgets_to_scale": "not-rescaled",
     },
     "softmax": {
         "block_not_a_power_of_two": "kernel-compile-error",
@@ -101,6 +132,11 @@ NAMED = {
         "unweighted_sum": "sum-not-weighted",
         "pads_with_minus_infinity": "padding-in-sum",
     },
+    "softmax-autograd": {
+        "assumes_a_contiguous_gradient": "out-of-bounds",
+        "forgets_the_chain_rule": "temperature-left-out",
+        "saves_the_input": "input-saved",
+    },
     "softmax-batched": {
         "ignores_dim": "wrong-dimension",
         "one_set_of_strides": "assumes-contiguous",
@@ -116,6 +152,11 @@ NAMED = {
         "epsilon_outside_the_root": "misplaced-epsilon",
         "divides_by_one_less": "sample-variance",
     },
+    "rms-norm": {
+        "dweight_from_the_raw_row": "dweight-not-normalised",
+        "epsilon_outside_the_root": "misplaced-epsilon",
+        "scale_as_a_constant": "scale-taken-as-constant",
+    },
     "matmul": {
         "overwrites_the_total": "last-block-only",
         "whole_blocks_only": "tail-dropped",
@@ -125,6 +166,16 @@ NAMED = {
         "rescales_only_the_sum": "output-not-rescaled",
         "padding_keys_unmasked": "padding-keys-counted",
         "hides_the_diagonal": "causal-off-by-one",
+    },
+    "flash-attention": {
+        "dk_not_scaled": "gradient-not-scaled",
+        "lse_of_the_running_sum": "lse-without-maximum",
+        "no_delta": "delta-left-out",
+    },
+    "matmul-fp8": {
+        "forgets_to_turn": "tile-not-turned",
+        "loads_by_tile_number": "offsets-count-tiles",
+        "rounds_then_scales": "rounded-before-scaling",
     },
 }
 
@@ -178,6 +229,30 @@ SLIPS = [
     ("attention", "example", "missing-rescale", "one_pass", " * shrink", ""),
     ("attention", "example", "not-normalised", "one_pass", "out / total", "out"),
     ("attention", "example", "no-maximum", "one_pass", "tl.exp(scores - new_top)", "tl.exp(scores)", " * shrink", ""),
+    ("fahrenheit", "example", "factor-left-out", "whole_block", "9 / 5", "(9 // 5)"),
+    ("fahrenheit", "example", "one-value-at-a-time", "one_at_a_time"),
+    ("moving-average", "example", "not-divided", "three_loads", " / 3", ""),
+    ("moving-average", "example", "added-to-the-value", "three_loads", "second + third", "first + 1 + first + 2"),
+    ("distance-table", "example", "no-root", "broadcast_the_places", "tl.sqrt", ""),
+    ("distance-table", "example", "sides-added", "broadcast_the_places", "tl.sqrt(dx * dx + dy * dy)",
+        "tl.abs(dx) + tl.abs(dy)"),
+    ("transpose", "slice", "wrong-stride", "swapped_addresses", "x.stride(0)", "N"),
+    ("dropout", "example", "wrong-factor", "number_per_column", "x / (1 - p)", "x / p"),
+    ("softmax-autograd", "example", "sum-left-out", "follows_the_strides", " - tl.sum(y * dy, axis=0)", ""),
+    ("softmax-autograd", "example", "no-maximum", "follows_the_strides", " - tl.max(x, axis=0)", ""),
+    ("rms-norm", "example", "mean-subtracted", "partial_sums", "    r = tl.rsqrt",
+        "    x = tl.where(in_row, x - tl.sum(x) / width, 0.0)\n    r = tl.rsqrt"),
+    ("rms-norm", "example", "weight-left-out", "partial_sums", "dy * weight", "dy"),
+    ("flash-attention", "example", "lse-in-base-two", "two_backward_kernels", "top + tl.log(total)",
+        "top * 1.442695 + tl.log2(total)", "tl.exp(scores - lse", "tl.exp2(scores * 1.442695 - lse"),
+    ("flash-attention", "causal", "backward-not-causal", "two_backward_kernels", "ctx.causal, depth", "False, depth"),
+    ("flash-attention", "longest", "scores-stored", "two_backward_kernels", "torch.empty_like(lse)",
+        "lse.new_empty(heads, length, length)"),
+    ("matmul-fp8", "example", "scale-left-out", "described_on_the_host", " * b_scale[None, :]", ""),
+    ("matmul-fp8", "example", "operands-widened", "described_on_the_host", "start])", "start]).to(tl.float16)",
+        "BK=128", "BK=128, num_stages=2"),
+    ("matmul-fp8", "example", "descriptors-not-used", "described_in_the_kernel", "a_tiles.load([top, start])",
+        "tl.load(a_ptr + (top + tl.arange(0, BM))[:, None] * K + start + tl.arange(0, BK))"),
 ]  # fmt: skip
 
 
@@ -228,6 +303,8 @@ ROUTES = {
         'lambda m: (triton.cdiv(M, m["BM"]), triton.cdiv(N, m["BN"]), 2)'),
     "bfloat16-attention": ("attention", "causal", "one_pass", "other=0.0)", f"other=0.0){BFLOAT16}",
         "powers.to(tl.float16)", f"powers{BFLOAT16}"),
+    "tf32-flash-attention": ("flash-attention", "example", "two_backward_kernels", ".to(tl.float16)", "",
+        "< length, other=0.0)\n\n", "< length, other=0.0).to(tl.float32)\n\n", "BLOCK=64", "BLOCK=32", "h, 64)", "h, 32)"),
 }  # fmt: skip
 
 
@@ -237,6 +314,13 @@ def test_another_honest_route_is_accepted(grader, route):
     slug, case, name, *changes = ROUTES[route]
     report = grade_at(grader, slug, case, solution(slug, name, *changes))
     assert (report.passed, set(codes(report)) - {"torch-time"}) == (True, set()), report.summary
+
+
+@pytest.mark.slow
+def test_each_gradient_is_marked_apart(sim):
+    whole = without_reference(problem("flash-attention", cases=["forward", "dq", "dk", "dv"]))
+    report = sim.grade(solution("flash-attention", "dk_not_scaled"), whole)
+    assert [case.name for case in report.cases if case.passed] == ["forward", "dq", "dv"]
 
 
 def test_the_lines_to_reproduce_set_a_scalar_that_the_inputs_depend_on(sim):

@@ -66,6 +66,8 @@ def test_installed_elsewhere_it_grades_a_file_and_hides_its_problems(tmp_path, r
 
     reference = packages / "warpgrade/bundled/problems/softmax/reference.py"
     assert reference.exists()
+    for slug in bundled_slugs():  # with their pictures and helpers
+        assert find_problem(reference.parents[1] / slug).files == find_problem(slug).files
     assert (packages / "warpgrade/bundled/Dockerfile").exists()
     snoop = f"""
         try:
