@@ -50,7 +50,7 @@ class Normalise(torch.autograd.Function):
     def backward(ctx, dy):
         x, weight, r = ctx.saved_tensors
         rows, width = x.shape
-        programs = min(512, triton.cdiv(rows, 4))
+        programs = min(rows, 512)
         dx, parts = torch.empty_like(x), r.new_empty(programs, width)
         backward_kernel[(programs,)](x, weight, r, dy.contiguous(), dx, parts, rows, width, **settings(width))
         return dx, parts.sum(dim=0), None

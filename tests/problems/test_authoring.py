@@ -428,11 +428,10 @@ def test_a_loop_that_depends_on_data_gets_no_mutants(old, new):
 
 @pytest.mark.parametrize("slug", bundled_slugs())
 def test_mutants_are_python_and_differ_on_the_line_they_name(slug):
-    source = find_problem(slug).files[REFERENCE]
-    mutants = list(mutants_of(source))
-    assert len({mutant.source for mutant in mutants}) >= (
-        4 if slug == "fahrenheit" else 8
-    )  # it has three lines
+    rung, least = find_problem(slug), 4 if slug == "fahrenheit" else 8  # whose kernel has three lines
+    source = rung.files[REFERENCE]
+    mutants = list(mutants_of(source, ["solve", *rung.spec.entry.names]))
+    assert len({mutant.source for mutant in mutants}) >= least
     for mutant in mutants:
         ast.parse(mutant.source)
         pairs = enumerate(zip(source.split("\n"), mutant.source.split("\n"), strict=False), 1)

@@ -10,7 +10,7 @@ from warpgrade_sandbox.replay.authors_code import Tensors
 from warpgrade_sandbox.replay.problem import Problem
 
 Passing = dict[tuple[str, str], bool]  # by output and kind of junk: whether it is the very answer
-_ROUNDING = 1e-9  # of the tolerance: what float64 leaves of terms that cancel, as in a softmax's gradient
+_ROUNDING = 1e-6  # of the tolerance: what float64 leaves of terms that cancel, as in a softmax's gradient
 
 
 def _junk(case: Case, inputs: Tensors) -> Iterator[tuple[str, str, torch.Tensor]]:

@@ -52,7 +52,7 @@ class Normalise(torch.autograd.Function):
     def backward(ctx, dy):
         x, weight, r = ctx.saved_tensors
         rows, width = x.shape
-        programs = min(512, triton.cdiv(rows, 4))
+        programs = min(rows, 512)
         dx, dweight = torch.empty_like(x), torch.zeros_like(weight)
         backward_kernel[(programs,)](
             x, weight, r, dy.contiguous(), dx, dweight, rows, width, **settings(width)
