@@ -42,7 +42,8 @@ def test_no_python_outside_the_problems_names_one_but_as_the_default():
     quoted = re.compile("|".join(f"[\"']{slug}[\"'/]" for slug in LADDER))
     sources = (path for folder in ("app", "sandbox") for path in (ROOT / folder).rglob("*.py"))
     found = {(path.name, name) for path in sources for name in quoted.findall(path.read_text())}
-    about_torch = {"autocast.py", "placement.py", "plan.py", "torch_operations.py"}  # it has such names too
+    # torch has such names too.
+    about_torch = {"autocast.py", "placement.py", "plan.py", "probing.py", "torch_operations.py"}
     assert {one for one in found if one[0] not in about_torch} == {("basics.py", '"softmax"')}
 
 
