@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 
+from support import operators
 from support.submissions import (
     LAUNCH,
     RESULT,
@@ -333,3 +334,49 @@ def test_a_cache_with_the_right_key_is_not_warned(grader):
         "kept = {}", edit("torch.empty_like(x)", "kept.setdefault((M, N), torch.empty_like(x))", source=RIGHT)
     )
     assert codes(grader.grade(source, allowing(SMALL, later_calls="required"))) == []
+
+
+# Each is a tensor of a's shape, in float32 and in float64.
+LAYERS = [
+    "F.batch_norm(a.view(-1, 4), None, None, training=True).flatten()",
+    "F.batch_norm(a.view(-1, 4), a[:4], a[:4].exp()).flatten()",
+    "F.instance_norm(a.view(2, 2, -1)).flatten()",
+    "F.scaled_dot_product_attention(*[a.view(1, 1, -1, 8)] * 3, scale=0.5).flatten()",
+    "F.scaled_dot_product_attention(a.view(1, 4, -1, 8), *[b.view(1, 2, -1, 8)] * 2, enable_gqa=True).flatten()",
+    "F.logsigmoid(a)",
+    "F.fold(F.unfold(a.view(1, 1, 8, -1), 3), (8, 32), 3).flatten()",
+    "F.interpolate(a[:64].view(1, 1, 8, 8), scale_factor=2, mode='bilinear').flatten()",
+    "F.triplet_margin_loss(a[None], b[None], -a[None], margin=9.0) + F.smooth_l1_loss(a, b) + a.median() + a",
+]
+
+
+def with_all_of_torch(expressions):
+    body = " + ".join(f"({one})" for one in expressions)
+    toml = """
+        entry = { returns = "layers" }
+        allow_torch = ["move", "pointwise", "reduce", "matmul", "layers"]
+        atol_scales = true
+        inputs = { a = { shape = [256] }, b = { shape = [256] } }
+        outputs.out = { shape = [256] }
+        cases = [{ name = "example", group = "all", shape = {}, timed = true }]
+    """
+    code = f"""
+        F = torch.nn.functional
+        make_inputs = lambda draw: {{"a": torch.randn(256), "b": torch.randn(256)}}
+        expected = lambda a, b: ({body}) * b
+    """
+    answer = f"F = torch.nn.functional\ndef layers(a, b):\n    return multiply({body}, b)\n"
+    return operators.source(answer), operators.problem_of(toml, code)
+
+
+def test_torchs_layers_are_repeated_whichever_operator_the_device_picks(grader):
+    report = grader.grade(*with_all_of_torch(LAYERS))
+    assert report.passed, report.summary
+
+
+def test_a_step_that_cannot_be_repeated_breaks_no_rule_where_torch_may_do_anything(grader):
+    report = grader.grade(*with_all_of_torch(["F.prelu(a, b[:1])"]))
+    assert (codes(report, "error"), report.summary.endswith("cannot repeat torch's `prelu`.")) == (
+        ["unsupported-call"],
+        True,
+    )

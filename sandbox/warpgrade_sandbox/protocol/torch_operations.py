@@ -24,17 +24,17 @@ _NAMES: dict[OperationClass, str] = {
         bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift
         __lshift__ __rshift__
         relu leaky_relu elu celu gelu silu mish sigmoid logit softplus threshold hardtanh hardsigmoid hardswish
-        hardshrink softshrink glu
+        hardshrink softshrink glu log_sigmoid
         threshold_backward sigmoid_backward tanh_backward gelu_backward""",
     "reduce": """sum nansum mean prod amax amin aminmax max min argmax argmin all any count_nonzero var std
         var_mean std_mean logsumexp linalg_vector_norm cumsum cumprod cummax cummin logcumsumexp sort topk
-        index_add scatter_add scatter_reduce""",
+        index_add scatter_add scatter_reduce norm median trace col2im""",
     "matmul": "mm bmm mv dot addmm addmv addbmm baddbmm addr",
     "layers": """_softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data
         native_layer_norm native_group_norm convolution avg_pool2d avg_pool3d max_pool2d_with_indices
         max_pool3d_with_indices _adaptive_avg_pool2d _adaptive_avg_pool3d nll_loss_forward
         adaptive_max_pool2d adaptive_max_pool3d mse_loss smooth_l1_loss huber_loss batch_norm
-        scaled_dot_product_attention""",
+        scaled_dot_product_attention binary_cross_entropy_with_logits upsample_nearest2d upsample_bilinear2d""",
 }
 CLASS_OF: dict[str, OperationClass] = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 

@@ -99,7 +99,7 @@ class Plan:
 
     def refusal(self) -> Fault | None:
         for index, step in self.refused.items():
-            if index in self.reached:
+            if index in self.reached and not {*self._allowed_at(index), "fill"}.issuperset(CLASSES):
                 name = step.called or plain_name(step.operation)
                 doing = (
                     "makes a copy in torch" if step.operation == "copy" and step.called else "runs in torch"

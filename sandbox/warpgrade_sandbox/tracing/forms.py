@@ -39,10 +39,11 @@ _PRIMITIVES: dict[str, _Primitive] = {
 }
 PRIMITIVES = frozenset(operation for operation, _ in _PRIMITIVES.values())
 
-# torch picks one of these by the device, and they trust their arguments. A step names the public operator
+# These differ between devices, and some trust their arguments. A step names the public operator
 # instead, which gives only their first result. By operator: that one, and the arguments that it calls otherwise.
 _ATTENTION = "scaled_dot_product_attention"
 _PUBLIC_FORMS: dict[str, tuple[str, dict[str, str]]] = {
+    "log_sigmoid_forward": ("log_sigmoid", {}),
     "native_batch_norm": ("batch_norm", {}),
     "cudnn_batch_norm": ("batch_norm", {"exponential_average_factor": "momentum", "epsilon": "eps"}),
     "_scaled_dot_product_flash_attention_for_cpu": (_ATTENTION, {}),
