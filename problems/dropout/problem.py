@@ -74,11 +74,12 @@ def _fault_of_independence(mask, rows, p):
         pair = f"{int(rows[one[found[0]]])} and {int(rows[other[found[0]]])}"
         return f"Rows {pair} have different seeds, and their masks {agree(found)}"
     signs = signs[:SHIFTED_ROWS].cpu()
-    if found := _unlikeliest_shift(signs, signs, chance):
-        return f"The mask has a pattern: places {found[0] + 1} apart in a row {agree(found)}"
     for ahead, behind in ((signs[1:], signs[:-1]), (signs[:-1], signs[1:])):
         if found := _unlikeliest_shift(ahead, behind, chance):
             return f"One seed's mask is like the next seed's, moved by {found[0] + 1}: they {agree(found)}"
+    # Last, since rows that are copies of each other make a chance pattern look sure.
+    if found := _unlikeliest_shift(signs, signs, chance):
+        return f"The mask has a pattern: places {found[0] + 1} apart in a row {agree(found)}"
     return None
 
 
