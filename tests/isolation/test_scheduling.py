@@ -19,10 +19,11 @@ from warpgrade.isolation import gpus
 from warpgrade.isolation.local import LocalLauncher
 from warpgrade.isolation.machine import Machine
 from warpgrade.isolation.sizing import Size, size_for
-from warpgrade.isolation.stations import Stations
+from warpgrade.isolation.stations import Station, Stations
 from warpgrade.isolation.turns import Turns
 from warpgrade.problems.folder import Problem
 from warpgrade.store.problems import publish
+from warpgrade_sandbox.protocol.slots import Limits
 
 
 def card(gib, index=0):
@@ -267,6 +268,28 @@ def test_pools_for_raised_limits_close_when_idle_and_open_again(monkeypatch):
             wait_until(lambda count=count: len(closed) == count)
         assert {plan.limits.tasks for plan in closed} == {200}
     assert len(closed) == len(launched) == 6
+
+
+def test_many_problems_with_limits_of_their_own_keep_few_pools_open(monkeypatch):
+    class Pool:
+        def __init__(self, launcher, plan, slots):
+            self.plan = plan
+
+        def fill(self):
+            open_pools.add(self)
+
+        def close(self):
+            open_pools.remove(self)
+
+    open_pools = set()
+    monkeypatch.setattr("warpgrade.isolation.stations.Pool", Pool)
+    station = Station(Settings(), LocalLauncher(confined=True), None, cores=2, once=False)
+    with station.pools(Limits(tasks=200)):
+        for tasks in (128, *range(201, 210)):
+            with station.pools(Limits(tasks=tasks)):
+                pass
+        assert {pool.plan.limits.tasks for pool in open_pools} == {128, 200, 207, 208, 209}
+    station.close()
 
 
 @pytest.mark.gpu

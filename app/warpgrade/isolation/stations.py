@@ -18,6 +18,7 @@ from warpgrade_sandbox.protocol.slots import Limits
 
 _HARD_LIMITS = ("memory_mib", "tasks", "scratch_mib")
 IDLE_SECONDS = 300.0  # after which the pools for raised limits close
+_MOST_IDLE_PAIRS = 2  # of those, beside any that are in use
 
 
 @dataclass
@@ -57,6 +58,8 @@ class Station:
     def pools(self, limits: Limits) -> Iterator[tuple[Pool, Pool]]:
         """For capture and for replay. Problems share them unless they need more room than the default."""
         room = Limits(**{name: max(getattr(limits, name), getattr(Limits(), name)) for name in _HARD_LIMITS})
+        if room != Limits():
+            self._close_spares(room)
         with self._lock:
             if room not in self._pairs:
                 self._pairs[room] = self._open(room)
@@ -74,6 +77,15 @@ class Station:
                     pair.countdown = threading.Timer(IDLE_SECONDS, self._close_idle, (room, pair))
                     pair.countdown.daemon = True
                     pair.countdown.start()
+
+    def _close_spares(self, wanted: Limits) -> None:
+        """Or a run over many problems, each with limits of its own, would fill the host with idle pools."""
+        with self._closing:
+            with self._lock:
+                idle = [room for room, pair in self._pairs.items() if pair.countdown and room != wanted]
+                spares = [self._pairs.pop(room) for room in idle[:-_MOST_IDLE_PAIRS]]
+            for pair in spares:
+                pair.close()
 
     def _open(self, room: Limits) -> _Pair:
         hidden = tuple(map(str, (self._settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))

@@ -192,10 +192,10 @@ class Judgement:
         unlaunched = [name for name in contract.required_kernels if name not in outcome.launched]
         unused = [name for name in contract.required_kernels if not any(name in one for one in answers)]
         if not outcome.launched:
-            found = finding(
+            return finding(
                 "kernel-not-launched", f"{contract.subject} never launched {contract.kernel_in_words}."
             )
-        elif unlaunched:
+        if unlaunched:
             message = f"{contract.subject} launched other kernels, and never `{unlaunched[0]}`."
             found = finding("kernel-not-launched", message)
         elif answers and unused:
