@@ -1,6 +1,7 @@
 """Tasks in KernelBench's form, imported and then graded."""
 
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +9,9 @@ from support.operators import KERNELS
 from support.server import warpgrade
 from support.submissions import codes
 from warpgrade import UsageError
+from warpgrade.batch.shares import Measure, Sample
 from warpgrade.kernelbench.importing import destinations, import_tasks
+from warpgrade.problems.archive import write_folder
 from warpgrade.problems.folder import find_problem
 
 
@@ -83,7 +86,7 @@ def test_sizes_suit_sim_and_a_gpu_gets_what_fits(softmax):
         "long-width": (16, 16_384, False),
         "large": (4096, 4096, "only"),
     }
-    assert list(softmax.spec.draws) == ["as-given", "signed", "wide"]
+    assert list(softmax.spec.draws) == ["as-given", "signed", "negative", "wide"]
 
 
 @pytest.mark.slow
@@ -143,9 +146,13 @@ def test_a_kernel_that_only_copies_what_torch_computed_is_named(grader, sim, tmp
     )
     answer = text.replace("Model", "ModelNew").replace("x * others[0]", "multiply(x * others[0], x)")
     report = grader.grade(
-        KERNELS.replace(" * tl.load(b_ptr + i, i < n)", "") + answer, problem_for(sim, tmp_path, text)
+        KERNELS.replace("tl.load(b_ptr + i, i < n)", "1.0 + 0.0") + answer, problem_for(sim, tmp_path, text)
     )
     assert (report.passed, codes(report, "warning")) == (True, ["kernel-only-copies"]), report.summary
+    sample = Sample.of(
+        SimpleNamespace(report=report, verdict=report.verdict), find_problem(tmp_path / "mine")
+    )
+    assert Measure(["mine"]).summary([sample], 0, "full", True).answers_right_but_only_copying == 1
 
 
 @pytest.mark.slow
@@ -187,6 +194,10 @@ def test_a_folders_tasks_are_named_by_level_and_come_in_order(tmp_path):
         (tmp_path / name).touch()
     found = destinations(tmp_path, tmp_path / "out")
     assert [folder.name for folder in found.values()] == ["level1-9-relu", "level1-10-max-pooling", "9-relu"]
+    write_folder({"problem.toml": ""}, tmp_path / "out/other")
+    assert [one.name for one in destinations(tmp_path / "mine/9_ReLU.py", tmp_path / "out").values()] == [
+        "9-relu"
+    ]
     (tmp_path / "9 relu.py").touch()
     with pytest.raises(UsageError, match="would both become 9-relu"):
         destinations(tmp_path, tmp_path / "out")
@@ -206,3 +217,68 @@ def test_the_command_imports_what_it_can_and_overwrites_nothing(tmp_path):
     assert "holds a problem already" in result.stdout
     assert find_problem(tmp_path / "out/a").spec.tolerance.rtol == 1e-2
     assert (tmp_path / "out/b/problem.toml").read_text() == "mine"
+
+
+MAXIMUM_ANSWER = """
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def top_kernel(x_ptr, top_ptr, big_ptr, width, BLOCK: tl.constexpr):
+    row, lanes = tl.program_id(0), tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + row * width + lanes, lanes < width, -float("inf"))
+    tl.store(top_ptr + row, tl.max(x, 0))
+    tl.store(big_ptr + row, tl.argmax(x, 0) + 1_000_000)
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        top, big = x.new_empty(len(x)), x.new_empty(len(x), dtype=torch.int64)
+        top_kernel[(len(x),)](x, top, big, x.shape[1], triton.next_power_of_2(x.shape[1]))
+        return top, big
+"""
+
+
+@pytest.mark.slow
+def test_integers_beside_floats_are_exact_and_a_maximum_meets_negative_values(grader, sim, tmp_path):
+    sizes, inputs = "class Sizes: rows, width = 8, 300", "torch.rand(Sizes.rows, Sizes.width)"
+    problem = problem_for(
+        sim, tmp_path, task("x.amax(1), x.argmax(1) + 1_000_000", sizes=sizes, inputs=inputs)
+    )
+    assert grader.grade(MAXIMUM_ANSWER, problem).passed
+    assert grader.grade(MAXIMUM_ANSWER.replace("1_000_000", "1_000_001"), problem).failure.tensor == "out_2"
+    assert (
+        grader.grade(MAXIMUM_ANSWER.replace('-float("inf")', "0.0"), problem).failure.inputs
+        == "negative values"
+    )
+
+
+DOT_ANSWER = """
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def square_kernel(x_ptr, y_ptr, n):
+    i = tl.arange(0, 32)
+    at, inside = i[:, None] * n + i, (i[:, None] < n) & (i < n)
+    x = tl.load(x_ptr + at, inside, 0.0)
+    tl.store(y_ptr + at, tl.dot(x, x), inside)
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        square_kernel[(1,)](x, y := torch.empty_like(x), len(x))
+        return y
+"""
+
+
+@pytest.mark.slow
+def test_a_dot_in_tf32_is_named_and_bfloat16_gets_a_looser_tolerance(grader, sim, tmp_path):
+    problem = problem_for(sim, tmp_path, task("x @ x", sizes="n = 32", inputs="torch.rand(n, n)"))
+    first = grader.grade(DOT_ANSWER, problem).findings[0]
+    assert (first.code, first.line) == ("tf32-dot", 11)
+    assert grader.grade(DOT_ANSWER.replace("dot(x, x", "dot(x, x, input_precision='tf32x3'"), problem).passed
+    (tmp_path / "half").mkdir()
+    text = task("x @ x", sizes="n = 32", inputs="torch.rand(n, n, dtype=torch.bfloat16)")
+    spec = problem_for(sim, tmp_path / "half", text).spec
+    assert (spec.tolerance.rtol, len(spec.draws)) == (1e-2, 4)

@@ -29,7 +29,8 @@ class _Task:
 
 
 def _hyphenated(name: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", name.lower()))
+    """As `problem import` makes a slug."""
+    return "-".join(re.findall("[a-z0-9]+", name.lower()))
 
 
 def _task_of(name: str) -> _Task | None:
@@ -97,7 +98,8 @@ class _Index:
         if name in self.problems:
             return {name}
         if not (wanted := _task_of(name)):
-            plain = _hyphenated(name)
+            if not (plain := _hyphenated(name)):
+                return set()
             return set(self._by_name.get(f"level{level}-{plain}") or self._by_name.get(plain) or ())
         level = level if wanted.level is None else wanted.level
         may_be_cut = len(f"level0-{name}") > MAX_SLUG_CHARS

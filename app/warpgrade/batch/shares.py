@@ -25,11 +25,13 @@ class Sample:
     slug: str
     verdict: Verdict
     speed: float | None  # None unless it is right and has a fair time
+    only_copies: bool = False
 
     @classmethod
     def of(cls, graded: Graded, problem: Problem) -> "Sample":
         speed = speed_vs(graded.report, "torch", as_reported(problem.spec)) if graded.report else None
-        return cls(problem.slug, graded.verdict, speed)
+        codes = [finding.code for finding in graded.report.findings] if graded.report else []
+        return cls(problem.slug, graded.verdict, speed, "kernel-only-copies" in codes)
 
     @property
     def is_right(self) -> bool:
@@ -45,6 +47,7 @@ class Shares(BaseModel, frozen=True):
     answers_right: int
     answers_ungraded: int
     answers_right_but_untimed: int | None
+    answers_right_but_only_copying: int
     fewest_samples: int  # of a task that has any
     most_samples: int
     right: float
@@ -103,6 +106,7 @@ class Measure:
             answers_right=len(right),
             answers_ungraded=sum(one.verdict is Verdict.GRADER_ERROR for one in samples),
             answers_right_but_untimed=None if simulated else sum(one.speed is None for one in right),
+            answers_right_but_only_copying=sum(one.only_copies for one in right),
             fewest_samples=min((len(task) for task in tasks if task), default=0),
             most_samples=most,
             right=passed[1],

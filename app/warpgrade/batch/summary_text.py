@@ -26,6 +26,7 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         yield "Only each task's example was graded."
     for count, kind, consequence in (
         (summary.answers_right_but_untimed, "right answer", "had no fair time, which counts as not fast"),
+        (summary.answers_right_but_only_copying, "right answer", "left all arithmetic to torch"),
         (summary.answers_ungraded, "answer", "got no grade, which counts as wrong"),
         (
             summary.answers_unmatched,

@@ -32,7 +32,8 @@ def slug_of(task: Path) -> str:
 def destinations(source: Path, target: Path) -> dict[Path, Path]:
     """For each task, its problem's folder."""
     if source.is_file():
-        return {source: target}
+        holds_problems = any(target.glob("*/problem.toml"))
+        return {source: target / slug_of(source) if holds_problems else target}
     if not source.is_dir():
         raise NotFoundError(f"There is no file or folder {str(source)!r}.")
     found = (path for path in source.rglob("*.py") if path.is_file())

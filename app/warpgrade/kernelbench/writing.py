@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from warpgrade_sandbox.protocol.slots import Limits
-from warpgrade_sandbox.protocol.survey import Survey, SurveyedCase, SurveyedTensor
+from warpgrade_sandbox.protocol.survey import Survey, SurveyedCase
 from warpgrade_sandbox.protocol.torch_operations import CLASSES
 
 ANSWER = "ModelNew"
+_EXACT = {"rtol": 1e-18, "atol": 1e-18}  # a tolerance cannot be 0
 _SECONDS = 120  # an answer may be a plain loop, or have many configs to compile
 
 
@@ -43,7 +44,9 @@ def _toml(title: str, survey: Survey, memory_mib: int) -> Iterator[str]:
     for table, declared in (("inputs", survey.inputs), ("outputs", survey.outputs)):
         yield f"\n[{table}]"
         for name, tensor in declared.items():
-            yield f"{name} = {_tensor(shapes[name] or example.shapes[name], tensor)}"
+            keys = {"shape": shapes[name] or example.shapes[name], **tensor.model_dump(exclude_none=True)}
+            is_exact = name in survey.outputs and "float" not in tensor.dtype
+            yield f"{name} = {_value(keys | ({'tolerance': _EXACT} if is_exact else {}))}"
     if example.scalars:
         yield "\n[scalars]"
         yield from (f"{name} = {_value(value)}" for name, value in example.scalars.items())
@@ -58,8 +61,8 @@ def _toml(title: str, survey: Survey, memory_mib: int) -> Iterator[str]:
     if memory_mib > Limits().gpu_memory_mib:
         yield from (f"{key} = {memory_mib}" for key in ("memory_mib", "gpu_memory_mib"))
     for case in survey.cases:
-        keys = {
-            "name": case.name.lower().replace("_", "-"),
+        of_case = {
+            "name": case.name,
             "group": _group_of(case),
             "shape": case.sizes,
             "shapes": {n: case.shapes[n] for n in tensors if shapes[n] is None and case is not example}
@@ -69,11 +72,7 @@ def _toml(title: str, survey: Survey, memory_mib: int) -> Iterator[str]:
             "timed": "only" if case.for_gpu else None,
         }
         yield "\n[[cases]]"
-        yield from (f"{key} = {_value(value)}" for key, value in keys.items() if value is not None)
-
-
-def _tensor(shape: Sequence[int | str], tensor: SurveyedTensor) -> str:
-    return _value({"shape": shape, **tensor.model_dump(exclude_none=True)})
+        yield from (f"{key} = {_value(value)}" for key, value in of_case.items() if value is not None)
 
 
 def _shape_of(tensor: str, cases: Sequence[SurveyedCase]) -> list[int | str] | None:
@@ -95,6 +94,8 @@ def _group_of(case: SurveyedCase) -> str:
 def _described(deviation: float | None) -> str:
     if deviation is None:
         return "the task's own inputs"
+    if deviation < 0:
+        return "negative values"
     return "standard normal values" if deviation == 1 else f"normal values with a deviation of {deviation:g}"
 
 
@@ -114,5 +115,5 @@ def _statement(task: str, survey: Survey) -> str:
         "names, or else by their shapes and order.\n\n"
         f"| Case | Sizes |\n|---|---|\n{cases}\n"
         f"Each case is tried on these inputs: {draws}. The tolerance is `rtol={survey.tolerance:g}`, and "
-        f"`atol={survey.tolerance:g}` times the root mean square of the right result.\n"
+        f"`atol={survey.tolerance:g}` times the root mean square of the right result. Integers must be exact.\n"
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from warpgrade_sandbox.devices.sim.products import asks_for_tf32
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput, written_prefix
 from warpgrade_sandbox.diagnose.watchers import Origin, Pattern
@@ -12,6 +13,7 @@ from warpgrade_sandbox.protocol.task import Layout, TorchType, dense_strides
 from warpgrade_sandbox.protocol.trace import TorchStep
 
 _HALVES: dict[str, TorchType] = {"f16": "float16", "bf16": "bfloat16"}
+_TF32_EPSILON = 2**-10
 _EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7}
 _OPERATIONS = {
     "divf": "division",
@@ -130,6 +132,10 @@ def half_precision(typical_error: float, kernel: Evidence, torch_steps: Iterable
         if name in _EPSILONS and _EPSILONS[name] / 32 < typical_error < 4 * _EPSILONS[name]:
             message = f"The error, about {typical_error:.1e}, is the size of {name} rounding, and this line rounds to {name}."
             return remark("half-precision", message, line)
+    for node in kernel.find("dot") if _TF32_EPSILON / 32 < typical_error < 4 * _TF32_EPSILON else ():
+        if asks_for_tf32(node.flow.producer[node.value]):
+            message = f"The error, about {typical_error:.1e}, is the size of TF32 rounding, which tl.dot applies to float32 here."
+            return remark("tf32-dot", message, node.line)
     return None
 
 

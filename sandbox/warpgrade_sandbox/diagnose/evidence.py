@@ -56,7 +56,7 @@ class Node:
 
     @property
     def operands(self) -> list["Node"]:
-        return [_opaque(self.flow, value) for value in self.flow.sources(self.value)]
+        return [opaque(self.flow, value) for value in self.flow.sources(self.value)]
 
     @property
     def number(self) -> float | None:
@@ -81,7 +81,7 @@ class Node:
         return any(node.kind in kinds for node in self.upstream())
 
 
-def _opaque(flow: DataFlow, value: int) -> Node:
+def opaque(flow: DataFlow, value: int) -> Node:
     while value in flow.producer and flow.producer[value].name in _TRANSPARENT:
         value = flow.producer[value].operands[0]
     return Node(flow, value)

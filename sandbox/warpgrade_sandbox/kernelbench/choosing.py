@@ -45,7 +45,8 @@ class Chooser:
         shrunk = sorted(self._free + self._of_model, key=lambda n: example.sizes[n] / self.original.sizes[n])
         for name in shrunk[:_LONG_CASES]:
             if (long := self._long(name, example)) and long.sizes[name] > example.sizes[name]:
-                cases[f"long-{name}"] = long
+                label = f"long-{name[:50].lower().replace('_', '-')}"
+                cases[f"{label}-{len(cases)}" if label in cases else label] = long
         return {name: one for name, one in cases.items() if name == "example" or one.sizes != example.sizes}
 
     def for_gpu(self, memory_bytes: int) -> Probe | None:

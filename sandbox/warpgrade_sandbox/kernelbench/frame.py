@@ -17,7 +17,10 @@ $function
 
 
 class Drawing(torch.overrides.TorchFunctionMode):
-    """Leaves the device to the grader, and can put normal values where the task draws its own."""
+    """Leaves the device to the grader, and can put normal values where the task draws its own.
+
+    With a negative deviation, they are all negative.
+    """
 
     def __init__(self, deviation=None):
         super().__init__()
@@ -26,7 +29,8 @@ class Drawing(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs = {name: value for name, value in (kwargs or {}).items() if name != "device"}
         if self.deviation and func in (torch.rand, torch.randn):
-            return self.deviation * torch.randn(*args, **kwargs)
+            values = torch.randn(*args, **kwargs)
+            return self.deviation * (values if self.deviation > 0 else values.abs())
         return args[0] if func is torch.Tensor.cuda else func(*args, **kwargs)
 
 

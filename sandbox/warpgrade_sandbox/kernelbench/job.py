@@ -19,7 +19,7 @@ from warpgrade_sandbox.protocol.base import MAX_MESSAGE_CHARS, MIB, Scalar
 from warpgrade_sandbox.protocol.survey import Survey, SurveyedCase, SurveyedTensor, SurveyJob, Unsuited
 from warpgrade_sandbox.protocol.task import DType
 
-_TOLERANCE, _TOLERANCE_IN_HALF, _TOLERANCE_OF_INTEGERS = 1e-4, 1e-2, 1e-12
+_TOLERANCE, _TOLERANCE_IN_HALF = 1e-4, 1e-2
 
 
 def survey(job: SurveyJob) -> Survey | Unsuited:
@@ -120,8 +120,6 @@ def _dtype_of(tensor: torch.Tensor) -> Any:
 
 
 def _tolerance_for(example: Probe, chosen: float | None) -> float:
-    if not any(one.is_floating_point() for one in example.outputs):
-        return _TOLERANCE_OF_INTEGERS
     tensors = (one for one in (*example.arguments, *example.outputs) if isinstance(one, torch.Tensor))
     has_halves = any(one.is_floating_point() and one.element_size() < 4 for one in tensors)
     return chosen or (_TOLERANCE_IN_HALF if has_halves else _TOLERANCE)

@@ -92,10 +92,14 @@ def _value_of(node: ast.expr) -> int:
     return value
 
 
-def _numbers_in(tree: ast.Module) -> Iterator[tuple[str, ast.expr]]:
+def _numbers_in(tree: ast.Module | ast.ClassDef) -> Iterator[tuple[str, ast.expr]]:
     """Those outside the model, each with a name that suits it."""
     for statement in tree.body:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) or getattr(statement, "name", "") in _NAMES[1:]:
+        if isinstance(statement, ast.ClassDef) and not statement.bases:  # one that holds settings
+            yield from _numbers_in(statement)
+        elif (
+            isinstance(statement, ast.Assign | ast.AnnAssign) or getattr(statement, "name", "") in _NAMES[1:]
+        ):
             yield from _numbers_under(statement, ast.Name("size"))
 
 

@@ -13,7 +13,6 @@ from warpgrade_sandbox.replay import comparison
 from warpgrade_sandbox.replay.authors_code import Tensors
 
 _SEEDS = (1, 2)
-_HEADROOM = 5  # an answer may be this much less exact than torch
 _LOOSEST = 1e-2
 _WIDE = (30.0, 8.0)  # the first overflows exp in float32
 
@@ -29,17 +28,19 @@ class Trial:
             raise UnsuitedError("Its forward draws random numbers, as dropout does, so it has no one answer.")
         self._refuse_a_constant()
         errors = [self._torchs_error(case, None) for case in self.cases]
-        if (error := errors[0]) * _HEADROOM > max(tolerance, _LOOSEST):
-            cause = f"is off by {error:.0e}" if math.isfinite(error) else "gives NaN or an infinity"
-            raise UnsuitedError(f"On its own inputs torch itself {cause}, so no answer can be judged.")
-        if error * _HEADROOM > tolerance:
-            tolerance = 10.0 ** math.ceil(math.log10(error * _HEADROOM))
+        if not math.isfinite(errors[0]):
+            raise UnsuitedError("On its own inputs it gives NaN or an infinity, so no answer can be judged.")
+        while not _suits(errors[0], tolerance):
+            if tolerance >= _LOOSEST:
+                message = (
+                    f"On its own inputs torch itself is off by {errors[0]:.0e}. Give a looser --tolerance."
+                )
+                raise UnsuitedError(message)
+            tolerance = min(_LOOSEST, float(f"{10 * tolerance:g}"))
         # Small sizes can make a task ill-conditioned, as when a group is left with one value.
-        self.cases = [
-            case for case, one in zip(self.cases, errors, strict=True) if one * _HEADROOM <= tolerance
-        ]
+        self.cases = [case for case, one in zip(self.cases, errors, strict=True) if _suits(one, tolerance)]
         draws: dict[DrawName, float | None] = {"as-given": None}
-        choices: dict[DrawName, Sequence[float]] = {"signed": [1.0], "wide": _WIDE}
+        choices: dict[DrawName, Sequence[float]] = {"signed": [1.0], "negative": [-1.0], "wide": _WIDE}
         for name, deviations in choices.items():
             if deviation := next(self._bearable(deviations, inputs, tolerance), None):
                 draws[name] = deviation
@@ -50,7 +51,7 @@ class Trial:
             try:
                 is_new = not _agree(self._inputs(self.cases[0], deviation, _SEEDS[0]), own, 0)
                 errors = (self._torchs_error(case, deviation) for case in self.cases)
-                if is_new and all(error * _HEADROOM <= tolerance for error in errors):
+                if is_new and all(_suits(error, tolerance) for error in errors):
                     yield deviation
             except (RuntimeError, ValueError, AssertionError):  # such as a probability that is none
                 continue
@@ -86,6 +87,11 @@ class Trial:
                 return math.inf
             worst = max(worst, *(comparison.largest_error(own[n], exact[n], measure) for n in exact))
         return worst
+
+
+def _suits(error: float, tolerance: float) -> bool:
+    """An answer may be less exact than torch. A large error is mostly the last rounding, which both make."""
+    return error * (2 if tolerance >= _LOOSEST else 5) <= tolerance
 
 
 def _agree(ours: Tensors, theirs: Tensors, atol: float) -> bool:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from warpgrade_sandbox.protocol.base import Message, Scalar
 from warpgrade_sandbox.protocol.task import DType
 
-DrawName = Literal["as-given", "signed", "wide"]
+DrawName = Literal["as-given", "signed", "negative", "wide"]
 
 
 class SurveyJob(Message):
@@ -36,7 +36,7 @@ class Survey(Message):
     inputs: dict[str, SurveyedTensor]
     outputs: dict[str, SurveyedTensor]
     cases: list[SurveyedCase]
-    draws: dict[DrawName, float | None]  # each with its standard deviation
+    draws: dict[DrawName, float | None]  # each with its standard deviation, negated if its values are
     tolerance: float
 
 

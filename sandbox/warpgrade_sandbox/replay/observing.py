@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from warpgrade_sandbox.diagnose.copying import only_copies
 from warpgrade_sandbox.diagnose.evidence import Evidence, Node
 from warpgrade_sandbox.faults import at_case, remark
 from warpgrade_sandbox.kernels.ir.dataflow import WRITES
@@ -102,7 +103,7 @@ def notes_on(plan: Plan, case: Case) -> Iterator[Remark]:
     ]
     computing = [step for step in on_inputs if CLASS_OF[step.operation] not in ("fill", "move")]
     flows = {plan.kernels[launch].program.flow for launch in plan.launches}
-    if computing and flows and all(flow.only_copies() for flow in flows):
+    if computing and flows and all(map(only_copies, flows)):
         message = f"Triton only copies values here. torch computes the result, as in `{computing[0].name}`."
         yield remark("kernel-only-copies", message, computing[0].line)
     if copies := [step for step in on_inputs if CLASS_OF[step.operation] == "move"]:

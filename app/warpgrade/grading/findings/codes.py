@@ -114,6 +114,7 @@ CODES: dict[str, Meaning] = {
     "half-precision": Meaning(
         Verdict.WRONG_ANSWER, "Keep the values in float32, from the load to the store."
     ),
+    "tf32-dot": Meaning(Verdict.WRONG_ANSWER, 'Give tl.dot input_precision="tf32x3", or "ieee".'),
     "output-is-input": Meaning(
         Verdict.WRONG_ANSWER, "Only what the kernel computes counts, not what torch computed before it."
     ),

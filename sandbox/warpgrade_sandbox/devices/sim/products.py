@@ -36,11 +36,20 @@ def _in_three_bf16_products(a: Array, b: Array) -> Array:
     return product
 
 
+def _precision_of(dot: Operation) -> int:
+    is_float32 = dot.signature.arguments[0].element == "f32"
+    return int(dot.properties.get("inputPrecision", _IEEE)) if is_float32 else _IEEE
+
+
+def asks_for_tf32(dot: Operation) -> bool:
+    return _precision_of(dot) == _TF32
+
+
 @operation("tt.dot")
 def _dot(op: Operation, planner: Planner) -> Step:
     left, right, _ = op.signature.arguments
     working = np.float64 if left.element == "f64" or not left.is_float else np.float32
-    precision = int(op.properties.get("inputPrecision", _IEEE)) if left.element == "f32" else _IEEE
+    precision = _precision_of(op)
     multiply = _in_three_bf16_products if precision == _BF16_X3 else _product
 
     def step(frame: Frame, a: Array, b: Array, accumulator: Array) -> tuple[Array]:

@@ -9,10 +9,6 @@ from warpgrade_sandbox.kernels.ir.model import Module, Operation
 ATOMICS = ("tt.atomic_rmw", "tt.atomic_cas")
 READS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather", *ATOMICS)  # these give what they read
 WRITES = ("tt.store", "tt.descriptor_store", "tt.descriptor_scatter", "tt.descriptor_reduce", *ATOMICS)
-_KEEPING_VALUES = (
-    "arith.constant", "arith.extf", "arith.truncf", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.splat",
-    "tt.trans",
-)  # fmt: skip
 
 
 @dataclass
@@ -82,23 +78,6 @@ class DataFlow:
         if value in self.merges:
             return self.merges[value]
         return self.producer[value].operands if value in self.producer else []
-
-    def only_copies(self) -> bool:
-        """Whether each value that the kernel writes is a constant, or one that it has read."""
-        writes = [operation for operation in self.module.walk() if operation.name in WRITES]
-        if any(operation.name not in ("tt.store", "tt.descriptor_store") for operation in writes):
-            return False
-        seen = {operation.operands[1] for operation in writes}
-        waiting = list(seen)
-        while waiting:
-            value = waiting.pop()
-            name = self.producer[value].name if value in self.producer else None
-            if name not in READS:
-                if value not in self.merges and name not in _KEEPING_VALUES:
-                    return False
-                waiting += (found := set(self.sources(value)) - seen)
-                seen |= found
-        return True
 
     def arguments_behind(self, pointer: int) -> set[int]:
         """The positions of the kernel's arguments that this pointer may lead into."""
