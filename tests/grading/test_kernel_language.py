@@ -68,3 +68,18 @@ def test_a_function_that_is_wholly_compiled_by_torch_is_told_that_this_makes_no_
     report = grader.grade(source, ADD, mode="sample")
     assert not report.passed and "exception" not in codes(report)
     assert any("torch.compile is not supported" in found.message for found in report.findings)
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [("tile ** 2", "x * x"), ("i < n & i < 5", "brackets"), ("a[i]", "tl.load(pointer + i)")],
+)
+def test_a_beginners_slip_is_told_what_to_write(grader, slip, words):
+    (found,) = grader.grade(SOURCE.replace("pass", slip), ADD, mode="sample").findings
+    assert (found.code, words in found.hint) == ("kernel-compile-error", True)
+
+
+def test_a_librarys_assertion_is_not_called_the_files_own(grader):
+    describing = "from triton.tools.tensor_descriptor import TensorDescriptor as T; T.from_tensor(a[:6].view(2, 3), [2, 4])"
+    (found,) = grader.grade(SOURCE.replace("n = out.numel()", describing), ADD, mode="sample").findings
+    assert found.message.startswith("AssertionError from a library in solve()") and "16 bytes" in found.hint

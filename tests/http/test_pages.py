@@ -396,3 +396,7 @@ def test_the_editor_completes_only_names_that_triton_has():
 
     names = json.loads((Path(__file__).parents[2] / "editor/src/triton.json").read_text())
     assert [name for name in names if not hasattr(tl, name)] == []
+
+
+def test_an_escaped_underscore_in_a_formulas_text_shows_as_one():
+    assert "<mtext>home_x</mtext>" in prose.to_html(r"$\text{home\_x}$")

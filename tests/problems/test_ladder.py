@@ -389,3 +389,24 @@ def test_a_problem_that_requires_a_gpu_is_refused_on_sim(grader, device):
             use()
     stored = grader.grade_request(RIGHT_ADD.encode(), Request(strict, "full", 0, None))
     assert (stored.verdict, "requires_gpu" in stored.summary) == ("grader_error", True)
+
+
+def test_a_case_with_shapes_of_its_own_is_named_so_and_reproduced(sim):
+    right = LADDER["rms-norm"].files["reference.py"]
+    wrong = (
+        right
+        + """
+RMSNorm.forward = lambda self, x, forward=RMSNorm.forward: forward(self, x.flip(0) if x.dim() == 3 else x)
+"""
+    )
+    report = grade_at(sim, "rms-norm", "batched", wrong)
+    assert "x of the shape (3, 7, 64)" in report.summary
+    at_home = f"{right}\nimport torch\n{report.failure.reproduce}\nprint(tuple(result.shape))"
+    assert sim.grade(at_home, "rms-norm", mode="sample").stdout == "(3, 7, 64)\n"
+
+
+def test_a_kernel_that_serves_only_failing_cases_is_not_called_unused(sim):
+    (name,) = (name for name, code in NAMED["rms-norm"].items() if code == "scale-taken-as-constant")
+    report = grade_at(sim, "rms-norm", "default-epsilon", solution("rms-norm", name))
+    assert [case.name for case in report.cases if case.passed] == ["default-epsilon"]
+    assert "kernel-unused" not in codes(report)

@@ -173,6 +173,10 @@ class ProblemSpec(Table):
             for name in outputs
         }
         traits = [*filter(None, [spec.dtype]), *(f"{name} in {dtype}" for name, dtype in spec.dtypes.items())]
+        passed = (
+            name for name, given in self.inputs.items() if not (given.weight or given.upstream or given.count)
+        )
+        traits += (f"{name} of the shape {inputs[name].shape}" for name in passed if name in spec.shapes)
         if spec.upstream not in (None, "contiguous"):
             traits.append(f"with a {spec.upstream} upstream gradient")
         return Case(

@@ -57,7 +57,10 @@ def describe_exception(error: BaseException, where: str) -> Remark:
         return remark("unsupported-call", str(lacking(_last_call(error))), line)
     if is_options_error(error):
         return remark("kernel-compile-error", f"Triton refused the launch's options: {text}", line)
-    return remark("exception", f"{type(error).__name__} {where}" + (f": {text}" if text else "."), line)
+    name = type(error).__name__
+    if isinstance(error, AssertionError) and frames and frames[-1][0].f_code.co_filename != SUBMISSION_FILE:
+        name += " from a library"
+    return remark("exception", f"{name} {where}" + (f": {text}" if text else "."), line)
 
 
 def _is_the_graders_lack(error: BaseException, text: str, innermost: FrameType) -> bool:

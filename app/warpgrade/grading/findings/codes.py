@@ -75,7 +75,8 @@ CODES: dict[str, Meaning] = {
     "torch-step": Meaning(Verdict.RULE_VIOLATION),
     "forbidden-operation": Meaning(Verdict.RULE_VIOLATION),
     "out-of-bounds": Meaning(
-        Verdict.OUT_OF_BOUNDS, "Give each load and store a mask, and check the strides and grid."
+        Verdict.OUT_OF_BOUNDS,
+        "Each load and store needs a mask that ends where its tensor does, on every axis. Check the offsets too.",
     ),
     "no-launch": Meaning(Verdict.WRONG_ANSWER, "A kernel must compute the result at every shape."),
     "no-input": Meaning(
@@ -153,7 +154,9 @@ CODES: dict[str, Meaning] = {
     ),
     "file-left-out": Meaning(None, is_warning=True),
     "starter-unchanged": Meaning(None, "Its comments say what is left for you to write.", is_warning=True),
-    "torch-copy": Meaning(None, "A kernel that takes strides and masks needs no copy."),
+    "torch-copy": Meaning(
+        None, "A kernel that takes strides and masks, and converts types itself, seldom needs a copy."
+    ),
     "torch-time": Meaning(None),
     "kernel-only-copies": Meaning(None, "Move some of the arithmetic into a kernel.", is_warning=True),
     "missing-barrier": Meaning(

@@ -52,6 +52,11 @@ _BY_MESSAGE = {
         r"is not string|Cannot evaluate f-string": (
             'To see a value in a kernel, give a label first and the value after it: print("x", x).'
         ),
+        r"attribute '__r?pow__'": "A kernel has no **. Write x * x for a square, and tl.sqrt(x) for a root.",
+        r"simultaneous multiple comparison": "Put brackets around each comparison: (i < M) & (j < N).",
+        r"`_semantic` argument must be provided": (
+            "This also comes of indexing a pointer or a block. To read an element, write tl.load(pointer + i)."
+        ),
         r"num_warps": "Use 1, 2, 4, 8, 16 or 32 warps.",
     },
     "exception": {
@@ -74,6 +79,10 @@ _BY_MESSAGE = {
         r"ModuleNotFoundError": "The grader has torch, Triton, NumPy and the standard library. Remove other imports.",
         r"EOFError": 'Nobody is there to answer input(). Remove it, or put it under `if __name__ == "__main__":`.',
         r"PermissionError": "A submission cannot use sockets, process pools or outside files, nor kill a process.",
+        r"strides must be 16-byte aligned|Last dimension must be contiguous": (
+            "A descriptor needs a tensor whose last stride is 1, and whose others are multiples of 16 bytes. "
+            "Describe one that is stored transposed as its .T."
+        ),
         r"AssertionError in .*\(\) at": "One of the file's own assertions failed. It must handle every shape in the statement.",
     },
     "syntax-error": {

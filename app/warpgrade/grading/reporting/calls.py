@@ -21,7 +21,10 @@ def tensor_lines(spec: ProblemSpec, case: Case, entry: EntryName, making: str) -
     made = {name: _new("randn", case.inputs[name]) for name in unmade}
     for name, text in as_lists(made | {name: _new("zeros", one) for name, one in outputs.items()}).items():
         yield f"{name} = {text if isinstance(text, str) else '[' + ', '.join(text) + ']'}"
+    reshaped = next((one.shapes for one in spec.cases if one.name == case.name), {})
     for name, layout in case.inputs.items():
+        if name in reshaped and name not in unmade:
+            yield f"{name} = {name}.flatten()[torch.arange({layout.elements}) % {name}.numel()].view({layout.shape})"
         if layout.dtype != spec.inputs[declared_name(name)].dtype:
             yield f"{name} = {name}.to(torch.{layout.dtype})"
     for name, layout in (case.inputs | outputs).items():

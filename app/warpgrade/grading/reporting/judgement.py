@@ -198,14 +198,13 @@ class Judgement:
         if unlaunched:
             message = f"{contract.subject} launched other kernels, and never `{unlaunched[0]}`."
             found = finding("kernel-not-launched", message)
-        elif answers and unused:
+        elif answers and unused and not self._a_case_failed:  # it may serve one that did
             subject = f"`{unused[0]}` has no" if contract.kernels else "No Triton kernel has a"
             found = finding("kernel-unused", f"{subject} part in the result of any case.")
         else:
             return None
-        # It may serve the cases that were not tried, or those that failed.
-        is_sure = has_every_case and (found.code == "kernel-not-launched" or not self._a_case_failed)
-        return found if is_sure else found.model_copy(update={"severity": "warning"})
+        # It may serve the cases that were not tried.
+        return found if has_every_case else found.model_copy(update={"severity": "warning"})
 
     def _time_in_torch(self) -> Iterator[Finding]:
         shares = self.outcome.replayed.torch_shares if self.outcome.replayed else {}

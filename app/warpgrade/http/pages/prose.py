@@ -33,7 +33,10 @@ def _mathml(element: Element) -> str:
     attributes = "".join(
         f' {name}="{escape(value)}"' for name, value in element.items() if _ATTRIBUTES.fullmatch(name)
     )
-    return f"<{tag}{attributes}>{escape(html.unescape(element.text or ''))}{''.join(map(_mathml, element))}</{tag}>"
+    text = html.unescape(element.text or "")
+    if tag == "mtext":  # it leaves LaTeX's own escapes in
+        text = re.sub(r"\\([_&%#$])", r"\1", text)
+    return f"<{tag}{attributes}>{escape(text)}{''.join(map(_mathml, element))}</{tag}>"
 
 
 def _formula(latex: str, options: dict[str, Any]) -> str:
