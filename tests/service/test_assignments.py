@@ -213,7 +213,7 @@ def test_the_leaderboard_has_aliases_ties_and_no_disturbed_time(homework, course
         person.submit(script(speed=speed), homework.slug)
     slow.submit(script(speed=9, disturbed=True), homework.slug)
     homework.publish(**{"statement.md": "A typo less."})
-    ((_, placings),) = (board.values() for board in homework.student.get(path))
+    (placings,) = (board["placings"] for board in homework.student.get(path))
     assert [(one["rank"], one["speed"], one["is_you"], one["name"][:5], one["user"]) for one in placings] == [
         (1, 1.01, False, "stude", None),
         (1, 1.0, True, "warp-", None),

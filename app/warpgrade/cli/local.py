@@ -9,13 +9,13 @@ import typer
 from warpgrade.cli.options import (
     AsJson,
     Device,
+    Files,
     ProblemName,
     Sandbox,
     SimGpu,
     settings_from,
     show_and_exit,
 )
-from warpgrade.cli.student import Files
 from warpgrade.errors import UsageError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 

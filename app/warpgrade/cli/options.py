@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 EXIT_FAILED, EXIT_USAGE, EXIT_GRADER_ERROR = 1, 2, 3
 
+Files = Annotated[
+    list[Path],
+    typer.Argument(
+        help="A Python file or a Jupyter notebook; or several, a folder or a zip, as one submission."
+    ),
+]
 File = Annotated[Path, typer.Argument(help="A Python file or a Jupyter notebook.")]
 ProblemName = Annotated[str, typer.Option(help="A bundled problem's name, or a problem's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]

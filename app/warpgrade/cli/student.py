@@ -3,27 +3,19 @@
 import contextlib
 import socket
 import uuid
-from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import typer
 
 from warpgrade.cli.client import Client, connect, login_path, route, save_login, saved_login, server_url
-from warpgrade.cli.options import AsJson, show_and_exit
+from warpgrade.cli.options import AsJson, Files, show_and_exit
 from warpgrade.cli.output import local_time, print_json, print_table, say
 from warpgrade.errors import NotSignedInError, UnavailableError, WarpgradeError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.grading.reading.packing import read_paths
 
 app = typer.Typer()
-
-Files = Annotated[
-    list[Path],
-    typer.Argument(
-        help="A Python file or a Jupyter notebook; or several, a folder or a zip, as one submission."
-    ),
-]
 
 
 @app.command()
