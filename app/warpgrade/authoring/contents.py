@@ -1,5 +1,6 @@
 """What can be told of a problem without running any of it."""
 
+import functools
 from collections.abc import Iterator
 
 from warpgrade.authoring.findings import ProblemFault, error, warning
@@ -17,7 +18,11 @@ _OPTIONAL_FILES = {
     "background.md": "what a student should know first",
     "walkthrough.md": "the solution explained, for after the deadline",
 }
-_TEMPLATES = [new_problem_files("", entry=kind) for kind in ENTRIES]
+
+
+@functools.cache
+def _templates() -> list[dict[str, str]]:
+    return [new_problem_files("", entry=kind) for kind in ENTRIES]
 
 
 def solutions_in(files: dict[str, str]) -> dict[str, str]:
@@ -71,9 +76,9 @@ def faults_of_prose(files: dict[str, str], entry: EntrySpec) -> Iterator[Problem
     for name in names:
         if name not in (files.get("statement.md", "").strip() or name):
             yield warning("statement.md", f"It never names {name}, which a student's file must define.")
-    is_the_same_task = any(defines(one["starter.py"], names[:1]) for one in _TEMPLATES)
+    is_the_same_task = any(defines(one["starter.py"], names[:1]) for one in _templates())
     for name in () if is_the_same_task else _OPTIONAL_FILES:
-        if any(files.get(name) == one[name] for one in _TEMPLATES):
+        if any(files.get(name) == one[name] for one in _templates()):
             yield warning(name, "This is still the text that `problem new` wrote, about another task.")
 
 

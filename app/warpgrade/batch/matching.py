@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from warpgrade.batch.items import Item, Unmatched
 from warpgrade.errors import UsageError
-from warpgrade.problems.folder import MAX_SLUG_CHARS, Problem
+from warpgrade.problems.folder import MAX_SLUG_CHARS, Problem, hyphenated
 
 _NUMBERED = re.compile(r"(?:level(\d{1,9})-)?(\d{1,9})(?:-(.*))?")
 _RUN_FILE = re.compile(r"level_(\d{1,9})_problem_(\d{1,9})_sample_\d+_kernel")
@@ -28,13 +28,8 @@ class _Task:
     letters: str
 
 
-def _hyphenated(name: str) -> str:
-    """As `problem import` makes a slug."""
-    return "-".join(re.findall("[a-z0-9]+", name.lower()))
-
-
 def _task_of(name: str) -> _Task | None:
-    if not (parts := _NUMBERED.fullmatch(_hyphenated(name))):
+    if not (parts := _NUMBERED.fullmatch(hyphenated(name))):
         return None
     return _Task(int(parts[1]) if parts[1] else None, int(parts[2]), (parts[3] or "").replace("-", ""))
 
@@ -82,7 +77,7 @@ class _Index:
         self._by_name = defaultdict[str, set[str]](set)
         self._by_number = defaultdict[int, dict[str, _Task]](dict)
         for slug in self.problems:
-            self._by_name[_hyphenated(slug)].add(slug)
+            self._by_name[hyphenated(slug)].add(slug)
             if task := _task_of(slug):
                 self._by_number[task.number][slug] = task
 
@@ -98,7 +93,7 @@ class _Index:
         if name in self.problems:
             return {name}
         if not (wanted := _task_of(name)):
-            if not (plain := _hyphenated(name)):
+            if not (plain := hyphenated(name)):
                 return set()
             return set(self._by_name.get(f"level{level}-{plain}") or self._by_name.get(plain) or ())
         level = level if wanted.level is None else wanted.level

@@ -20,7 +20,6 @@ Files = Annotated[
         help="A Python file or a Jupyter notebook; or several, a folder or a zip, as one submission."
     ),
 ]
-File = Annotated[Path, typer.Argument(help="A Python file or a Jupyter notebook.")]
 ProblemName = Annotated[str, typer.Option(help="A bundled problem's name, or a problem's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Device = Annotated[Literal["auto", "cuda", "sim"] | None, typer.Option(help="A real GPU, or the simulator.")]

@@ -58,8 +58,8 @@ class Station:
     def pools(self, limits: Limits) -> Iterator[tuple[Pool, Pool]]:
         """For capture and for replay. Problems share them unless they need more room than the default."""
         room = Limits(**{name: max(getattr(limits, name), getattr(Limits(), name)) for name in _HARD_LIMITS})
-        if room != Limits():
-            self._close_spares(room)
+        if room not in self._pairs:
+            self._close_spares()
         with self._lock:
             if room not in self._pairs:
                 self._pairs[room] = self._open(room)
@@ -78,11 +78,11 @@ class Station:
                     pair.countdown.daemon = True
                     pair.countdown.start()
 
-    def _close_spares(self, wanted: Limits) -> None:
+    def _close_spares(self) -> None:
         """Or a run over many problems, each with limits of its own, would fill the host with idle pools."""
         with self._closing:
             with self._lock:
-                idle = [room for room, pair in self._pairs.items() if pair.countdown and room != wanted]
+                idle = [room for room, pair in self._pairs.items() if pair.countdown]
                 spares = [self._pairs.pop(room) for room in idle[:-_MOST_IDLE_PAIRS]]
             for pair in spares:
                 pair.close()

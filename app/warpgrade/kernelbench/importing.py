@@ -10,7 +10,7 @@ from warpgrade.errors import NotFoundError, UsageError
 from warpgrade.grading.grader import Grader
 from warpgrade.kernelbench.writing import problem_files
 from warpgrade.problems.archive import MAX_FILE_BYTES, write_folder
-from warpgrade.problems.folder import MAX_SLUG_CHARS, Problem, decode
+from warpgrade.problems.folder import MAX_SLUG_CHARS, Problem, decode, hyphenated
 from warpgrade_sandbox.protocol.survey import Survey, SurveyJob, Unsuited
 
 _MOST_TASK_BYTES = MAX_FILE_BYTES // 2  # the problem's files hold it, and more
@@ -26,7 +26,7 @@ class Imported(NamedTuple):
 def slug_of(task: Path) -> str:
     level = task.absolute().parent.name
     name = f"{level}-{task.stem}" if re.fullmatch(r"level\d+", level) else task.stem
-    return "-".join(re.findall("[a-z0-9]+", name.lower()))[:MAX_SLUG_CHARS].rstrip("-") or "task"
+    return hyphenated(name)[:MAX_SLUG_CHARS].rstrip("-") or "task"
 
 
 def destinations(source: Path, target: Path) -> dict[Path, Path]:

@@ -141,6 +141,11 @@ def with_plain_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def hyphenated(name: str) -> str:
+    """As much of it as a slug can hold."""
+    return "-".join(re.findall("[a-z0-9]+", name.lower()))
+
+
 def check_slug(slug: str) -> None:
     """A published problem's name goes into addresses, file names and commands."""
     if len(slug) > MAX_SLUG_CHARS or not re.fullmatch(r"[a-z0-9][a-z0-9-]*", slug):

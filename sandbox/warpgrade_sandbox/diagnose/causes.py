@@ -13,8 +13,7 @@ from warpgrade_sandbox.protocol.task import Layout, TorchType, dense_strides
 from warpgrade_sandbox.protocol.trace import TorchStep
 
 _HALVES: dict[str, TorchType] = {"f16": "float16", "bf16": "bfloat16"}
-_TF32_EPSILON = 2**-10
-_EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7}
+_EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7, "TF32": 2**-10}
 _OPERATIONS = {
     "divf": "division",
     "approx_divf": "division",
@@ -122,6 +121,7 @@ def _walks_it_flat(pattern: Pattern, layout: Layout, kernel: Evidence) -> bool:
 
 
 def half_precision(typical_error: float, kernel: Evidence, torch_steps: Iterable[TorchStep]) -> Remark | None:
+    fitting = [name for name, epsilon in _EPSILONS.items() if epsilon / 32 < typical_error < 4 * epsilon]
     roundings = [(view.dtype, step.line) for step in torch_steps if step.sources for view in step.results]
     roundings += (
         (_HALVES[node.element], node.line)
@@ -129,11 +129,11 @@ def half_precision(typical_error: float, kernel: Evidence, torch_steps: Iterable
         if node.element in _HALVES and node.kind not in ("constant", "load")
     )
     for name, line in roundings:
-        if name in _EPSILONS and _EPSILONS[name] / 32 < typical_error < 4 * _EPSILONS[name]:
+        if name in fitting:
             message = f"The error, about {typical_error:.1e}, is the size of {name} rounding, and this line rounds to {name}."
             return remark("half-precision", message, line)
-    for node in kernel.find("dot") if _TF32_EPSILON / 32 < typical_error < 4 * _TF32_EPSILON else ():
-        if asks_for_tf32(node.flow.producer[node.value]):
+    for node in kernel.find("dot"):
+        if "TF32" in fitting and asks_for_tf32(node.flow.producer[node.value]):
             message = f"The error, about {typical_error:.1e}, is the size of TF32 rounding, which tl.dot applies to float32 here."
             return remark("tf32-dot", message, node.line)
     return None

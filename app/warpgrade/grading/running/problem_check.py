@@ -50,22 +50,26 @@ def rule_out_the_problem(request: Request, station: Station, sim_card: Card) -> 
                 raise BrokenProblemError(f"The problem's own code failed:\n{remark.message}")
 
 
-def next_event(job: Job, events: queue.SimpleQueue[Event]) -> Event:
+def next_event(job: Job, events: queue.SimpleQueue[Event], doing: str) -> bytes | Ending:
+    """Raises what is the host's fault."""
     while True:
         try:
-            return events.get(timeout=_TICK_SECONDS)
+            event = events.get(timeout=_TICK_SECONDS)
+            break
         except queue.Empty:
             job.abandon_if_overdue()
+    if isinstance(event, SandboxError):
+        raise event
+    if isinstance(event, Ending):
+        raise_for_mishap(event, doing)
+    return event
 
 
 def _collect(job: Job, events: queue.SimpleQueue[Event], limits: Limits) -> list[ProblemRemark]:
     remarks, step = [], Doing(file="problem.py", doing="Loading the problem")
     while True:
-        event = next_event(job, events)
-        if isinstance(event, SandboxError):
-            raise event
+        event = next_event(job, events, "The check of the problem's code")
         if isinstance(event, Ending):
-            raise_for_mishap(event, "The check of the problem's code")
             if event.limit:
                 text = limit_finding(event, step.doing, limits.replay_seconds, limits).message
             else:

@@ -3,10 +3,8 @@
 import contextlib
 import queue
 
-from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.running.problem_check import next_event
-from warpgrade.isolation.mishaps import raise_for_mishap
 from warpgrade.isolation.slot import Event
 from warpgrade.isolation.stations import Station
 from warpgrade_sandbox.protocol.slots import Ending, Limits
@@ -22,11 +20,8 @@ def survey_task(request: SurveyJob, station: Station) -> Survey | Unsuited:
         events = queue.SimpleQueue[Event]()
         job.start(_LIMITS.replay_seconds, _LIMITS, events.put)
         job.send(request)
-        event = next_event(job, events)
-    if isinstance(event, SandboxError):
-        raise event
+        event = next_event(job, events, "The survey of the task")
     if isinstance(event, Ending):
-        raise_for_mishap(event, "The survey of the task")
         if event.limit:
             return Unsuited(reason=limit_finding(event, "It", _LIMITS.replay_seconds, _LIMITS).message)
         return Unsuited(reason=death_finding(event.status, "in the task").message)
