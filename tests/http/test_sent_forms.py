@@ -11,7 +11,7 @@ from sqlalchemy import select, update
 from support.course import in_process
 from support.site import Page, browsers
 from warpgrade.errors import ConflictError
-from warpgrade.service import sent_forms
+from warpgrade.service.identity import sent_forms
 from warpgrade.store.tables import SentForm, now
 
 TOKENS = "/account/tokens"

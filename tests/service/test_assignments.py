@@ -7,7 +7,7 @@ import pytest
 
 from support.deployment import script, wait_until
 from support.homework import WRONG, Homework, in_hours, staffed_course
-from warpgrade.service.leaderboard import ranks
+from warpgrade.service.submissions.leaderboard import ranks
 
 
 @pytest.fixture(scope="module")
@@ -251,7 +251,9 @@ def test_a_request_from_the_instant_before_the_opening_is_judged_at_that_instant
 ):
     opens_at = datetime.now(UTC) - timedelta(seconds=1)
     homework.set(opens_at=opens_at.isoformat())
-    monkeypatch.setattr("warpgrade.service.intake.now", lambda: opens_at - timedelta(microseconds=1))
+    monkeypatch.setattr(
+        "warpgrade.service.submissions.intake.now", lambda: opens_at - timedelta(microseconds=1)
+    )
     assert homework.refusal(**params).startswith("404 There is no such problem")
-    monkeypatch.setattr("warpgrade.service.intake.now", lambda: opens_at)
+    monkeypatch.setattr("warpgrade.service.submissions.intake.now", lambda: opens_at)
     assert homework.submit(script())["assignment"] == homework.slug

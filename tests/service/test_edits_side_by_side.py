@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from support.homework import Homework, staffed_course
 from warpgrade.errors import UsageError
-from warpgrade.service import workspace_drafts
-from warpgrade.service.working_copies import Editing
-from warpgrade.service.workspace_drafts import Typing
+from warpgrade.service.problems.working_copies import Editing
+from warpgrade.service.submissions import workspace_drafts
+from warpgrade.service.submissions.workspace_drafts import Typing
 
 NUMBERS = itertools.count()
 SAVES = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from(["1", "2", "1\n2", "é"])), max_size=8)

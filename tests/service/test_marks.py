@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warpgrade.service.marks import Attempt, mark_of
-from warpgrade.service.terms import Standing, Terms
+from warpgrade.service.course.marks import Attempt, mark_of
+from warpgrade.service.course.terms import Standing, Terms
 
 
 def test_a_time_is_read_in_the_assignments_zone():

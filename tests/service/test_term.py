@@ -45,7 +45,7 @@ def test_a_term(tmp_path, monkeypatch):
     def submit(student, file, at, status=0):
         """`at` is a day and time of March 2025, in Berlin."""
         moment = datetime.fromisoformat(f"2025-03-{at}+01:00")
-        monkeypatch.setattr("warpgrade.service.intake.now", lambda: moment)
+        monkeypatch.setattr("warpgrade.service.submissions.intake.now", lambda: moment)
         return students[student]("submit", file, "--problem", "error", status=status)
 
     def scores():

@@ -13,8 +13,8 @@ import httpx
 
 from support.postgres import free_port
 from warpgrade import Settings
-from warpgrade.service.accounts import Accounts
-from warpgrade.service.credentials import Credentials
+from warpgrade.service.identity.accounts import Accounts
+from warpgrade.service.identity.credentials import Credentials
 from warpgrade.store.database import Database
 
 _STAND_IN = [sys.executable, str(Path(__file__).with_name("stand_in.py"))]

@@ -114,8 +114,8 @@ def add_user(
     data: Data = None,
 ) -> None:
     """Add a user, and print their token."""
-    from warpgrade.service.accounts import Accounts
-    from warpgrade.service.credentials import Credentials
+    from warpgrade.service.identity.accounts import Accounts
+    from warpgrade.service.identity.credentials import Credentials
     from warpgrade.store.database import Database
 
     with contextlib.closing(Database.of(settings_from(data=data))) as database:
@@ -125,8 +125,8 @@ def add_user(
 @users.command()
 def link(name: str, data: Data = None) -> None:
     """Print a link with which the user chooses a new password."""
-    from warpgrade.service.accounts import Accounts
-    from warpgrade.service.credentials import Credentials
+    from warpgrade.service.identity.accounts import Accounts
+    from warpgrade.service.identity.credentials import Credentials
     from warpgrade.store.database import Database
 
     settings = settings_from(data=data)

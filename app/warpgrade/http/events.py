@@ -9,7 +9,7 @@ from fastapi.sse import ServerSentEvent
 
 from warpgrade.http.parameters import MAX_WAIT_SECONDS
 from warpgrade.service.facade import Service
-from warpgrade.service.submissions import SubmissionDetail
+from warpgrade.service.submissions.reading import SubmissionDetail
 from warpgrade.store.database import OUTAGES
 from warpgrade.store.tables import User
 

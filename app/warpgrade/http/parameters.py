@@ -10,8 +10,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from warpgrade.errors import NotSignedInError
 from warpgrade.http.body_limits import ARCHIVE_BYTES
 from warpgrade.http.upload import read_upload
-from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
+from warpgrade.service.identity.credentials import Caller
 from warpgrade.service.models import MAX_ID
 from warpgrade.store.tables import User
 

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from warpgrade import errors
-from warpgrade.service.mark_changes import MarkChange
+from warpgrade.service.course.mark_changes import MarkChange
 from warpgrade.store.database import OUTAGES, cause_of
 
 log = logging.getLogger(__name__)

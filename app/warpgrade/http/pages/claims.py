@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from warpgrade.errors import ForbiddenError
-from warpgrade.service.identities import Identity
+from warpgrade.service.identity.identities import Identity
 from warpgrade.service.models import made_one_line
 from warpgrade.settings import Settings
 

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from warpgrade.errors import UnconfirmedError
 from warpgrade.http.pages.visit import Visit
-from warpgrade.service.history import FileChange
+from warpgrade.service.problems.history import FileChange
 
 _MADE_AFRESH = ("csrf", "form_key", "form_user", "confirmed")
 

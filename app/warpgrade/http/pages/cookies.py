@@ -6,7 +6,7 @@ import secrets
 from fastapi import Request, Response
 
 from warpgrade.errors import ForbiddenError
-from warpgrade.service.credentials import LIFETIMES
+from warpgrade.service.identity.credentials import LIFETIMES
 from warpgrade.settings import Settings
 
 

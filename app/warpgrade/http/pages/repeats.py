@@ -15,7 +15,7 @@ from starlette.datastructures import FormData
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from warpgrade.http.pages import cookies
-from warpgrade.service.sent_forms import SentForms, StillActingError
+from warpgrade.service.identity.sent_forms import SentForms, StillActingError
 from warpgrade.store.database import OUTAGES, cause_of
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from warpgrade.errors import UsageError
 from warpgrade.http.pages.visit import Visit
-from warpgrade.service.terms import YEARS, readings, time_zones
+from warpgrade.service.course.terms import YEARS, readings, time_zones
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from warpgrade.http.pages import cookies, repeats
 from warpgrade.http.pages.forms import read_form
 from warpgrade.http.pages.links import Links
 from warpgrade.http.problem_details import describe_form_faults, explain
-from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
+from warpgrade.service.identity.credentials import Caller
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.store.tables import User
 

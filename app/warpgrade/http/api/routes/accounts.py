@@ -21,10 +21,10 @@ from warpgrade.http.parameters import (
     site_url,
 )
 from warpgrade.http.upload import OPENAPI_BODY
-from warpgrade.service.accounts import NewUser, UserChanges, UserView
-from warpgrade.service.credentials import IssuedToken, NewToken, TokenView
+from warpgrade.service.course.roster import Invitation, RosterImport
+from warpgrade.service.identity.accounts import NewUser, UserChanges, UserView
+from warpgrade.service.identity.credentials import IssuedToken, NewToken, TokenView
 from warpgrade.service.models import MAX_ID, Asked, Line
-from warpgrade.service.roster import Invitation, RosterImport
 
 router = APIRouter(prefix=PREFIX, tags=["accounts"])
 

@@ -20,13 +20,13 @@ from warpgrade.http.parameters import (
 )
 from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.queue.fleet import QueueStatus
-from warpgrade.service.adjustments import AdjustmentView, Extension, Override, Return
-from warpgrade.service.assignments import AssignmentView
-from warpgrade.service.gradebook import SORTS, GradebookRow
-from warpgrade.service.insights import CommonMistake, StuckStudent
+from warpgrade.service.course.adjustments import AdjustmentView, Extension, Override, Return
+from warpgrade.service.course.assignments import AssignmentView
+from warpgrade.service.course.gradebook import SORTS, GradebookRow
+from warpgrade.service.course.terms import Terms
 from warpgrade.service.models import Slug
 from warpgrade.service.roles import require_staff
-from warpgrade.service.terms import Terms
+from warpgrade.service.submissions.insights import CommonMistake, StuckStudent
 
 router = APIRouter(prefix=PREFIX, tags=["course"])
 

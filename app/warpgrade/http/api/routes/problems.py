@@ -19,12 +19,12 @@ from warpgrade.http.parameters import (
 )
 from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.problems.archive import pack
-from warpgrade.service.catalogue import Answers, ProblemDetail, ProblemSummary, ProblemSwitches
-from warpgrade.service.checks import CheckView
-from warpgrade.service.history import FileChange, VersionView
-from warpgrade.service.leaderboard import Leaderboard
-from warpgrade.service.mark_changes import MarkChange
-from warpgrade.service.rejudges import Change, RejudgeView
+from warpgrade.service.course.mark_changes import MarkChange
+from warpgrade.service.problems.catalogue import Answers, ProblemDetail, ProblemSummary, ProblemSwitches
+from warpgrade.service.problems.checks import CheckView
+from warpgrade.service.problems.history import FileChange, VersionView
+from warpgrade.service.submissions.leaderboard import Leaderboard
+from warpgrade.service.submissions.rejudges import Change, RejudgeView
 
 router = APIRouter(prefix=PREFIX, tags=["problems"])
 

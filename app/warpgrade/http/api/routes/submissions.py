@@ -12,10 +12,10 @@ from warpgrade.http.events import after_waiting, events_of
 from warpgrade.http.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download
 from warpgrade.http.upload import OPENAPI_SUBMISSION, download_kind, read_submission
 from warpgrade.report import GradeMode
-from warpgrade.service.credentials import Caller
 from warpgrade.service.facade import Service
-from warpgrade.service.intake import Arrival
-from warpgrade.service.submissions import Filter, GradeView, SubmissionDetail, SubmissionSummary
+from warpgrade.service.identity.credentials import Caller
+from warpgrade.service.submissions.intake import Arrival
+from warpgrade.service.submissions.reading import Filter, GradeView, SubmissionDetail, SubmissionSummary
 
 router = APIRouter(prefix=PREFIX, tags=["submissions"])
 

@@ -5,8 +5,8 @@ from fastapi import APIRouter, Response
 from warpgrade.http.pages.routes.sign_in import new_password
 from warpgrade.http.pages.visit import Member, Visit
 from warpgrade.http.parameters import Address, Id, site_url
-from warpgrade.service.credentials import NewToken
-from warpgrade.service.passwords import MIN_CHARS
+from warpgrade.service.identity.credentials import NewToken
+from warpgrade.service.identity.passwords import MIN_CHARS
 from warpgrade.service.staleness import version_of
 
 router = APIRouter(prefix="/account")

@@ -8,9 +8,9 @@ from warpgrade.http.pages.routes.assignments import assignment_page
 from warpgrade.http.pages.routes.submissions import submission_page
 from warpgrade.http.pages.time_fields import time_sent
 from warpgrade.http.pages.visit import Staff, Visit
-from warpgrade.service.adjustments import Extension, Override, Return, ReturnKind
+from warpgrade.service.course.adjustments import Extension, Override, Return, ReturnKind
+from warpgrade.service.course.terms import Standing
 from warpgrade.service.models import Asked
-from warpgrade.service.terms import Standing
 
 router = APIRouter()
 

@@ -11,8 +11,8 @@ from warpgrade.http.pages.time_fields import time_field, time_sent
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor
 from warpgrade.http.problem_details import describe_form_faults
+from warpgrade.service.course.terms import Item, Terms, time_zones
 from warpgrade.service.models import Asked, Slug
-from warpgrade.service.terms import Item, Terms, time_zones
 
 router = APIRouter(prefix="/course")
 

@@ -11,7 +11,7 @@ from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, download
 from warpgrade.problems.archive import pack
 from warpgrade.problems.folder import bundled_slugs
-from warpgrade.service.catalogue import ProblemSwitches
+from warpgrade.service.problems.catalogue import ProblemSwitches
 
 router = APIRouter(prefix="/course")
 

@@ -16,8 +16,8 @@ from warpgrade.http.pages.visit import Instructor, Visit
 from warpgrade.problems import pictures
 from warpgrade.problems.archive import MAX_FILE_BYTES, MAX_PICTURE_BYTES
 from warpgrade.problems.folder import KEPT_SUFFIXES, check_slug, decode
-from warpgrade.service.history import changed_files, differences
-from warpgrade.service.working_copies import Editing
+from warpgrade.service.problems.history import changed_files, differences
+from warpgrade.service.problems.working_copies import Editing
 from warpgrade.store.problems import shipped_versions
 
 router = APIRouter(prefix="/course")

@@ -10,7 +10,7 @@ from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.visit import PAGE_SIZE, Staff, Visit
 from warpgrade.http.parameters import Cursor, OutOf, download
 from warpgrade.platforms.tables import some_of
-from warpgrade.service.insights import STUCK_AFTER
+from warpgrade.service.submissions.insights import STUCK_AFTER
 
 router = APIRouter(prefix="/course")
 

@@ -10,9 +10,9 @@ from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, Id, download, site_url
 from warpgrade.platforms.tables import write_table
-from warpgrade.service.accounts import NewUser, UserChanges
+from warpgrade.service.course.roster import Invitation, RosterImport
+from warpgrade.service.identity.accounts import NewUser, UserChanges
 from warpgrade.service.models import Asked, Name
-from warpgrade.service.roster import Invitation, RosterImport
 
 router = APIRouter(prefix="/course")
 

@@ -22,10 +22,10 @@ from warpgrade.http.pages.routes.workspace import WITHDRAWN, View, problem_page
 from warpgrade.http.pages.visit import Member, Visit
 from warpgrade.http.upload import as_submission
 from warpgrade.report import Mode
-from warpgrade.service.intake import Arrival
-from warpgrade.service.stakes import Stakes
-from warpgrade.service.submissions import MAX_SHOWN_KIB, SubmissionDetail
-from warpgrade.service.workspace_drafts import Saved, Typing
+from warpgrade.service.submissions.intake import Arrival
+from warpgrade.service.submissions.reading import MAX_SHOWN_KIB, SubmissionDetail
+from warpgrade.service.submissions.stakes import Stakes
+from warpgrade.service.submissions.workspace_drafts import Saved, Typing
 
 router = APIRouter()
 

@@ -8,7 +8,7 @@ from warpgrade.errors import UsageError
 from warpgrade.http.pages import cookies
 from warpgrade.http.pages.visit import Anyone, Visit
 from warpgrade.http.parameters import Address
-from warpgrade.service.passwords import MIN_CHARS
+from warpgrade.service.identity.passwords import MIN_CHARS
 from warpgrade.store.tables import User
 
 router = APIRouter()

@@ -13,7 +13,7 @@ from warpgrade.http.pages import listings
 from warpgrade.http.pages.visit import PAGE_SIZE, Member
 from warpgrade.http.parameters import download
 from warpgrade.http.upload import download_kind
-from warpgrade.service.submissions import Filter, SubmissionDetail
+from warpgrade.service.submissions.reading import Filter, SubmissionDetail
 
 router = APIRouter(prefix="/submissions")
 

@@ -9,11 +9,11 @@ from warpgrade.errors import NotFoundError
 from warpgrade.grading.findings.codes import Rejected
 from warpgrade.grading.reading.files import Files, read_files
 from warpgrade.http.pages.visit import PAGE_SIZE, Member, Visit
-from warpgrade.service.assignments import AssignmentView
-from warpgrade.service.catalogue import ProblemDetail
+from warpgrade.service.course.assignments import AssignmentView
 from warpgrade.service.models import MAX_ID
-from warpgrade.service.stakes import next_change, stakes_of
-from warpgrade.service.submissions import MAX_SHOWN_KIB, Filter, SubmissionDetail
+from warpgrade.service.problems.catalogue import ProblemDetail
+from warpgrade.service.submissions.reading import MAX_SHOWN_KIB, Filter, SubmissionDetail
+from warpgrade.service.submissions.stakes import next_change, stakes_of
 from warpgrade.store.tables import now
 
 router = APIRouter()

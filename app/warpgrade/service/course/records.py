@@ -7,8 +7,8 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
-from warpgrade.service.marks import Attempt, Effect, Mark, effects_of, mark_of
-from warpgrade.service.terms import Item, Standing, Terms
+from warpgrade.service.course.marks import Attempt, Effect, Mark, effects_of, mark_of
+from warpgrade.service.course.terms import Item, Standing, Terms
 from warpgrade.store.tables import (
     AWAITS_TIME,
     IS_LATEST_GRADE,

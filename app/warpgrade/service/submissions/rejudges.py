@@ -13,13 +13,13 @@ from warpgrade.queue import priorities
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.jobs import Queue
 from warpgrade.report import Verdict
-from warpgrade.service.catalogue import visible_problem
 from warpgrade.service.confirmation import require_confirmed
-from warpgrade.service.mark_changes import MarkChange
+from warpgrade.service.course.mark_changes import MarkChange
+from warpgrade.service.course.records import assigned_named
 from warpgrade.service.models import Shown
-from warpgrade.service.records import assigned_named
-from warpgrade.service.rejudged_marks import IS_USABLE, is_grade_before, marks_moved_by
+from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.roles import require_instructor, require_staff
+from warpgrade.service.submissions.rejudged_marks import IS_USABLE, is_grade_before, marks_moved_by
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import (
     CurrentProblem,

@@ -8,14 +8,14 @@ from sqlalchemy.orm import Session
 from warpgrade.errors import UsageError
 from warpgrade.platforms import gradebook as formats
 from warpgrade.report import Verdict
-from warpgrade.service.assignments import Progress
-from warpgrade.service.mark_changes import STUDENTS
-from warpgrade.service.marks import total_of
+from warpgrade.service.course.assignments import Progress
+from warpgrade.service.course.mark_changes import STUDENTS
+from warpgrade.service.course.marks import total_of
+from warpgrade.service.course.records import Assigned, all_assigned, assigned_named, records_of
+from warpgrade.service.course.roster import entry_of
+from warpgrade.service.identity.search import natural_order, users_matching
 from warpgrade.service.models import Shown
-from warpgrade.service.records import Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.roles import require_staff
-from warpgrade.service.roster import entry_of
-from warpgrade.service.search import natural_order, users_matching
 from warpgrade.store.database import Database
 from warpgrade.store.tables import AWAITS_TIME, IS_LATEST_GRADE, Grade, Submission, User
 

@@ -11,11 +11,11 @@ from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError
 from warpgrade.problems.folder import Problem
 from warpgrade.problems.pulling import pulled_files
 from warpgrade.report import Verdict
+from warpgrade.service.course.records import Assigned, all_assigned
+from warpgrade.service.course.terms import Standing
 from warpgrade.service.models import Asked, Shown
-from warpgrade.service.records import Assigned, all_assigned
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
-from warpgrade.service.terms import Standing
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import IS_LATEST_GRADE, Adjustment, CurrentProblem, Grade, Submission, User, now

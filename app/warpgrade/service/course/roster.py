@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session
 from warpgrade.errors import ConflictError
 from warpgrade.platforms.roster import RosterEntry, read_roster
 from warpgrade.platforms.tables import some_of
-from warpgrade.service.accounts import changing_users, folded, user_numbered
-from warpgrade.service.credentials import Link, issue_link
-from warpgrade.service.mark_changes import STUDENTS
+from warpgrade.service.course.mark_changes import STUDENTS
+from warpgrade.service.identity.accounts import changing_users, folded, user_numbered
+from warpgrade.service.identity.credentials import Link, issue_link
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
 from warpgrade.settings import Settings

@@ -9,12 +9,12 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, aliased
 
 from warpgrade.errors import ConflictError, NotFoundError, StaleError, UsageError
-from warpgrade.service.accounts import user_named
-from warpgrade.service.mark_changes import guarding_marks
+from warpgrade.service.course.mark_changes import guarding_marks
+from warpgrade.service.course.records import Assigned, all_assigned, assigned_named
+from warpgrade.service.course.terms import Moment, Points, Terms, in_zone
+from warpgrade.service.identity.accounts import user_named
 from warpgrade.service.models import Asked, Name, Reason, Shown, Slug
-from warpgrade.service.records import Assigned, all_assigned, assigned_named
 from warpgrade.service.roles import require_staff
-from warpgrade.service.terms import Moment, Points, Terms, in_zone
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Adjustment, Submission, User
 

@@ -11,8 +11,8 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError, NotSignedInError, TooManyError, UsageError
-from warpgrade.service.accounts import find_user, folded
-from warpgrade.service.credentials import Caller, digest, identify
+from warpgrade.service.identity.accounts import find_user, folded
+from warpgrade.service.identity.credentials import Caller, digest, identify
 from warpgrade.store.database import Database
 from warpgrade.store.tables import SignInAttempt, Token, User, now
 

@@ -8,13 +8,13 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, UsageError
-from warpgrade.service.mark_changes import guarding_marks
-from warpgrade.service.marks import Mark, total_of
+from warpgrade.service.course.mark_changes import guarding_marks
+from warpgrade.service.course.marks import Mark, total_of
+from warpgrade.service.course.records import Assigned, Record, assigned_named, record_of, visible_assigned
+from warpgrade.service.course.terms import Terms
 from warpgrade.service.models import Shown
-from warpgrade.service.records import Assigned, Record, assigned_named, record_of, visible_assigned
 from warpgrade.service.roles import require_instructor
 from warpgrade.service.staleness import require_version, version_of
-from warpgrade.service.terms import Terms
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Adjustment, Assignment, CurrentProblem, Submission, User, now
 

@@ -15,8 +15,8 @@ from warpgrade.problems.folder import Problem
 from warpgrade.problems.hidden import reported_names
 from warpgrade.problems.pictures import is_binary
 from warpgrade.report import Report
-from warpgrade.service.catalogue import unclosed_holders, visible_problem
 from warpgrade.service.models import Shown
+from warpgrade.service.problems.catalogue import unclosed_holders, visible_problem
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version
 from warpgrade.store.database import Database

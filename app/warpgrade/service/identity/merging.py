@@ -4,9 +4,9 @@ from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError
-from warpgrade.service.accounts import UserView, changing_users, user_numbered
 from warpgrade.service.confirmation import require_confirmed
-from warpgrade.service.mark_changes import Scores, lowered_between, scores_now
+from warpgrade.service.course.mark_changes import Scores, lowered_between, scores_now
+from warpgrade.service.identity.accounts import UserView, changing_users, user_numbered
 from warpgrade.service.roles import require_instructor
 from warpgrade.store.database import Database
 from warpgrade.store.tables import ProblemVersion, Row, Submission, Token, User

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, ForbiddenError, NotFoundError
 from warpgrade.queue.priorities import Level
-from warpgrade.service.accounts import user_numbered
+from warpgrade.service.identity.accounts import user_numbered
 from warpgrade.service.models import MAX_ID, Asked, Line, Shown
 from warpgrade.service.roles import require_instructor
 from warpgrade.store.database import Database

@@ -17,8 +17,8 @@ from warpgrade.queue import priorities
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.jobs import Queue
 from warpgrade.service.confirmation import require_confirmed
-from warpgrade.service.history import replacement_warnings
 from warpgrade.service.models import Shown, made_one_line
+from warpgrade.service.problems.history import replacement_warnings
 from warpgrade.service.roles import require_instructor
 from warpgrade.store.problems import publish_checked
 from warpgrade.store.tables import CurrentProblem, Job, ProblemCheck, User

@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 
 from warpgrade.platforms.sources import sources_zip
 from warpgrade.report import Verdict
-from warpgrade.service.catalogue import visible_problem
+from warpgrade.service.course.records import assigned_named
 from warpgrade.service.models import Shown
-from warpgrade.service.records import assigned_named
+from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.roles import require_staff
 from warpgrade.store.database import Database
 from warpgrade.store.tables import IS_LATEST_GRADE, Grade, Submission, User

@@ -8,8 +8,8 @@ from sqlalchemy import func, select
 
 from warpgrade.errors import ForbiddenError
 from warpgrade.scoring import Baseline, baseline_of, speed_weights
-from warpgrade.service.catalogue import visible_problem
 from warpgrade.service.models import Shown
+from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import IS_LATEST_GRADE, Grade, ProblemVersion, Submission, User

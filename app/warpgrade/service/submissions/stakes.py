@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import StaleError
-from warpgrade.service.assignments import AssignmentView
-from warpgrade.service.marks import percent_off
-from warpgrade.service.records import Assigned, record_of
-from warpgrade.service.terms import Standing
+from warpgrade.service.course.assignments import AssignmentView
+from warpgrade.service.course.marks import percent_off
+from warpgrade.service.course.records import Assigned, record_of
+from warpgrade.service.course.terms import Standing
 from warpgrade.store.tables import CurrentProblem, User
 
 

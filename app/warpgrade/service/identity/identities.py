@@ -6,7 +6,7 @@ from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ForbiddenError
-from warpgrade.service.accounts import changing_users, folded
+from warpgrade.service.identity.accounts import changing_users, folded
 from warpgrade.settings import Settings
 from warpgrade.store.database import Database
 from warpgrade.store.tables import User

@@ -13,10 +13,10 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, NotFoundError, UsageError
 from warpgrade.service.confirmation import require_confirmed
-from warpgrade.service.mark_changes import lowered_between, scores_now
+from warpgrade.service.course.mark_changes import lowered_between, scores_now
+from warpgrade.service.identity.search import users_matching
 from warpgrade.service.models import MAX_NAME_CHARS, Asked, Email, Line, Name, Role, Shown, made_one_line
 from warpgrade.service.roles import require_instructor, require_staff
-from warpgrade.service.search import users_matching
 from warpgrade.service.staleness import require_version, version_of
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Token, User

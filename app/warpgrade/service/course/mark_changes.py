@@ -8,8 +8,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from warpgrade.service.confirmation import require_confirmed
+from warpgrade.service.course.records import Assigned, Record, all_assigned, records_of
 from warpgrade.service.models import Shown
-from warpgrade.service.records import Assigned, Record, all_assigned, records_of
 from warpgrade.store.tables import User
 
 STUDENTS = select(User).where(User.role == "student", User.active)

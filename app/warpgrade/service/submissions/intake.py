@@ -19,13 +19,13 @@ from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import Queue
 from warpgrade.queue.priorities import priority_of
 from warpgrade.report import Mode
-from warpgrade.service.catalogue import visible_problem
-from warpgrade.service.credentials import Caller
-from warpgrade.service.limits import allowance_of, within_limits
+from warpgrade.service.course.records import Assigned, all_assigned, assigned_named, record_of
+from warpgrade.service.identity.credentials import Caller
 from warpgrade.service.models import made_one_line
-from warpgrade.service.records import Assigned, all_assigned, assigned_named, record_of
-from warpgrade.service.stakes import Stakes, require_stakes
-from warpgrade.service.submissions import SubmissionDetail, detail_of
+from warpgrade.service.problems.catalogue import visible_problem
+from warpgrade.service.submissions.limits import allowance_of, within_limits
+from warpgrade.service.submissions.reading import SubmissionDetail, detail_of
+from warpgrade.service.submissions.stakes import Stakes, require_stakes
 from warpgrade.settings import Settings
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Assignment, CurrentProblem, Event, Job, Submission, User, now

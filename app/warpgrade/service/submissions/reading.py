@@ -15,10 +15,10 @@ from warpgrade.grading.reading.files import Files, read_files
 from warpgrade.queue.following import place_of
 from warpgrade.queue.jobs import SUBMITTED
 from warpgrade.report import Mode, Report
-from warpgrade.service.accounts import find_user
-from warpgrade.service.marks import Effect, Mark
+from warpgrade.service.course.marks import Effect, Mark
+from warpgrade.service.course.records import all_assigned, records_of
+from warpgrade.service.identity.accounts import find_user
 from warpgrade.service.models import Shown
-from warpgrade.service.records import all_assigned, records_of
 from warpgrade.store.database import Database
 from warpgrade.store.tables import IS_LATEST_GRADE, Assignment, Grade, Job, Submission, User, now
 

@@ -9,8 +9,8 @@ from typing import Literal
 from pydantic import Field
 
 from warpgrade.report import Verdict
+from warpgrade.service.course.terms import Item, Standing
 from warpgrade.service.models import Shown
-from warpgrade.service.terms import Item, Standing
 
 FREE_VERDICTS = (Verdict.INVALID_SUBMISSION, Verdict.COMPILE_ERROR, Verdict.GRADER_ERROR)
 

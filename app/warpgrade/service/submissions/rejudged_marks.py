@@ -7,8 +7,8 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from warpgrade.report import Verdict
-from warpgrade.service.mark_changes import STUDENTS, MarkChange, Scores, changes_between, scores_in
-from warpgrade.service.records import all_assigned, records_of
+from warpgrade.service.course.mark_changes import STUDENTS, MarkChange, Scores, changes_between, scores_in
+from warpgrade.service.course.records import all_assigned, records_of
 from warpgrade.store.tables import IS_LATEST_GRADE, Grade, Regrade, Rejudge, Submission
 
 IS_USABLE = Regrade.verdict != Verdict.GRADER_ERROR

@@ -11,9 +11,9 @@ from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError, UsageError
-from warpgrade.service.catalogue import visible_problem
+from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.staleness import version_of
-from warpgrade.service.submissions import MAX_SHOWN_KIB
+from warpgrade.service.submissions.reading import MAX_SHOWN_KIB
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Submission, User, WorkspaceDraft
 from warpgrade_sandbox.protocol.base import KIB, MIB

@@ -1,0 +1,1 @@
+"""A course: who is in it, what is set, and the marks."""

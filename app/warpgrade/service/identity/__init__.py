@@ -1,0 +1,1 @@
+"""Who somebody is: accounts, and the ways to sign in to one."""

@@ -1,0 +1,1 @@
+"""Students' code: drafting it, sending it, reading its grades, and grading it again."""
