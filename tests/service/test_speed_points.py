@@ -6,6 +6,8 @@ from support.course import working
 from support.deployment import script, wait_until
 from support.homework import Homework, staffed_course
 from support.stand_in import StandIn
+from support.submissions import RIGHT
+from warpgrade import Grader
 
 
 def timer(*scripts):
@@ -81,3 +83,15 @@ def test_a_rejudge_keeps_the_points_of_an_old_time_but_not_under_the_new_version
     with on_a_gpu(homework, {"speed": 0.5}):
         wait_until(lambda: not unsettled(homework))
     assert (homework.mark("score"), speeds_on_the_board(homework)) == ((12,), [0.5])
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_times_what_the_simulator_graded(homework):
+    with working(homework.course.service, Grader, sandbox="local", slots=1):
+        assert homework.submit({"source": RIGHT}, wait=120)["report"]["timing"]["simulated"]
+    assert homework.mark("score", "awaits_time") == (10, True)
+    with working(homework.course.service, Grader, sandbox="local", slots=1, device="cuda"):
+        wait_until(lambda: not unsettled(homework))
+    score, attempts = homework.mark("score", "attempts_used")
+    assert 12 < score <= 14
+    assert attempts == 1
