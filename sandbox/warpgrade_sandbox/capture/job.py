@@ -56,7 +56,7 @@ class _Capture:
             send = self._channel.send
             self._observer = LaunchObserver(job, self._device, placement, tracer, self._shortcuts, send)
             self._caller = Caller(task, tracer, self._observer, self._shortcuts)
-            install_driver(task.card, self._observer, tracer.tuning, self._lowered)
+            install_driver(task.card, self._observer, tracer.tuning, self._lowered, job.is_literal)
             try:
                 self._run_cases()
             except BaseException as error:

@@ -120,7 +120,7 @@ class LaunchObserver:
 
     def _execute(self, call: Call) -> None:
         recorder, flow = self._tracer.recorder, call.code.program.flow
-        if recorder and not self._sizes_to_skip:
+        if recorder and not (self._sizes_to_skip or self._job.is_literal):
             self._compile_for_the_example(recorder.kernel_of(call), call.code)
         if not self._device.sees_every_fault and _may_wait(flow.module) and not flow.effects.follows_integers:
             _look_for_a_deadlock(call)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from warpgrade_sandbox.devices.patching import Patch
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.patching import Patch
 
 _MOVES = {"cuda": "cuda", "xpu": "xpu", "cpu": "cpu"}
 

@@ -82,8 +82,8 @@ class Node:
 
 
 def opaque(flow: DataFlow, value: int) -> Node:
-    while value in flow.producer and flow.producer[value].name in _TRANSPARENT:
-        value = flow.producer[value].operands[0]
+    while (op := flow.producer.get(value)) and (op.name in _TRANSPARENT or op.variable):
+        value = op.operands[0]
     return Node(flow, value)
 
 

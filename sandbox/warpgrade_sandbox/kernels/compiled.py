@@ -1,5 +1,6 @@
 """Stands in for Triton's `compile`, and for the kernels that it returns."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from warpgrade_sandbox.kernels.compiler import (
     target_of,
 )
 from warpgrade_sandbox.kernels.exceptions import as_out_of_resources
+from warpgrade_sandbox.kernels.literal import lowering_literally
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import KernelOptions, UnsafeOption
 
@@ -46,8 +48,11 @@ class Call:
 class Compiler:
     """Stands in for `triton.compile`. Each launch of what it returns goes to `submit`."""
 
-    def __init__(self, card: Card, submit: Callable[[Call], None], lowered: dict[str, str]) -> None:
+    def __init__(
+        self, card: Card, submit: Callable[[Call], None], lowered: dict[str, str], is_literal: bool = False
+    ) -> None:
         self.card, self.submit = card, submit
+        self._lowering = lowering_literally if is_literal else contextlib.nullcontext
         self._lowered = lowered  # the IR of each specialisation
         self._codes: dict[Code, Code] = {}
         self._defaults = make_backend(target_of(card)).parse_options({})
@@ -70,7 +75,8 @@ class Compiler:
             raise compile_fault(error) from None
         key = identity + repr(vars(parsed) | {"num_stages": None})
         if key not in self._lowered:
-            self._lowered[key] = lower(src, parsed, self.card)
+            with self._lowering():
+                self._lowered[key] = lower(src, parsed, self.card)
         text = self._lowered[key]
         kept = {name: value for name, value in vars(parsed).items() if name in KernelOptions.model_fields}
         kept["ignored"] = tuple(

@@ -24,6 +24,7 @@ from triton.runtime.errors import PTXASError
 from warpgrade_sandbox.faults import Fault, Unfit, check_resources, malformed
 from warpgrade_sandbox.kernels.cubin import registers_and_spills
 from warpgrade_sandbox.kernels.exceptions import FailedAssertion, NotCompiled
+from warpgrade_sandbox.kernels.ir.assignments import has_markers
 from warpgrade_sandbox.kernels.ir.shared_memory import most_shared_bytes, specialises_warps
 from warpgrade_sandbox.kernels.program import Program, program_of
 from warpgrade_sandbox.modules import SUBMISSION_FILE
@@ -234,15 +235,19 @@ class Code:
     def program(self) -> Program:
         return program_of(self.ir)
 
+    @property
+    def _compilable(self) -> str:
+        return self.program.clean_text if has_markers(self.ir) else self.ir
+
     @functools.cached_property
     def binary(self) -> Binary:
-        return compile_ir(self.ir, self.options, self.card)
+        return compile_ir(self._compilable, self.options, self.card)
 
     @functools.cached_property
     def needs(self) -> Needs:
         if specialises_warps(self.program.module):  # the quick count leaves out the passes for that
             return Needs(self.binary.shared_bytes, self.binary.metadata["tmem_size"])
-        return needs_of(self.ir, self.options, self.card)
+        return needs_of(self._compilable, self.options, self.card)
 
     @functools.cached_property
     def may_not_fit(self) -> bool:

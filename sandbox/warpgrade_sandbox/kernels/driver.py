@@ -4,6 +4,7 @@ So a kernel is lowered only to Triton IR until somebody needs more, no cache is 
 compiler is needed for a launcher. Tests marked `internals` pin what this assumes of Triton.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ from warpgrade_sandbox.kernels.compiler import (
     target_of,
 )
 from warpgrade_sandbox.kernels.exceptions import as_out_of_resources
+from warpgrade_sandbox.kernels.literal import unspecialised
 from warpgrade_sandbox.kernels.printing import let_kernels_print_anything
 from warpgrade_sandbox.protocol.cards import Card
 
@@ -96,9 +98,11 @@ class _Driver:
         }
 
 
-def _binder(*args: Any) -> Callable[..., Any]:
+def _binder(is_literal: bool, signature: Any, parameters: Any, backend: Any) -> Callable[..., Any]:
     """Triton looks at each tensor's type and address, which no stand-in or tracer needs to see."""
-    bind = create_function_from_signature(*args)
+    bind = create_function_from_signature(
+        signature, unspecialised(parameters) if is_literal else parameters, backend
+    )
 
     def unobserved(*arguments: Any, **options: Any) -> Any:
         with torch._C.DisableTorchFunction():
@@ -108,7 +112,11 @@ def _binder(*args: Any) -> Callable[..., Any]:
 
 
 def install_driver(
-    card: Card, observer: Observer, tuning: Tuning | None = None, lowered: dict[str, str] | None = None
+    card: Card,
+    observer: Observer,
+    tuning: Tuning | None = None,
+    lowered: dict[str, str] | None = None,
+    is_literal: bool = False,
 ) -> None:
     """From now on, every launch in this process goes to the observer."""
     tuning = tuning or Tuning()
@@ -121,10 +129,10 @@ def install_driver(
 
     triton.runtime.driver.set_active(_Driver(card))
     triton.compile = triton.compiler.compile = triton.compiler.compiler.compile = Compiler(
-        card, submit, {} if lowered is None else lowered
+        card, submit, {} if lowered is None else lowered, is_literal
     ).compile
     Autotuner.run = lambda tuner, *args, **kwargs: tuning.run(tuner, *args, **kwargs)
-    triton.runtime.jit.create_function_from_signature = _binder
+    triton.runtime.jit.create_function_from_signature = functools.partial(_binder, is_literal)
     let_kernels_print_anything()
     vars(knobs.runtime)["interpret"] = False  # a value here outranks the environment
 

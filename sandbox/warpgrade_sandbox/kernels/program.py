@@ -5,6 +5,7 @@ import functools
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.kernels.ir import allowed
 from warpgrade_sandbox.kernels.ir.addresses import cast_stored_pointers
+from warpgrade_sandbox.kernels.ir.assignments import read_markers
 from warpgrade_sandbox.kernels.ir.dataflow import DataFlow
 from warpgrade_sandbox.kernels.ir.parser import parse
 from warpgrade_sandbox.kernels.ir.printer import print_module
@@ -17,6 +18,7 @@ class Program:
 
     def __init__(self, ir: str) -> None:
         self.module = parse(ir)
+        read_markers(self.module)
         cast_stored_pointers(self.module)
         self.with_dropped_hints = allowed.drop_unknown_hints(self.module)
         allowed.check(self.module)

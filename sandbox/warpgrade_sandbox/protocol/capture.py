@@ -20,6 +20,7 @@ class CaptureJob(Message):
     # For a file that lacks the entry function: the starter's, and one that calls the file's own {wrapper}.
     starter_entry: str
     adapter: str | None
+    is_literal: bool = False  # the IR keeps every assignment, for looking inside a kernel
 
 
 class Returned(Message):

@@ -8,9 +8,9 @@ import torch
 from warpgrade_sandbox.devices.cuda import api
 from warpgrade_sandbox.devices.cuda.launcher import Launcher
 from warpgrade_sandbox.devices.interface import Device
-from warpgrade_sandbox.devices.patching import patched
 from warpgrade_sandbox.devices.placement import ON_EVERY_DEVICE, Note, Placement
 from warpgrade_sandbox.devices.work import BoundLaunch, Watch, Work
+from warpgrade_sandbox.patching import patched
 from warpgrade_sandbox.protocol.base import MIB
 from warpgrade_sandbox.protocol.cards import Card
 

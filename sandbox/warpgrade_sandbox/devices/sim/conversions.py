@@ -22,9 +22,9 @@ def _float_to_integer(op: Operation, planner: Planner) -> Step:
 @operation("tt.bitcast", "arith.bitcast")
 def _bitcast(op: Operation, planner: Planner) -> Step:
     source, target = op.signature.arguments[0], op.type
-    if not source.pointer:
+    if not source.pointer and source != target:
         return lambda frame, x: (from_bits(to_bits(x, source.element), target.element),)
-    return lambda frame, pointers: (pointers,)
+    return lambda frame, value: (value,)
 
 
 @operation("tt.fp_to_fp")

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 import torch
 
 from warpgrade_sandbox.devices.interface import Device
-from warpgrade_sandbox.devices.patching import patched
 from warpgrade_sandbox.devices.placement import ON_EVERY_DEVICE, Note, Placement
 from warpgrade_sandbox.devices.sim.schedule import Schedule
 from warpgrade_sandbox.devices.sim.virtual import cuda
 from warpgrade_sandbox.devices.sim.virtual.placement import VirtualPlacement
 from warpgrade_sandbox.devices.work import Watch, Work
+from warpgrade_sandbox.patching import patched
 from warpgrade_sandbox.protocol.cards import Card
 
 

@@ -100,6 +100,8 @@ class Operation:
     regions: list[list[Block]]
     successors: list[Block]
     line: int | None
+    column: int = 0
+    variable: str | None = None  # in literal IR, on the operation that stands for an assignment to it
 
     @property
     def type(self) -> Type:

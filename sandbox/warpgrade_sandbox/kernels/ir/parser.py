@@ -28,7 +28,7 @@ class _Parser:
         self._tokens = Tokens(text)
         self._numbers = itertools.count()
         self._aliases: dict[str, Location | str] = {}
-        self._lines: dict[str, int | None] = {}
+        self._places: dict[str, Location | None] = {}
         self._uses: dict[Operation, tuple[list[str], list[str], Location | str]] = {}
         self._definitions: dict[Block, dict[str, int]] = {}
         self._labels: dict[Block, str] = {}
@@ -152,20 +152,21 @@ class _Parser:
                 operation.successors = [blocks[label] for label in successors]
             except KeyError:
                 raise malformed("the IR uses a name that it never defines") from None
-            operation.line = self._line(location)
+            if place := self._in_the_file(location):
+                operation.line, operation.column = place.line, place.column
             for inner in operation.regions:
                 self._resolve(inner, scope)
         region[:] = _in_control_order(region)
 
-    def _line(self, place: Location | str) -> int | None:
-        """The innermost line that lies in the student's file."""
+    def _in_the_file(self, place: Location | str) -> Location | None:
+        """The innermost place that lies in the student's file."""
         if isinstance(place, str):
-            if place not in self._lines:
-                self._lines[place] = self._line(self._aliases.get(place, Location()))
-            return self._lines[place]
+            if place not in self._places:
+                self._places[place] = self._in_the_file(self._aliases.get(place, Location()))
+            return self._places[place]
         if place.line is not None:
-            return place.line if place.text == SUBMISSION_FILE else None
-        return next(filter(None, map(self._line, place.inner)), None)
+            return place if place.text == SUBMISSION_FILE else None
+        return next(filter(None, map(self._in_the_file, place.inner)), None)
 
 
 def _in_control_order(region: list[Block]) -> list[Block]:

@@ -49,6 +49,7 @@ class Location:
     text: str = ""
     line: int | None = None
     inner: tuple["Location | str", ...] = ()  # a string is an alias, defined elsewhere in the file
+    column: int = 0
 
 
 @lru_cache(maxsize=1024)
@@ -218,6 +219,5 @@ class Tokens:
         if self.skip(":"):
             line = self.integer()
             self.expect(":")
-            self.integer()
-            return Location(text, line)
+            return Location(text, line, column=self.integer())
         return Location(text, inner=tuple(self.sequence("(", self._place, ")")) if self.peek() == "(" else ())

@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
-from warpgrade_sandbox.devices.patching import Patch, returning
 from warpgrade_sandbox.devices.sim.virtual import legacy_types, operators
 from warpgrade_sandbox.devices.sim.virtual.generators import DEFAULT_GENERATOR, Generator
 from warpgrade_sandbox.devices.sim.virtual.placement import VirtualPlacement, resumed
 from warpgrade_sandbox.devices.sim.virtual.sides import mark
 from warpgrade_sandbox.devices.sim.virtual.streams import Event, Stream
+from warpgrade_sandbox.patching import Patch, returning
 from warpgrade_sandbox.protocol.cards import Card
 
 _CUDA_VERSION = "13.0"  # where torch's build has none

@@ -3,10 +3,10 @@
 import contextlib
 import time
 
-from warpgrade_sandbox.devices.patching import returning
 from warpgrade_sandbox.devices.placement import note_timing
 from warpgrade_sandbox.devices.sim.virtual.placement import VirtualPlacement
 from warpgrade_sandbox.devices.sim.virtual.sides import DEVICE
+from warpgrade_sandbox.patching import returning
 
 
 class _Finished:
