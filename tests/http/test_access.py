@@ -1,10 +1,13 @@
-"""Every route of the API and the pages, as nobody, another student, a TA and an instructor."""
+"""Every route of the API and the pages, as nobody, another student, a TA, an instructor and an administrator,
+and as each of those from another course.
+"""
 
 import itertools
 import re
 
 import pytest
 from fastapi.routing import iter_route_contexts
+from sqlalchemy import select
 
 from support.course import in_process
 from support.deployment import script, wait_until
@@ -14,10 +17,11 @@ from support.submissions import problem
 from warpgrade.http.site import create_site
 from warpgrade.problems.archive import pack
 from warpgrade.problems.folder import Problem
+from warpgrade.store.ownership import rows_of_course
 from warpgrade.store.problems import publish
 from warpgrade.store.tables import ProblemCheck
 
-ROLES = ("nobody", "student", "ta", "instructor")
+ROLES = ("nobody", "student", "ta", "instructor", "admin")
 NUMBERS = itertools.count()
 PICTURED = Problem.from_files("pictured", problem().files | {"statement.md": "![A](a.svg)", "a.svg": SVG})
 
@@ -26,7 +30,7 @@ API = {
     "nobody": "POST sign-in, POST join",
     "student": """GET me, PATCH me, PUT me/password, GET tokens, POST tokens, DELETE tokens/current, GET problems,
         GET problems/{slug}, GET problems/{slug}/archive, POST problems/{slug}/submissions, POST problems/{slug}/profiles,
-        GET submissions, GET assignments, GET assignments/{slug}""",
+        GET submissions, GET assignments, GET assignments/{slug}, GET courses, GET courses/{course}""",
     "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
         GET submissions/{submission_id}/grades, POST submissions/{submission_id}/return, GET problems/{slug}/answers,
         GET problems/{slug}/leaderboards, GET rejudges, GET rejudges/{rejudge_id}, GET rejudges/{rejudge_id}/changes,
@@ -40,14 +44,17 @@ API = {
         DELETE rejudges/{rejudge_id}, DELETE tokens/{token_id}, POST users, PATCH users/{user_id},
         POST users/{user_id}/link, POST roster, POST roster/invitations, PUT assignments/{slug},
         DELETE assignments/{slug}, POST users/{user_id}/merge, POST drafts/{draft_id}/cancel,
-        POST problems/{slug}/versions/{version_id}/publish""",
+        POST problems/{slug}/versions/{version_id}/publish, PATCH courses/{course}""",
+    "admin": """POST courses, POST courses/{course}/instructors, POST accounts/link, GET administrators,
+        POST administrators""",
 }
 OPERATIONS = {"nobody": "GET healthz, GET readyz, GET openapi.json", "ta": "GET metrics"}
 PAGES = {
     "nobody": """GET sign-in, POST sign-in, POST sign-out, GET join/{secret}, POST join/{secret}, GET oidc/start,
         GET oidc/callback""",
     "student": """GET , GET account, POST account/password, POST account/name, POST account/tokens, GET problems/{slug},
-        POST problems/{slug}, POST problems/{slug}/draft, GET problems/{slug}/picture, POST source, GET submissions""",
+        POST problems/{slug}, POST problems/{slug}/draft, GET problems/{slug}/picture, POST source, GET submissions,
+        GET courses""",
     "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
         GET submissions/{submission_id}/chart.png, POST submissions/{submission_id}/return, GET course/problems,
         GET course/problems/{slug}, GET course/problems/{slug}/archive, GET course/rejudges/{rejudge_id},
@@ -66,7 +73,9 @@ PAGES = {
         POST course/assignments/{slug}/delete, GET course/checks, POST course/problems/{slug}/retire,
         POST course/problems/{slug}/versions/{version_id}, POST course/problems/{slug}/autosave,
         POST course/edits/{copy_id}/discard, POST course/drafts/{draft_id}/cancel, POST course/drafts/{draft_id}/discard,
-        GET course/picture, POST course/invitations/again, POST course/people/{user_id}/merge""",
+        GET course/picture, POST course/invitations/again, POST course/people/{user_id}/merge,
+        GET courses/{course}, POST courses/{course}, POST courses/{course}/archive""",
+    "admin": "POST courses, POST courses/{course}/instructors, POST accounts/link, POST administrators",
 }
 
 
@@ -91,7 +100,19 @@ BODIES = {
     "extensions": ADJUSTMENT,
     "overrides": ADJUSTMENT | {"problem": "softmax", "score": 1},
     "users": {"name": "added"},
+    "courses": {"title": "Added"},
+    "instructors": {"name": "instructor"},
+    "administrators": {"name": "instructor"},
+    "link": {"name": "student_owner"},
     **dict.fromkeys(("submissions", "profiles", "drafts", "roster", "moodle-worksheet"), script()),
+}
+FIELDS = {
+    "mode": "sample",
+    "source": "{}",
+    "practice": "on",
+    "into": "student_owner",
+    **BODIES["sign-in"],
+    **BODIES["password"],
 }
 
 
@@ -105,8 +126,10 @@ def course(tmp_path_factory, gpu_reports):
         )
         course.instructor.call("PUT", "assignments/softmax", TERMS)
         course.submission = owner.submit(script(report=gpu_reports["profile"]))["id"]
-        course.owner = service.accounts.named("student_owner")
-        service.passwords.redeem(service.credentials.link_for(course.owner).path[6:], "the owner's password")
+        course.owner = service.users.named("student_owner")
+        service.deployment.passwords.redeem(
+            service.deployment.credentials.link_for(course.owner.account).path[6:], "the owner's password"
+        )
         with service.database.writing() as session:
             publish(session, PICTURED)
             details = {"slug": "own", "files": problem().files, "publishes": False, "status": "done"}
@@ -122,12 +145,15 @@ def course(tmp_path_factory, gpu_reports):
         course.rejudge = course.instructor.post("problems/softmax/rejudges")["id"]
         wait_until(lambda: course.instructor.get(f"rejudges/{course.rejudge}")["status"] == "ready")
         course.instructor.post(f"rejudges/{course.rejudge}/apply")
+        course.other = other = course.another("other")
+        other.user("instructor_outside").call("PUT", "assignments/softmax", TERMS | {"title": "Theirs"})
+        other.user("student_outside").submit(script())
         yield course
 
 
 def filled(course, path):
     service = course.service
-    invited = service.accounts.add(f"invited_{next(NUMBERS)}", "student")
+    invited = service.users.add(f"invited_{next(NUMBERS)}", "student")
     ids = {
         "submission_id": course.submission,
         "rejudge_id": course.rejudge,
@@ -135,9 +161,10 @@ def filled(course, path):
         "slug": PICTURED.slug if path.endswith("picture") else "softmax",
         "version_id": problem().version,
         "copy_id": "gone",
+        "course": service.course.slug,
     }
-    secret = service.credentials.link_for(invited).path[6:]
-    token_id = service.credentials.grant(invited).id
+    secret = service.deployment.credentials.link_for(invited.account).path[6:]
+    token_id = service.deployment.credentials.grant(invited.account).id
     return path.format(**ids, user_id=invited.id, token_id=token_id, secret=secret), secret
 
 
@@ -152,17 +179,19 @@ def assert_guarded(statuses, least):
 
 
 def test_no_route_is_left_out(course):
-    routes = iter_route_contexts(create_site(course.service).routes)
+    routes = iter_route_contexts(create_site(course.service.deployment).routes)
     served = {(method, route.path) for route in routes for method in (route.methods or set()) - {"HEAD"}}
     assert served == {(method, path) for method, path, _ in BY_TOKEN + BY_COOKIE}
 
 
 def visitor(course, role, has_password):
-    person = course.user(f"{role}_{next(NUMBERS)}")
+    person = course.user(f"{role}_{next(NUMBERS)}", "instructor" if role == "admin" else role)
+    if role == "admin":
+        course.service.deployment.accounts.set_admin(person.name, True)
     if has_password:
-        user = course.service.accounts.named(person.name)
-        course.service.passwords.redeem(
-            course.service.credentials.link_for(user).path[6:], BODIES["password"]["old"]
+        user = course.service.users.named(person.name)
+        course.service.deployment.passwords.redeem(
+            course.service.deployment.credentials.link_for(user.account).path[6:], BODIES["password"]["old"]
         )
     return person
 
@@ -183,14 +212,6 @@ def test_the_api(course, method, path, least):
 @pytest.mark.parametrize(("method", "path", "least"), BY_COOKIE)
 def test_the_pages(course, method, path, least):
     statuses, last = {}, path.rpartition("/")[2]
-    fields = {
-        "mode": "sample",
-        "source": "{}",
-        "practice": "on",
-        "into": "student_owner",
-        **BODIES["sign-in"],
-        **BODIES["password"],
-    }
     picture = {"file": "a.svg", "slug": PICTURED.slug, "version": PICTURED.version}
     for role in ROLES:
         browser = course.browser(None if role == "nobody" else visitor(course, role, False).name)
@@ -199,17 +220,73 @@ def test_the_pages(course, method, path, least):
             "headers": {"Accept": "*/*"},
             "follow_redirects": False,
         }
-        data = {"csrf": browser.csrf, **fields} if method == "POST" else None
+        data = {"csrf": browser.csrf, **FIELDS} if method == "POST" else None
         statuses[role] = browser.client.request(
             method, filled(course, path)[0], data=data, **options
         ).status_code
         if method == "POST" and role == "instructor":
-            forged = browser.client.request(method, filled(course, path)[0], data=fields, **options)
+            forged = browser.client.request(method, filled(course, path)[0], data=FIELDS, **options)
             assert (forged.status_code, "out of date" in forged.text) == (403, True), last
     if path.startswith("/oidc"):  # no provider is set up
         assert set(statuses.values()) == {404}
     else:
         assert_guarded(statuses, least)
+
+
+def stored_of(course):
+    with course.service.deployment.database.reading() as session:
+        rows = rows_of_course(course.service.course.id).items()
+        return {
+            table.name: sorted(map(str, session.execute(select(table).where(its)))) for table, its in rows
+        }
+
+
+ABOUT_NO_COURSE = re.compile(
+    r"/(api/v1/)?(sign-|join|oidc|healthz|readyz|openapi|metrics|courses|accounts/link|administrators)"
+)
+PRIVATE = ("student_owner", "pictured", "invited_")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "least"), [one for one in BY_TOKEN + BY_COOKIE if one[2] != "nobody"]
+)
+def test_every_role_of_another_course(course, method, path, least):
+    """Each names this course, and then stays in their own and names this course's things."""
+    is_page, last = (method, path, least) in BY_COOKIE, path.rpartition("/")[2]
+    url, _ = filled(course, path)
+    picture = {"file": "a.svg", "slug": PICTURED.slug, "version": PICTURED.version}
+    params = picture if last == "picture" else {"assignment": "softmax"}
+    names_our_own = re.search(
+        r"\{(submission_id|rejudge_id|draft_id|user_id|token_id|course)\}|picture$", path
+    )
+    before = stored_of(course)
+
+    def send(role, named):
+        person = visitor(course.other, role, False)
+        if not is_page:
+            body = TERMS if (method, last) == ("PUT", "{slug}") else BODIES.get(last, {})
+            options = {"json": body, "headers": {"Authorization": f"Bearer {person.token}"}}
+            return course.client.request(method, url, params=params | {"course": named}, **options)
+        browser = course.browser()
+        browser.sign_in_as(person.name)
+        data = {"csrf": browser.csrf, **FIELDS, "name": "added"} if method == "POST" else None
+        options = {"data": data, "headers": {"Accept": "*/*"}, "follow_redirects": False}
+        return browser.client.request(method, f"/c/{named}{url}", params=params, **options)
+
+    for role in ROLES[1:]:
+        if ABOUT_NO_COURSE.match(path):
+            if role == "admin":  # these are what an administrator is for
+                continue
+        else:
+            assert send(role, "main").status_code == 404, role
+        answer = send(role, "other")
+        if names_our_own or path == "/metrics":
+            assert answer.status_code in (403, 404), (role, answer.text)
+        assert answer.status_code < 500, role
+        # A refusal may repeat a name that the request itself held.
+        text = re.sub("no user named student_owner|problem pictured has no", "", answer.text)
+        assert [one for one in (*PRIVATE, course.submission, course.rejudge) if one in text] == [], role
+    assert stored_of(course) == before
 
 
 def test_a_token_opens_no_page_and_a_cookie_no_route_of_the_api(course):

@@ -45,7 +45,9 @@ def course(tmp_path_factory):
 
 
 def credentials(course, person):
-    session = course.service.credentials.open_session(course.service.accounts.named(person.name))
+    session = course.service.deployment.credentials.open_session(
+        course.service.users.named(person.name).account
+    )
     return {"Authorization": f"Bearer {person.token}", "Cookie": f"warpgrade_session={session}"}
 
 
@@ -62,7 +64,7 @@ def announce(course, method, path, headers):
 
 @pytest.fixture(scope="module")
 def routes(course):
-    found = iter_route_contexts(create_site(course.service).routes)
+    found = iter_route_contexts(create_site(course.service.deployment).routes)
     return [
         (method, one.path) for one in found for method in (one.methods or set()) & {"POST", "PUT", "PATCH"}
     ]

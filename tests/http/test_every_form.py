@@ -30,7 +30,7 @@ class Form:
     refused: it changes nothing, says why, and hands back what was typed.
     idle: it changes nothing, since what it asks for is so already.
     adds: it is a request of its own, and leaves all that was there.
-    replaces: it opens a session in place of the last.
+    replaces: it opens a session, or makes a link, in place of the last.
     """
 
     page: str
@@ -71,11 +71,11 @@ def stored(course):
 
 
 def user_of(one):
-    return one.course.service.accounts.named(one.student.name)
+    return one.course.service.users.named(one.student.name)
 
 
 def link_of(one):
-    return one.course.service.credentials.link_for(user_of(one)).path
+    return one.course.service.deployment.credentials.link_for(user_of(one).account).path
 
 
 def with_password(one):
@@ -342,6 +342,40 @@ def _(one):
     return Form(page := "/course/gradebook/moodle", page, "idle", typed, file=WORKSHEET, stores=False)
 
 
+def new_course(one):
+    return "/courses/" + one.course.instructor.post("courses", {"title": one.slug})["slug"]
+
+
+@form_for("/courses")
+def _(one):
+    return Form("/courses", "/courses", "refused", {"title": one.slug}, {"title": one.slug.upper()})
+
+
+@form_for("/courses/{course}")
+def _(one):
+    return Form(page := new_course(one), page, "refused", {"title": "First"}, {"title": "Second"})
+
+
+@form_for("/courses/{course}/archive")
+def _(one):
+    return Form(page := new_course(one), f"{page}/archive", "idle")
+
+
+@form_for("/courses/{course}/instructors")
+def _(one):
+    return Form(page := new_course(one), f"{page}/instructors", "idle", {"name": one.student.name})
+
+
+@form_for("/accounts/link")
+def _(one):
+    return Form("/courses", "/accounts/link", "replaces", {"name": one.student.name})
+
+
+@form_for("/administrators")
+def _(one):
+    return Form("/courses", "/administrators", "idle", {"name": one.student.name})
+
+
 def opened(browser, form):
     """The fields of a new copy of the form's page."""
     response = browser.post(form.page) if form.page.endswith("/publish") else browser.get(form.page)
@@ -360,7 +394,7 @@ def send(browser, form, fields):
 
 @pytest.mark.thorough("postgres")
 def test_no_form_is_left_out(course):
-    routes = iter_route_contexts(create_site(course.service).routes)
+    routes = iter_route_contexts(create_site(course.service.deployment).routes)
     posted = {
         one.path for one in routes if "POST" in (one.methods or ()) and not one.path.startswith("/api/")
     }

@@ -45,9 +45,9 @@ def test_no_request_gets_a_server_error(new_storage, tmp_path, request):
         }
         (tmp_path / "schemathesis.toml").write_text(CONFIG.format(**ids))
         # It may sign itself out, or step down. The token must outlast that, or the rest would all be 401.
-        caller = course.service.credentials.identify(staff.token, "api")
-        identify = course.service.credentials.identify
-        course.service.credentials.identify = lambda secret, kind: (
+        caller = course.service.deployment.credentials.identify(staff.token, "api")
+        identify = course.service.deployment.credentials.identify
+        course.service.deployment.credentials.identify = lambda secret, kind: (
             caller if secret == staff.token else identify(secret, kind)
         )
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{course.url}/openapi.json"]

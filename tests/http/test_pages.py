@@ -45,7 +45,7 @@ def test_an_invitation_a_sign_out_and_a_sign_in_that_returns_to_its_page(course)
     assert browser.get(link).status_code == 404
     secret = browser.client.cookies["warpgrade_session"]
     assert "You are signed out." in browser.post("/sign-out").text
-    assert course.service.credentials.identify(secret, "session") is None
+    assert course.service.deployment.credentials.identify(secret, "session") is None
     form = browser.open("/problems/softmax", tab="history")
     assert browser.post("/sign-in", name="zoë", password="wrong").status_code == 401
     back = browser.post("/sign-in", name="zoë", next=form.value("next"), **PASSWORD)
@@ -61,7 +61,9 @@ def test_a_sign_in_never_leads_to_another_site(path):
 
 def test_behind_https_the_cookies_are_secure_and_bound_to_the_host(tmp_path):
     with in_process(None, data=tmp_path, public_url="https://grader.example") as course:
-        link = course.service.credentials.link_for(course.service.accounts.add("one", "student")).path
+        link = course.service.deployment.credentials.link_for(
+            course.service.users.add("one", "student").account
+        ).path
         form = course.client.get(link)
         headers = {"Cookie": form.headers["set-cookie"].partition(";")[0]}
         joined = course.client.post(

@@ -44,7 +44,7 @@ def test_a_form_sent_at_once_to_two_servers_acts_once_and_leaves_its_secret_unre
     token = re.search(r"wg_[\w-]+", answers[0].text)[0]
     assert course.as_token(token).get("me")["name"] == "student_hasty"
     with course.service.database.reading() as session:
-        (kept,) = session.scalars(select(SentForm).where(SentForm.user_id == person.get("me")["id"]))
+        (kept,) = session.scalars(select(SentForm).where(SentForm.account_id == person.get("me")["id"]))
     assert token.encode() not in kept.answer
     with pytest.raises(zlib.error):
         zlib.decompress(kept.answer[12:])
@@ -82,7 +82,7 @@ def test_a_form_whose_server_died_is_not_acted_on_again(course):
     person, browser, form = token_form(course, "student_unlucky")
     browser.post(TOKENS, **form)
     with course.service.database.writing() as session:
-        theirs = update(SentForm).where(SentForm.user_id == person.get("me")["id"])
+        theirs = update(SentForm).where(SentForm.account_id == person.get("me")["id"])
         session.execute(theirs.values(answer=None, created_at=now() - timedelta(minutes=2)))
     again = browser.post(TOKENS, **form)
     assert (again.status_code, "may have taken effect" in again.text) == (409, True)
@@ -92,7 +92,7 @@ def test_a_form_whose_server_died_is_not_acted_on_again(course):
 def test_what_is_kept_for_a_user_is_bounded(course, monkeypatch):
     monkeypatch.setattr(sent_forms, "MAX_KEPT", 3)
     monkeypatch.setattr(sent_forms, "MAX_KEPT_BYTES", 100)
-    kept, names = course.service.sent_forms, [b"a", b"b", b"c", b"d"]
+    kept, names = course.service.deployment.sent_forms, [b"a", b"b", b"c", b"d"]
     for name in names:
         assert kept.claim(name, 999) is None
         kept.keep(name, name)

@@ -11,8 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.deployment import Deployment, script, wait_until
 from support.submissions import problem
 from warpgrade.problems.folder import Problem
-from warpgrade.store.problems import publish
-from warpgrade.store.tables import CurrentProblem
+from warpgrade.store.problems import current_problem, publish
 
 SUBMIT = "/api/v1/problems/softmax/submissions"
 
@@ -173,14 +172,14 @@ def test_processes_that_start_at_once_share_the_work_by_their_slots_and_devices(
     assert (first.printed + second.printed).count("first instructor's token") == 1
     (ta,) = deployment.users("ta")
     files = problem().files
-    with deployment.database() as database, database.writing() as session:
+    with deployment.writing() as session:
         publish(
             session,
             Problem.from_files(
                 "timed", files | {"problem.toml": "requires_gpu = true\n" + files["problem.toml"]}
             ),
         )
-        session.get(CurrentProblem, "timed").practice = True
+        current_problem(session, "timed").practice = True
 
     deployment.hold()
     sent = [deployment.submit(ta, script()) for _ in range(9)]

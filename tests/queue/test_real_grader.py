@@ -43,7 +43,7 @@ class Class:
     def __init__(self, deployment):
         self.deployment = deployment
         (self.staff,) = deployment.users("instructor")
-        with deployment.database() as database, database.writing() as session:
+        with deployment.writing() as session:
             publish(session, with_limit("patient", 120))
             publish(session, with_limit("strict", 4))
         _, self.worker = (deployment.ready(one) for one in [deployment.launch("api"), self._launch()])

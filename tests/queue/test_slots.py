@@ -80,7 +80,7 @@ def test_behind_a_rejudge_of_a_thousand_a_student_gets_the_first_free_slot(cours
             # The rejudge needs a GPU and these do not, which once gave each kind an allowance of its own.
             sent = [person.submit(script(name="new"), wait=0) for person in (student, course.ta)]
             assert [one["place"] for one in sent] == [1, 2]
-            assert (len(worker.in_hand), len(course.service.queue.producer.taken())) == (2, 2)
+            assert (len(worker.in_hand), len(course.service.deployment.queue.producer.taken())) == (2, 2)
         assert [verdict(course, one) for one in sent] == ["accepted"] * 2
     assert runs(course)[3] == "new"
 
@@ -111,7 +111,7 @@ def test_a_check_has_one_slot_makes_way_and_outlasts_a_busy_host(course, monkeyp
         return CheckReport(slug=slug, faults=[], device="sim")
 
     monkeypatch.setattr("warpgrade.authoring.check.check_problem", check_problem)
-    author = course.service.accounts.named("instructor")
+    author = course.service.users.named("instructor")
     with working(course.service, slots=1):
         check = course.service.checks.add(author, "own", new_problem_files("own"), publishes=False)
         wait_until(lambda: checks)
@@ -190,13 +190,13 @@ def test_waiting_jobs_keep_their_order_when_another_kind_of_worker_comes(course)
 
 @pytest.mark.thorough("postgres")
 def test_offers_that_the_engine_lost_are_made_again_and_those_with_no_job_are_dropped(course):
-    queue = course.service.queue
+    queue = course.service.deployment.queue
     with queue.database.writing() as session:
         queue.producer.enqueue(session, stray := Offer("gone", "sim-9"), 1)
     sent = course.ta.submit(script(), wait=0)
     with queue.database.writing() as session:
         session.execute(update(Job).values(offered_to="sim-2 "))
-    Reaper(queue, course.service.fleet)()
+    Reaper(queue, course.service.deployment.fleet)()
     assert queue.producer.missing([stray]) == {stray}
     with working(course.service, slots=2):
         assert verdict(course, sent) == "accepted"

@@ -28,7 +28,7 @@ def join(course, link, password=PASSWORD):
 def expire(course, user_id):
     with course.service.database.writing() as session:
         session.execute(
-            update(Token).where(Token.user_id == user_id).values(expires_at=now() - timedelta(seconds=1))
+            update(Token).where(Token.account_id == user_id).values(expires_at=now() - timedelta(seconds=1))
         )
 
 
@@ -46,7 +46,7 @@ def test_an_invitation_works_once_and_sets_a_password(course):
     ]
     assert course.as_token(token).get("me")["id"] == user_id
     with course.service.database.reading() as session:
-        assert session.get(User, user_id).password_hash.startswith("$argon2id$")
+        assert session.get(User, user_id).account.password_hash.startswith("$argon2id$")
         assert token not in str(session.execute(select(Token.__table__)).all())
 
 

@@ -24,7 +24,7 @@ def course(new_storage):
 
 
 def new_user(course, role):
-    return course.service.accounts.add(f"{role}_{next(NUMBERS)}", role)
+    return course.service.users.add(f"{role}_{next(NUMBERS)}", role)
 
 
 @settings(max_examples=30)

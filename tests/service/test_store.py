@@ -86,9 +86,11 @@ def unpacked(fixture, folder):
 RELEASES = sorted(path.stem for path in FIXTURES.glob("*.sqlite3.xz"))
 
 
-def test_the_current_format_has_its_fixtures(tmp_path):
-    with opened({"data": tmp_path}) as database:
-        names = {f"{database.revision}.{kind}.xz" for kind in ("sqlite3", "postgres")}
+LAST_RELEASED = "0003"  # raise it when a release goes out, and write that format's fixtures
+
+
+def test_the_last_released_format_has_its_fixtures():
+    names = {f"{LAST_RELEASED}.{kind}.xz" for kind in ("sqlite3", "postgres")}
     assert names <= {path.name for path in FIXTURES.iterdir()}
 
 

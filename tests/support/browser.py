@@ -56,7 +56,7 @@ def window(browser, url, **options):
 
 
 def sign_in_as(page, course, name):
-    secret = course.service.credentials.open_session(course.service.accounts.named(name))
+    secret = course.service.deployment.credentials.open_session(course.service.users.named(name).account)
     page.context.add_cookies([{"name": "warpgrade_session", "value": secret, "url": course.url}])
 
 

@@ -13,9 +13,12 @@ import httpx
 
 from support.postgres import free_port
 from warpgrade import Settings
-from warpgrade.service.identity.accounts import Accounts
+from warpgrade.service.course.courses import Courses
+from warpgrade.service.course.users import Users
 from warpgrade.service.identity.credentials import Credentials
 from warpgrade.store.database import Database
+from warpgrade.store.scope import CourseDatabase, confine
+from warpgrade.store.tables import FIRST_COURSE_ID
 
 _STAND_IN = [sys.executable, str(Path(__file__).with_name("stand_in.py"))]
 _REAL = {"serve": ["serve"], "api": ["serve", "--no-worker"], "worker": ["worker"]}
@@ -86,11 +89,21 @@ class Deployment:
         with contextlib.closing(Database.of(Settings(**self.storage))) as database:
             yield database
 
+    @contextlib.contextmanager
+    def writing(self):
+        """In the first course."""
+        with self.database() as database, database.writing() as session:
+            yield confine(session, FIRST_COURSE_ID)
+
     def users(self, *names):
         """Each one's headers. The part of a name before any underscore is its role."""
         with self.database() as database:
-            users = [Accounts(database).add(name, name.partition("_")[0]) for name in names]
-            return [{"Authorization": f"Bearer {Credentials(database).grant(user).token}"} for user in users]
+            first = CourseDatabase(database, Courses(database).named(None))
+            users = [Users(first).add(name, name.partition("_")[0]) for name in names]
+            return [
+                {"Authorization": f"Bearer {Credentials(database).grant(user.account).token}"}
+                for user in users
+            ]
 
     def submit(self, user, body, problem="softmax", **params):
         response = self.client.post(

@@ -76,7 +76,7 @@ def play_a_course(storage):
         ]
     with in_process(None, **storage) as course:
         waiting = course.as_token(student.token).submit({"source": RIGHT}, wait=0, mode="sample")["id"]
-        revision = course.service.database.revision
+        revision = course.service.deployment.database.revision
     tokens = {"instructor": staff.token, "student": student.token}
     return revision, {
         "tokens": tokens,

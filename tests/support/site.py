@@ -73,7 +73,9 @@ class Browser:
         self.csrf = Page(client.get("/sign-in").text).value("csrf")
 
     def sign_in_as(self, name):
-        secret = self._service.credentials.open_session(self._service.accounts.named(name))
+        secret = self._service.deployment.credentials.open_session(
+            self._service.deployment.accounts.named(name)
+        )
         self.client.cookies.set("warpgrade_session", secret, domain="127.0.0.1")
 
     def get(self, path, **params):

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlsplit
 import httpx2
 from platformdirs import user_config_path
 
+from warpgrade.cli.choosing import chosen_course
 from warpgrade.errors import NotSignedInError, UnavailableError, UnconfirmedError, UsageError
 
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 60, 2
@@ -34,37 +35,37 @@ def server_url(text: str) -> str:
     raise UsageError(f"{text!r} is not a server's address, such as https://grader.example.edu.")
 
 
-def save_login(server: str, token: str) -> None:
+def save_login(server: str, token: str, course: str | None = None) -> None:
     path = login_path()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)  # an old file may be readable by others
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            json.dump({"server": server, "token": token}, file)
+            json.dump({"server": server, "token": token} | ({"course": course} if course else {}), file)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def saved_login() -> tuple[str, str] | None:
-    """The server and the token."""
+def saved_login() -> tuple[str, str, str | None] | None:
+    """The server, the token, and the course if one was named."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         saved = json.loads(login_path().read_text())
-        return str(saved["server"]), str(saved["token"])
+        return str(saved["server"]), str(saved["token"]), str(saved.get("course", "")) or None
     return None
 
 
 def connect() -> "Client":
     # Not through Settings: that is slow to import, and a fault in a grader's setting is none of a client's.
     named_server, named_token = os.environ.get("WARPGRADE_SERVER"), os.environ.get("WARPGRADE_TOKEN")
-    server, token = saved_login() or (None, None)
+    server, token, course = saved_login() or (None, None, None)
     if named_server and server_url(named_server) != server:  # a token goes only to its own server
-        server, token = server_url(named_server), None
+        server, token, course = server_url(named_server), None, None
     token = named_token or token
     if not (server and token):
         raise NotSignedInError(
             "Sign in first, with `warpgrade login URL`, or set WARPGRADE_SERVER and WARPGRADE_TOKEN."
         )
-    return Client(server, token)
+    return Client(server, token, chosen_course() or (None if named_token else course))
 
 
 def route(*parts: str | int) -> str:
@@ -74,20 +75,19 @@ def route(*parts: str | int) -> str:
 
 
 class Client:
-    def __init__(self, server: str, token: str | None = None) -> None:
+    def __init__(self, server: str, token: str | None = None, course: str | None = None) -> None:
         if token is not None and not (token.isascii() and token.isprintable()):
             raise UsageError("That is not a token: it holds characters that none has.")
         headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self.server, self._has_answered = server, False
+        self._in_course = {"course": course.encode(errors="replace").decode()} if course else {}
         self._http = httpx2.Client(base_url=server, headers=headers, timeout=httpx2.Timeout(120, connect=10))
         weakref.finalize(self, self._http.close)  # most clients live for one expression
 
     def send(self, method: str, path: str, *, repeatable: bool = False, **options: Any) -> httpx2.Response:
         """What is safe to repeat is tried again through a restart of the server, or a rate limit."""
-        if "params" in options:
-            options["params"] = {
-                name: value for name, value in options["params"].items() if value is not None
-            }
+        given = {name: value for name, value in options.pop("params", {}).items() if value is not None}
+        url = httpx2.URL(path).copy_merge_params(given | self._in_course)
         if "json" in options:  # escaped, since a shell's argument can hold what UTF-8 cannot
             options["content"] = json.dumps(options.pop("json"))
             options["headers"] = {**options.get("headers", {}), "Content-Type": "application/json"}
@@ -95,7 +95,7 @@ class Client:
         while True:
             pause, is_patient = _PAUSE_SECONDS, repeatable or (method == "GET" and self._has_answered)
             try:
-                response = self._http.request(method, path, **options)
+                response = self._http.request(method, url, **options)
             except httpx2.TransportError as error:
                 failure: Exception = UnavailableError(f"{self.server} does not answer: {error}")
             else:
@@ -148,7 +148,9 @@ class Client:
         while True:
             with (
                 contextlib.suppress(httpx2.TransportError),  # an answer that is no stream is one too
-                self._http.sse(f"{path}/events", headers={"Last-Event-ID": seen}) as stream,
+                self._http.sse(
+                    f"{path}/events", params=self._in_course, headers={"Last-Event-ID": seen}
+                ) as stream,
             ):
                 for event in stream:
                     seen = event.id or seen

@@ -6,12 +6,16 @@ import socket
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from warpgrade.cli.choosing import CourseOption, chosen_course
 from warpgrade.cli.options import Data, Device, Sandbox, SimGpu, settings_from
 from warpgrade.errors import UsageError
+
+if TYPE_CHECKING:
+    from warpgrade.store.database import Database
 
 _STREAM = Path("-")
 
@@ -111,15 +115,18 @@ def _contents(rows: dict[str, int]) -> str:
 def add_user(
     name: str,
     role: Annotated[Literal["student", "ta", "instructor"], typer.Option()] = "student",
+    course: CourseOption = None,
     data: Data = None,
 ) -> None:
-    """Add a user, and print their token."""
-    from warpgrade.service.identity.accounts import Accounts
+    """Add a user to a course, and print their token."""
+    from warpgrade.service.course.courses import Courses
+    from warpgrade.service.course.users import Users
     from warpgrade.service.identity.credentials import Credentials
-    from warpgrade.store.database import Database
+    from warpgrade.store.scope import CourseDatabase
 
-    with contextlib.closing(Database.of(settings_from(data=data))) as database:
-        print(Credentials(database).grant(Accounts(database).add(name, role), "user add").token)
+    with opened(data) as database:
+        its_course = CourseDatabase(database, Courses(database).named(course or chosen_course()))
+        print(Credentials(database).grant(Users(its_course).add(name, role).account, "user add").token)
 
 
 @users.command()
@@ -127,9 +134,28 @@ def link(name: str, data: Data = None) -> None:
     """Print a link with which the user chooses a new password."""
     from warpgrade.service.identity.accounts import Accounts
     from warpgrade.service.identity.credentials import Credentials
-    from warpgrade.store.database import Database
 
     settings = settings_from(data=data)
-    with contextlib.closing(Database.of(settings)) as database:
+    with opened(data) as database:
         path = Credentials(database).link_for(Accounts(database).named(name)).path
     print((settings.public_url or f"http://localhost:{settings.port}").rstrip("/") + path)
+
+
+@users.command()
+def admin(
+    name: str,
+    remove: Annotated[bool, typer.Option("--remove", help="Take the right away.")] = False,
+    data: Data = None,
+) -> None:
+    """Make a user an administrator, who can make, copy and erase courses."""
+    from warpgrade.service.identity.accounts import Accounts
+
+    with opened(data) as database:
+        account = Accounts(database).set_admin(name, not remove)
+    print(f"{account.name} is {'no longer ' * remove}an administrator.")
+
+
+def opened(data: Path | None) -> "contextlib.closing[Database]":
+    from warpgrade.store.database import Database
+
+    return contextlib.closing(Database.of(settings_from(data=data)))

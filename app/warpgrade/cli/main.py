@@ -9,6 +9,7 @@ import sys
 import typer
 
 from warpgrade.cli import local
+from warpgrade.cli.choosing import choose_course, in_a_course
 from warpgrade.cli.options import EXIT_GRADER_ERROR, EXIT_USAGE
 from warpgrade.errors import UsageError, WarpgradeError
 
@@ -22,37 +23,49 @@ def command_line(first_word: str | None = None) -> typer.Typer:
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
+        callback=choose_course,
     )
     app.add_typer(local.app)
     if first_word != "grade":
         from warpgrade.cli import student
 
-        app.add_typer(student.app)
+        app.add_typer(in_a_course(student.app))
         if first_word not in _STUDENTS:
             _add_the_rest(app)
     return app
 
 
 def _add_the_rest(app: typer.Typer) -> None:
-    from warpgrade.cli import assignments, batch, course, export, hosting, importing, problem, publishing
+    from warpgrade.cli import (
+        assignments,
+        batch,
+        course,
+        courses,
+        export,
+        hosting,
+        importing,
+        problem,
+        publishing,
+    )
 
     problems = typer.Typer(help="Write, check and publish problems.", no_args_is_help=True)
     problems.add_typer(problem.app)
     problems.add_typer(importing.app)
-    problems.add_typer(publishing.problems)
+    problems.add_typer(in_a_course(publishing.problems))
     app.add_typer(batch.app)
     app.add_typer(hosting.app)
+    app.add_typer(problems, name="problem")
+    app.add_typer(courses.app, name="course")
     for name, commands in {
-        "problem": problems,
         "rejudge": publishing.rejudges,
         "roster": course.roster,
         "assignment": assignments.app,
         "gradebook": course.gradebook,
         "class": course.the_class,
         "token": course.tokens,
-        "export": export.app,
     }.items():
-        app.add_typer(commands, name=name)
+        app.add_typer(in_a_course(commands), name=name)
+    app.add_typer(export.app, name="export")
 
 
 def main() -> None:

@@ -115,9 +115,10 @@ def run_server(settings: Settings, *, with_worker: bool = True, make_grader: Mak
 
 def _print_way_in(service: Service, url: str) -> None:
     url, instructors = url.rstrip("/"), service.accounts.instructors()
-    if not instructors:
+    if not (instructors or service.accounts.administrators()):
         with contextlib.suppress(ConflictError):  # another process was first, and prints it
-            instructors = [service.accounts.add(_FIRST_INSTRUCTOR, "instructor")]
+            users = service.within(service.courses.named(None)).users
+            instructors = [users.add(_FIRST_INSTRUCTOR, "instructor").account]
             token = service.credentials.grant(instructors[0], "first start").token
             print(f"The first instructor's token, shown only now:\n  {token}\nGrade a file with it:")
             print(f'  curl -H "Authorization: Bearer {token}" -F file=@kernel.py \\')

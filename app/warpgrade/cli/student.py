@@ -8,10 +8,11 @@ from urllib.parse import urlsplit
 
 import typer
 
+from warpgrade.cli.choosing import chosen_course
 from warpgrade.cli.client import Client, connect, login_path, route, save_login, saved_login, server_url
 from warpgrade.cli.options import AsJson, Files, show_and_exit
 from warpgrade.cli.output import local_time, print_json, print_table, say
-from warpgrade.errors import NotSignedInError, UnavailableError, WarpgradeError
+from warpgrade.errors import NotSignedInError, UnavailableError, UsageError, WarpgradeError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.grading.reading.packing import read_paths
 
@@ -24,7 +25,7 @@ def login(
     token: Annotated[str | None, typer.Option(help="An API token, in place of a name and password.")] = None,
     name: Annotated[str | None, typer.Option(help="Your name there; asked for if left out.")] = None,
 ) -> None:
-    """Sign in to a course's server. With single sign-on, make a token on its Account page."""
+    """Sign in to a server, and remember any --course. With single sign-on, make a token on its Account page."""
     server, label = server_url(url), f"login on {socket.gethostname()}"[:100]
     if server.startswith("http://") and urlsplit(server).hostname not in ("localhost", "127.0.0.1", "::1"):
         say("This address is not HTTPS, so others on the network can read what you send.", aside=True)
@@ -40,9 +41,18 @@ def login(
             "label": label,
         }
         token = Client(server).json("POST", route("sign-in"), json=asked)["token"]
-    me = Client(server, token).json("GET", route("me"))
-    save_login(server, str(token))
-    say(f"Signed in to {server} as {me['name']} ({me['role']}).")
+    try:
+        me = Client(server, token, chosen_course()).json("GET", route("me"))
+    except NotSignedInError:
+        raise
+    except UsageError as error:  # the token may be good, and only the course in doubt
+        Client(server, token).json("GET", route("courses"))
+        save_login(server, str(token))
+        if chosen_course():
+            raise
+        return say(f"Signed in to {server}. {error}")
+    save_login(server, str(token), chosen_course())
+    return say(f"Signed in to {server} as {me['name']} ({me['role']}).")
 
 
 @app.command()
@@ -52,7 +62,7 @@ def logout() -> None:
     login_path().unlink(missing_ok=True)  # first, so that a shared computer never keeps it
     try:
         if saved:
-            Client(*saved).send("DELETE", route("tokens", "current"))
+            Client(*saved[:2]).send("DELETE", route("tokens", "current"))
     except NotSignedInError:
         pass
     except UnavailableError:

@@ -10,8 +10,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from warpgrade.errors import NotSignedInError
 from warpgrade.http.body_limits import ARCHIVE_BYTES
 from warpgrade.http.upload import read_upload
-from warpgrade.service.facade import Service
-from warpgrade.service.identity.credentials import Caller
+from warpgrade.service.facade import CourseService, Service
+from warpgrade.service.identity.caller import Caller
 from warpgrade.service.models import MAX_ID
 from warpgrade.store.tables import User
 
@@ -21,25 +21,45 @@ PREFIX = "/api/v1"
 MAX_WAIT_SECONDS = 300
 
 
-async def _service(request: Request) -> Service:
+async def _deployment(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
 
 
-TheService = Annotated[Service, Depends(_service)]
+Deployment = Annotated[Service, Depends(_deployment)]
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def signed_in(request: Request, service: TheService, credentials: Credentials) -> Caller:
+def signed_in(request: Request, deployment: Deployment, credentials: Credentials) -> Caller:
     if credentials is None:
         raise NotSignedInError("Send the header `Authorization: Bearer TOKEN`.")
-    if (caller := service.credentials.identify(credentials.credentials, "api")) is None:
+    if (caller := deployment.credentials.identify(credentials.credentials, "api")) is None:
         raise NotSignedInError("The token is not known here. It may have expired, or been revoked.")
-    request.state.user_id = caller.user.id
+    request.state.user_id = caller.account.id
     return caller
 
 
-TheCaller = Annotated[Caller, Depends(signed_in)]
+SignedIn = Annotated[Caller, Depends(signed_in)]  # for a route that is about no course
+CourseParameter = Annotated[
+    str | None,
+    Query(
+        description="Its short name. By default the first course or, if you are not in that, your only one."
+    ),
+]
+
+
+async def _caller(caller: SignedIn, course: CourseParameter = None) -> Caller:
+    return caller.naming(course)
+
+
+TheCaller = Annotated[Caller, Depends(_caller)]
+
+
+async def _service(deployment: Deployment, caller: TheCaller) -> CourseService:
+    return deployment.within(caller.user.course)
+
+
+TheService = Annotated[CourseService, Depends(_service)]
 
 
 async def _viewer(caller: TheCaller) -> User:

@@ -9,12 +9,14 @@ from starlette.middleware.sessions import SessionMiddleware
 
 from warpgrade.http.api.app import create_app
 from warpgrade.http.pages import cookies, repeats
+from warpgrade.http.pages.course_paths import CoursePaths
 from warpgrade.http.pages.links import STATIC_PREFIX, Links
 from warpgrade.http.pages.routes import (
     account,
     adjustments,
     assignments,
     authoring,
+    courses,
     editor,
     grades,
     people,
@@ -31,6 +33,7 @@ from warpgrade.http.pages.visit import Visit
 from warpgrade.http.parameters import PREFIX
 from warpgrade.http.problem_details import KINDS, as_problem_details, explain
 from warpgrade.service.facade import Service
+from warpgrade.service.identity.caller import NoCourseError
 
 PAGES = (
     sign_in,
@@ -41,6 +44,7 @@ PAGES = (
     sending,
     submissions,
     authoring,
+    courses,
     editor,
     rejudges,
     people,
@@ -66,6 +70,8 @@ async def _as_page(request: Request, error: Exception) -> Response:
     visit: Visit = getattr(request.state, "visit", None) or Visit(request)
     if status == 401 and request.method == "GET":
         return visit.go(visit.sign_in_path)
+    if isinstance(error, NoCourseError) and request.method == "GET":
+        return visit.go(visit.url_for("courses.list_page"))
     visit.refusal = refusal
     response = visit.page("error.html", status=status, rescued=visit.typed_texts())
     response.headers.update(headers)
@@ -81,11 +87,12 @@ def create_site(service: Service) -> FastAPI:
     app.add_exception_handler(repeats.Repeat, repeats.answer_again)
     app.add_middleware(
         SessionMiddleware,
-        secret_key=service.database.secret("signing"),
+        secret_key=service.signing_key,
         session_cookie=cookies.name_of("browser", service.settings),
         max_age=_YEAR_SECONDS,
         https_only=cookies.is_secure(service.settings),
     )
+    app.add_middleware(CoursePaths)
     for module in PAGES:
         app.include_router(module.router, include_in_schema=False)
     app.mount(STATIC_PREFIX, GZipMiddleware(_Static(directory=STATIC), compresslevel=4))

@@ -82,11 +82,18 @@ class Fleet:
             for worker in self.heard_from(session)
         ]
 
-    def status(self) -> QueueStatus:
-        by_kind, is_waiting = select(Job.kind, func.count()).group_by(Job.kind), Job.worker_id.is_(None)
+    def status(self, course_id: int | None = None) -> QueueStatus:
+        """Of one course's jobs, or of all. The workers are everyone's."""
+        its_own = [Job.course_id == course_id] if course_id else []
+        by_kind, is_waiting = (
+            select(Job.kind, func.count()).where(*its_own).group_by(Job.kind),
+            Job.worker_id.is_(None),
+        )
         with self._database.reading() as session:
             oldest = session.scalar(
-                select(func.min(Job.created_at)).where(is_waiting, Job.kind.not_in(("rejudge", "timing")))
+                select(func.min(Job.created_at)).where(
+                    *its_own, is_waiting, Job.kind.not_in(("rejudge", "timing"))
+                )
             )
             return QueueStatus(
                 waiting=dict(session.execute(by_kind.where(is_waiting)).all()),

@@ -8,12 +8,14 @@ from warpgrade.queue.jobs import Queue
 from warpgrade.queue.routine import Routine
 from warpgrade.service.course.adjustments import Adjustments
 from warpgrade.service.course.assignments import Assignments
+from warpgrade.service.course.courses import Courses
 from warpgrade.service.course.gradebook import Gradebook
+from warpgrade.service.course.merging import Merging
 from warpgrade.service.course.roster import Roster
+from warpgrade.service.course.users import Users
 from warpgrade.service.identity.accounts import Accounts
 from warpgrade.service.identity.credentials import Credentials
 from warpgrade.service.identity.identities import Identities
-from warpgrade.service.identity.merging import Merging
 from warpgrade.service.identity.passwords import Passwords
 from warpgrade.service.identity.sent_forms import SentForms
 from warpgrade.service.problems.catalogue import Catalogue
@@ -29,34 +31,52 @@ from warpgrade.service.submissions.workspace_drafts import WorkspaceDrafts
 from warpgrade.settings import Settings
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions, publish_bundled
+from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.tables import Course
 
 
 class Service:
+    """What belongs to no one course."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         with contextlib.ExitStack() as stack:
             self.database = database = stack.enter_context(contextlib.closing(Database.of(settings)))
             self.queue = queue = stack.enter_context(contextlib.closing(Queue(database)))
             publish_bundled(database)
-            self.fleet, versions = Fleet(database, settings), Versions()
-            self.accounts, self.roster = Accounts(database), Roster(database, settings)
-            self.identities = Identities(database, settings)
+            self.fleet, self.versions = Fleet(database, settings), Versions()
+            self.signing_key = database.secret("signing")
+            self.accounts, self.identities = Accounts(database), Identities(database, settings)
             self.credentials, self.passwords = Credentials(database), Passwords(database)
-            self.merging = Merging(database)
-            self.catalogue, self.checks = Catalogue(database, versions), Checks(queue, self.fleet)
-            self.history, self.working_copies = History(database), WorkingCopies(database)
-            self.intake = Intake(settings, queue, self.fleet, versions)
-            self.submissions, self.following = Submissions(database), following.Following(database)
-            self.assignments, self.adjustments = Assignments(database), Adjustments(database)
-            self.gradebook, self.insights = Gradebook(database), Insights(database)
-            self.rejudges = Rejudges(queue, self.fleet, versions)
-            self.leaderboards = Leaderboards(database, versions)
-            self.sent_forms = SentForms(database)
-            self.workspace_drafts = WorkspaceDrafts(database)
+            self.courses, self.sent_forms = Courses(database), SentForms(database)
+            self.following = following.Following(database)
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
             stack.callback(Routine("poll for followers", self.following.poll, following.SECONDS).close)
             self._opened = stack.pop_all()
 
+    def within(self, course: Course) -> "CourseService":
+        return CourseService(self, course)
+
     def close(self) -> None:
         self._opened.close()
+
+
+class CourseService:
+    """One course's parts, made afresh for each request. Their database shows them nothing of another course."""
+
+    def __init__(self, deployment: Service, course: Course) -> None:
+        self.deployment, self.course = deployment, course
+        self.settings = settings = deployment.settings
+        self.database = database = CourseDatabase(deployment.database, course)
+        queue, fleet, versions = deployment.queue, deployment.fleet, deployment.versions
+        self.users, self.roster = Users(database), Roster(database, settings)
+        self.merging = Merging(database)
+        self.catalogue, self.checks = Catalogue(database, versions), Checks(database, queue, fleet)
+        self.history, self.working_copies = History(database), WorkingCopies(database)
+        self.intake = Intake(settings, database, queue, fleet, versions)
+        self.submissions, self.workspace_drafts = Submissions(database), WorkspaceDrafts(database)
+        self.assignments, self.adjustments = Assignments(database), Adjustments(database)
+        self.gradebook, self.insights = Gradebook(database), Insights(database)
+        self.rejudges = Rejudges(database, queue, fleet, versions)
+        self.leaderboards = Leaderboards(database, versions, deployment.signing_key.encode())

@@ -10,7 +10,7 @@ from warpgrade.platforms.roster import EMAIL
 
 Role = Literal["student", "ta", "instructor"]
 
-MAX_NAME_CHARS = 200
+MAX_NAME_CHARS, MAX_SLUG_CHARS = 200, 60
 MAX_ID = 2**31 - 1
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -24,6 +24,13 @@ def one_line(text: str) -> str:
 def made_one_line(text: str) -> str:
     """For text that is only shown, and not worth refusing."""
     return _CONTROL.sub("\ufffd", text)[:MAX_NAME_CHARS]
+
+
+def slug_of(title: str) -> str:
+    """`GPU Programming 2031` gives `gpu-programming-2031`, and a slug gives itself."""
+    letters = unicodedata.normalize("NFKD", title.casefold())
+    plain = "".join(one for one in letters if not unicodedata.combining(one))
+    return re.sub("[^a-z0-9]+", "-", plain).strip("-")[:MAX_SLUG_CHARS].rstrip("-")
 
 
 def _not_blank(text: str) -> str:
@@ -42,7 +49,7 @@ Line = Annotated[str, Field(max_length=MAX_NAME_CHARS), AfterValidator(one_line)
 Name = Annotated[Line, AfterValidator(_not_blank)]
 Email = Annotated[Line, AfterValidator(_email_or_empty)]
 Reason = Annotated[str, Field(max_length=1000), AfterValidator(one_line), AfterValidator(_not_blank)]
-Slug = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=60)]
+Slug = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=MAX_SLUG_CHARS)]
 
 
 class Asked(BaseModel):

@@ -1,6 +1,10 @@
-"""TAs see all work and adjust it. Only instructors change what the course is, or who is in it."""
+"""TAs see all work and adjust it. Only instructors change what the course is, or who is in it.
+
+An administrator makes and ends courses, and sees into one only as a member of it.
+"""
 
 from warpgrade.errors import ForbiddenError
+from warpgrade.service.identity.caller import Caller
 from warpgrade.store.tables import User
 
 
@@ -12,3 +16,8 @@ def require_staff(viewer: User) -> None:
 def require_instructor(viewer: User) -> None:
     if not viewer.is_instructor:
         raise ForbiddenError("Only an instructor may do this.")
+
+
+def require_admin(caller: Caller) -> None:
+    if not caller.is_admin:
+        raise ForbiddenError("Only an administrator may do this.")

@@ -16,7 +16,7 @@ from warpgrade.store.tables import Row
 
 _ROWS_AT_ONCE = 200
 _LEFT_OUT = ("workers", "sign_in_attempts", "sent_forms")
-_MADE_AT_START = ("secrets", "problems", "problem_versions")
+_MADE_AT_START = ("secrets", "problems", "publications", "problem_versions", "courses")
 
 
 def back_up(settings: Settings, path: Path) -> dict[str, int]:
@@ -81,10 +81,10 @@ def _copy(source: Database, target: Database) -> dict[str, int]:
 
 def _copy_table(table: Table, reader: Connection, writer: Connection) -> int:
     # The declared types read and write alike on both databases; the reflected ones do not.
-    declared = Row.metadata.tables[table.name]
-    query = select(*(declared.c[name] for name in table.c.keys()))  # noqa: SIM118
+    declared = Row.metadata.tables[table.name].c
     for column in table.c:
-        column.type = declared.c[column.name].type
+        column.type = declared.get(column.name, column).type  # an earlier format may have more columns
+    query = select(table)
     count = 0
     for rows in reader.execute(query.execution_options(yield_per=_ROWS_AT_ONCE)).mappings().partitions():
         writer.execute(table.insert(), [dict(row) for row in rows])

@@ -124,12 +124,22 @@ class Database:
             raise UsageError(f"{self.name} was written by a newer warpgrade; upgrade this one.")
         if wanted in (None, found):
             return found
-        with self._writer.begin() as connection:
-            if not self.is_sqlite:  # of several processes that start at once, one migrates
-                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        with self._writer.connect() as connection, self._migrating(connection):
             config.attributes["connection"] = connection
             command.upgrade(config, str(wanted))
         return wanted
+
+    @contextlib.contextmanager
+    def _migrating(self, connection: Connection) -> Iterator[None]:
+        if (
+            self.is_sqlite
+        ):  # it alters a table by copying it and dropping the old one, which keys would forbid
+            connection.connection.cursor().execute("PRAGMA foreign_keys = OFF")
+            connection.detach()  # so that nobody else gets it from the pool
+        with connection.begin():
+            if not self.is_sqlite:  # of several processes that start at once, one migrates
+                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            yield
 
     def reading(self, *, streams: bool = False) -> Session:
         """To stream rows, PostgreSQL needs a transaction."""

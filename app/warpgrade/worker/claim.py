@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.queue.jobs import Queue
 from warpgrade.store.database import OUTAGES, cause_of
+from warpgrade.store.scope import confine
 from warpgrade.store.tables import Job, ProblemCheck
 
 log = logging.getLogger(__name__)
@@ -51,16 +52,16 @@ class Claim:
 
         return bool(self.write(change))
 
-    def load(self, read: Callable[[Session], None]) -> bool:
+    def load(self, job: Job, read: Callable[[Session], None]) -> bool:
         def query(session: Session) -> bool:
-            read(session)
+            read(confine(session, job.course_id))
             return True
 
         return bool(self._read(query))
 
     def finish(self, store: Callable[[Session], None]) -> None:
         def change(session: Session, job: Job) -> None:
-            store(session)
+            store(confine(session, job.course_id))
             session.delete(job)
 
         self.write(change)

@@ -71,7 +71,7 @@ class Tries:
 
     def _do(self, claim: Claim, job: Job) -> None:
         task = _task_for(job)
-        if not claim.load(lambda session: task.load(session, self._versions)):
+        if not claim.load(job, lambda session: task.load(session, self._versions)):
             return
         with self._slow_lane.beside(job) as must_make_way:
             task.run(Means(self._grader, claim, must_make_way))

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from support.browser import button, downloaded_rows, follow, never_says, press, press_twice, row, says, upload
 from support.deployment import script
 from support.homework import WRONG, in_hours
+from warpgrade.service.identity.accounts import enrol
 from warpgrade.store.tables import Grade, Submission, User
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
@@ -342,7 +343,8 @@ def test_an_older_databases_pair_of_logins_imports_and_can_be_renamed_or_merged(
     homework.submit(script())
     lower, upper, mixed = homework.student.name, homework.student.name.upper(), homework.student.name.title()
     with course.service.database.writing() as session:
-        session.add_all(User(name=name, folded_name=lower, role="student") for name in (upper, mixed))
+        for name in (upper, mixed):
+            enrol(session, name, None, role="student")
     assert import_roster(course, f"login,name\n{lower},Their Name\n")["updated"] == [lower]
     page = visit("instructor", "/course/people")
     page.locator(".banner").get_by_role("link", name=mixed, exact=True).click()

@@ -26,8 +26,7 @@ from warpgrade import Grader
 from warpgrade.authoring.template import new_problem_files
 from warpgrade.problems.archive import pack, unpack
 from warpgrade.problems.folder import Problem
-from warpgrade.store.problems import publish, publish_bundled
-from warpgrade.store.tables import CurrentProblem
+from warpgrade.store.problems import current_problem, publish, publish_bundled
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
@@ -274,10 +273,10 @@ def test_an_upgrade_leaves_an_assigned_problem_until_it_is_asked(course, visit):
                 session,
                 Problem.from_files(slug, bundled(slug).files | {"statement.md": "An earlier release's."}),
             )
-            session.get_one(CurrentProblem, slug).bundled = True
+            current_problem(session, slug).bundled = True
     terms = {"title": "Live", "problems": [{"problem": "row-sum"}], "due_at": in_hours(1)}
     course.instructor.call("PUT", "assignments/live", terms)
-    publish_bundled(course.service.database)
+    publish_bundled(course.service.deployment.database)
 
     def are_new():
         return [

@@ -81,7 +81,7 @@ def test_the_editor_adds_previews_renames_replaces_and_removes_pictures(course, 
     page.on("dialog", lambda dialog: dialog.accept())
 
     def pictures():
-        copies, user = course.service.working_copies, course.service.accounts.named("instructor")
+        copies, user = course.service.working_copies, course.service.users.named("instructor")
         files = copies.get(user, copies.all(user, homework.slug)[0].id).files
         return {name: text for name, text in files.items() if name.endswith((".png", ".svg"))}
 

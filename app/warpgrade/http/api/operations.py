@@ -10,10 +10,10 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
-from warpgrade.http.parameters import Credentials, TheService, signed_in
+from warpgrade.http.parameters import Credentials, Deployment, signed_in
 from warpgrade.report import Verdict
 from warpgrade.service.facade import Service
-from warpgrade.service.roles import require_staff
+from warpgrade.service.roles import require_admin
 from warpgrade.store.database import OUTAGES
 from warpgrade.store.tables import Grade
 
@@ -36,7 +36,7 @@ async def health() -> dict[str, str]:
 
 
 @router.get("/readyz", responses={503: {"model": Readiness}})
-def readiness(service: TheService, response: Response) -> Readiness:
+def readiness(service: Deployment, response: Response) -> Readiness:
     """The database answers, a worker is alive, and its sandbox has lately accepted a right solution."""
     try:
         with service.database.reading() as session:
@@ -50,12 +50,14 @@ def readiness(service: TheService, response: Response) -> Readiness:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(request: Request, service: TheService, credentials: Credentials) -> Response:
-    """For Prometheus. It takes WARPGRADE_METRICS_TOKEN, or a token of the staff."""
+def metrics(request: Request, service: Deployment, credentials: Credentials) -> Response:
+    """For Prometheus. It takes WARPGRADE_METRICS_TOKEN, or the token of an administrator or of the first course's staff."""
     token = service.settings.metrics_token
     offered = credentials.credentials.encode(errors="replace") if credentials else b""
     if not (token and hmac.compare_digest(token.get_secret_value().encode(), offered)):
-        require_staff(signed_in(request, service, credentials).user)
+        caller = signed_in(request, service, credentials)
+        if not any(one.is_staff and one.course.is_first for one in caller.users):
+            require_admin(caller)
     return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_LATEST)
 
 

@@ -42,7 +42,7 @@ def _secret_of(request: Request, form: FormData) -> bytes:
     return hashlib.sha256(json.dumps(parts).encode()).digest()
 
 
-async def claim(request: Request, form: FormData, user_id: int | None) -> None:
+async def claim(request: Request, form: FormData, account_id: int | None) -> None:
     """Raises Repeat if the form was sent before. One with no key, such as a script's preview, is not remembered."""
     if not form.get("form_key"):
         return
@@ -50,7 +50,7 @@ async def claim(request: Request, form: FormData, user_id: int | None) -> None:
     secret = await run_in_threadpool(_secret_of, request, form)
     while True:
         try:
-            answer = await run_in_threadpool(sent_forms.claim, secret, user_id)
+            answer = await run_in_threadpool(sent_forms.claim, secret, account_id)
             break
         except StillActingError:
             await asyncio.sleep(_POLL_SECONDS)

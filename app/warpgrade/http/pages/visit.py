@@ -1,6 +1,7 @@
 """One request for a page: who asks, what they sent, and the ways to answer."""
 
 import contextlib
+import functools
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Annotated, Any, TypeVar
@@ -15,13 +16,14 @@ from warpgrade.errors import ConflictError, NotSignedInError, StaleError, UsageE
 from warpgrade.http.body_limits import DEFAULT_BYTES, FORM_BYTES
 from warpgrade.http.guards import CONTENT_POLICY
 from warpgrade.http.pages import cookies, repeats
+from warpgrade.http.pages.course_paths import prefix_of
 from warpgrade.http.pages.forms import read_form
-from warpgrade.http.pages.links import Links
+from warpgrade.http.pages.links import Links, leading_into
 from warpgrade.http.problem_details import describe_form_faults, explain
-from warpgrade.service.facade import Service
-from warpgrade.service.identity.credentials import Caller
+from warpgrade.service.facade import CourseService, Service
+from warpgrade.service.identity.caller import Caller
 from warpgrade.service.roles import require_instructor, require_staff
-from warpgrade.store.tables import User
+from warpgrade.store.tables import Course, User
 
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
@@ -58,7 +60,7 @@ _NOT_TYPED = (
 class Visit:
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.service: Service = request.app.state.service
+        self.deployment: Service = request.app.state.service
         self.signed_in: Caller | None = None
         self.form = FormData()
         self.refusal: tuple[int, str, Mapping[str, str]] | None = None
@@ -73,6 +75,18 @@ class Visit:
     @property
     def user(self) -> User:
         return self.caller.user
+
+    @property
+    def user_if_any(self) -> User | None:
+        return self.signed_in.user_if_any if self.signed_in else None
+
+    @property
+    def course(self) -> Course | None:
+        return self.user_if_any.course if self.user_if_any else None
+
+    @functools.cached_property
+    def service(self) -> CourseService:
+        return self.deployment.within(self.user.course)
 
     @property
     def sign_in_path(self) -> str:
@@ -90,8 +104,11 @@ class Visit:
         return self.text("form_version") or None
 
     def url_for(self, name: str, /, **values: object) -> str:
+        return self.url_in(self.course, name, **values)
+
+    def url_in(self, course: Course | None, name: str, /, **values: object) -> str:
         links: Links = self.request.app.state.links
-        return links.url_for(name, **values)
+        return links.url_in(course, name, **values)
 
     def text(self, name: str) -> str:
         return next(iter(self.texts(name)), "")
@@ -151,20 +168,24 @@ class Visit:
     def page(self, template: str, **context: Any) -> Response:
         status, error, _ = self.refusal or (200, None, {})
         nonce, session = secrets.token_urlsafe(12), self.request.session
-        html = self.request.app.state.templates.get_template(template).render(
-            me=self.signed_in.user if self.signed_in else None,
-            path=self.request.url.path,
-            query=self.request.query_params,
-            sent=self.form if error else None,
-            error=error,
-            notice=session.pop("notice") if "notice" in session else None,
-            csrf=cookies.form_token(self.request),
-            form_key=secrets.token_urlsafe(24),
-            # Only a user who has been told of the newer version may replace it.
-            sent_version=None if self._is_stale else self.version,
-            nonce=nonce,
-            **context,
-        )
+        route_path = self.request.url.path.removeprefix(self.request.scope.get("root_path", ""))
+        with leading_into(self.course):
+            html = self.request.app.state.templates.get_template(template).render(
+                signed_in=self.signed_in,
+                me=self.user_if_any,
+                route_path=route_path,
+                path=prefix_of(self.course) + route_path,
+                query=self.request.query_params,
+                sent=self.form if error else None,
+                error=error,
+                notice=session.pop("notice") if "notice" in session else None,
+                csrf=cookies.form_token(self.request),
+                form_key=secrets.token_urlsafe(24),
+                # Only a user who has been told of the newer version may replace it.
+                sent_version=None if self._is_stale else self.version,
+                nonce=nonce,
+                **context,
+            )
         policy = {"Content-Security-Policy": f"{CONTENT_POLICY} 'nonce-{nonce}'"}
         return HTMLResponse(html.encode(errors="replace"), status, policy)
 
@@ -174,7 +195,7 @@ class Visit:
         return RedirectResponse(path, 303)
 
 
-def _visitors(require: Callable[[User], object] | None) -> Any:
+def _visitors(require: Callable[[Caller], object] | None) -> Any:
     async def visit_of(request: Request) -> AsyncIterator[Visit]:
         request.state.visit = visit = Visit(request)
         try:
@@ -182,10 +203,10 @@ def _visitors(require: Callable[[User], object] | None) -> Any:
             if request.method == "POST":
                 limit = getattr(request.state, "form_limit", FORM_BYTES) if require else DEFAULT_BYTES
                 visit.form = await read_form(request, limit)
-            _check_user(visit)
+            _check_user(visit, in_course=require not in (None, _is_signed_in))
             if request.method == "POST":
                 cookies.check_origin(request, visit.text("csrf"))
-                await repeats.claim(request, visit.form, visit.user.id if visit.signed_in else None)
+                await repeats.claim(request, visit.form, visit.caller.account.id if visit.signed_in else None)
             yield visit
         finally:
             await visit.form.close()
@@ -193,34 +214,42 @@ def _visitors(require: Callable[[User], object] | None) -> Any:
     return Depends(visit_of)
 
 
-async def _admit(visit: Visit, require: Callable[[User], object] | None) -> None:
+async def _admit(visit: Visit, require: Callable[[Caller], object] | None) -> None:
     """Of somebody who is not admitted only a short form is read, to hand it back with the refusal."""
-    request, service = visit.request, visit.service
+    request, service = visit.request, visit.deployment
     secret = request.cookies.get(cookies.name_of("session", service.settings))
     try:
         if secret and (caller := await run_in_threadpool(service.credentials.identify, secret, "session")):
-            visit.signed_in, request.state.user_id = caller, caller.user.id
+            visit.signed_in, request.state.user_id = caller, caller.account.id
+            visit.signed_in = caller.naming(getattr(request.state, "course_name", None))
         if require:
-            require(visit.user)
+            require(visit.caller)
     except Exception:
         if request.method == "POST":
             with contextlib.suppress(HTTPException):
                 visit.form = await read_form(request, FORM_BYTES)
-        _check_user(visit)
+        _check_user(visit, in_course=False)
         raise
 
 
-def _check_user(visit: Visit) -> None:
+def _check_user(visit: Visit, *, in_course: bool) -> None:
     """A form, and a script's request, name the user whom their page was made for."""
     made_for = visit.text("form_user") or visit.request.headers.get("x-page-user")
-    if made_for and visit.signed_in and made_for != str(visit.user.id):
+    if not (made_for and visit.signed_in):
+        return
+    if made_for not in (str(one.id) for one in ([visit.user] if in_course else visit.caller.users)):
         raise ConflictError(
-            f"This page was opened by somebody else, and {visit.user.name} has signed in since, so nothing was done. "
+            f"This page was opened by somebody else, and {visit.caller.account.name} has signed in since, so nothing was done. "
             "Sign in again as yourself, in another tab, and then retry."
         )
 
 
+def _is_signed_in(caller: Caller) -> None:
+    """Having a caller at all is enough."""
+
+
 Anyone = Annotated[Visit, _visitors(None)]
-Member = Annotated[Visit, _visitors(lambda user: None)]
-Staff = Annotated[Visit, _visitors(require_staff)]
-Instructor = Annotated[Visit, _visitors(require_instructor)]
+SignedIn = Annotated[Visit, _visitors(_is_signed_in)]  # for a page that is about no course
+Member = Annotated[Visit, _visitors(lambda caller: caller.user)]
+Staff = Annotated[Visit, _visitors(lambda caller: require_staff(caller.user))]
+Instructor = Annotated[Visit, _visitors(lambda caller: require_instructor(caller.user))]

@@ -12,10 +12,10 @@ from warpgrade.errors import ConflictError, NotFoundError, StaleError, UsageErro
 from warpgrade.service.course.mark_changes import guarding_marks
 from warpgrade.service.course.records import Assigned, all_assigned, assigned_named
 from warpgrade.service.course.terms import Moment, Points, Terms, in_zone
-from warpgrade.service.identity.accounts import user_named
+from warpgrade.service.course.users import user_named
 from warpgrade.service.models import Asked, Name, Reason, Shown, Slug
 from warpgrade.service.roles import require_staff
-from warpgrade.store.database import Database
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import Adjustment, Submission, User
 
 ReturnKind = Literal["return", "reinstatement"]  # the second undoes the first
@@ -124,7 +124,7 @@ def _due_time(terms: Terms, extension: Extension) -> datetime | None:
 class Adjustments:
     """`seen` is the id of the newest entry in the log that the author has read."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def extend(

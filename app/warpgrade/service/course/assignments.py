@@ -15,7 +15,7 @@ from warpgrade.service.course.terms import Terms
 from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_instructor
 from warpgrade.service.staleness import require_version, version_of
-from warpgrade.store.database import Database
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import Adjustment, Assignment, CurrentProblem, Submission, User, now
 
 _LOOKS_LIKE_PERCENT = 10
@@ -80,7 +80,7 @@ def _warnings(terms: Terms, earlier: Terms | None) -> list[str]:
 
 
 class Assignments:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def all(self, viewer: User, problem: str | None = None) -> list[AssignmentView]:

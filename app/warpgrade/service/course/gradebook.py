@@ -13,10 +13,10 @@ from warpgrade.service.course.mark_changes import STUDENTS
 from warpgrade.service.course.marks import total_of
 from warpgrade.service.course.records import Assigned, all_assigned, assigned_named, records_of
 from warpgrade.service.course.roster import entry_of
-from warpgrade.service.identity.search import natural_order, users_matching
+from warpgrade.service.course.search import natural_order, users_matching
 from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_staff
-from warpgrade.store.database import Database
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import AWAITS_TIME, IS_LATEST_GRADE, Grade, Submission, User
 
 SORTS = "login, name, section, total, assignment:NAME or problem:NAME, and falls with a minus before that"
@@ -86,7 +86,7 @@ def _sorted(session: Session, chosen: list[Assigned], users: list[User], sort: s
 
 
 class Gradebook:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def page(

@@ -47,7 +47,7 @@ class Assigned:
 
 def all_assigned(session: Session) -> list[Assigned]:
     """In order of their due times."""
-    rows = session.connection().execute(_ASSIGNMENTS)
+    rows = session.execute(_ASSIGNMENTS)
     found = [Assigned(number, slug, Terms.model_validate(terms)) for number, slug, terms in rows]
     return sorted(found, key=lambda one: (one.terms.due_at, one.slug))
 

@@ -1,31 +1,44 @@
 """Imports a roster, whole or not at all, and invites those who are on it."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from datetime import datetime
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Select, delete, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from warpgrade.errors import ConflictError
 from warpgrade.platforms.roster import RosterEntry, read_roster
 from warpgrade.platforms.tables import some_of
 from warpgrade.service.course.mark_changes import STUDENTS
-from warpgrade.service.identity.accounts import changing_users, folded, user_numbered
+from warpgrade.service.course.users import other_address_warning, user_numbered
+from warpgrade.service.identity.accounts import (
+    changing_users,
+    enrol,
+    folded,
+    may_vouch,
+    meant_by,
+    refusal_of,
+    share_details,
+)
+from warpgrade.service.identity.caller import Caller
 from warpgrade.service.identity.credentials import Link, issue_link
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
 from warpgrade.settings import Settings
-from warpgrade.store.database import Database
-from warpgrade.store.tables import Token, User, now
+from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.tables import Account, Token, User, now
 
 MAX_INVITATIONS = 1000
 _NO_ADDRESSES = (
     "No row has an email address, so single sign-on cannot find these students. Before they use it, set "
     "WARPGRADE_OIDC_DOMAINS or WARPGRADE_OIDC_LOGIN_CLAIM, or import their logins with their addresses."
 )
-_NOT_JOINED = STUDENTS.where(User.password_hash.is_(None), User.oidc_subject.is_(None))
+_NOT_JOINED = STUDENTS.join(User.account).where(
+    Account.password_hash.is_(None), Account.oidc_subject.is_(None)
+)
 
 
 class RosterImport(BaseModel):
@@ -90,6 +103,39 @@ def _fitting(login: str, by_key: list[list[User]]) -> list[User]:
     return found
 
 
+class _Elsewhere:
+    """The accounts that have no place in this course yet."""
+
+    def __init__(self, session: Session) -> None:
+        here = set(session.scalars(select(User.account_id)))
+        self._by_login: dict[str, list[Account]] = defaultdict(list)
+        self._by_email: dict[str, list[Account]] = defaultdict(list)
+        self._taken: dict[int, str] = {}
+        for account in session.scalars(select(Account)):
+            if account.id not in here:
+                self._by_login[account.folded_name].append(account)
+                self._by_email[folded(account.email or account.name)].append(account)
+
+    def take(self, entry: RosterEntry, addresses: list[str]) -> Account | None:
+        """The row's account, by its login or else its address. `addresses` are names that single sign-on gives."""
+        if alike := self._by_login.get(folded(entry.login)):
+            if (account := meant_by(entry.login, alike)) is None:
+                names = " and ".join(one.name for one in alike)
+                raise ConflictError(
+                    f"The row of {entry.login} fits the accounts {names}. Nothing was imported."
+                )
+        else:
+            enrolled = [one for name in addresses for one in self._by_login.get(name, []) if one.oidc_subject]
+            if len(found := self._by_email.get(folded(entry.email or "")) or enrolled) != 1:
+                return None
+            account = found[0]
+        if (other := self._taken.setdefault(account.id, entry.login)) != entry.login:
+            raise ConflictError(
+                f"The rows of {other} and {entry.login} both fit {account.name}. Nothing was imported."
+            )
+        return account
+
+
 def _shared_ids(session: Session) -> list[str]:
     logins: dict[str, list[str]] = defaultdict(list)
     for user in session.scalars(STUDENTS.where(User.sis_id.is_not(None)).order_by(User.id)):
@@ -101,7 +147,7 @@ def _shared_ids(session: Session) -> list[str]:
 
 
 class Roster:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: CourseDatabase, settings: Settings) -> None:
         self._database, self._settings = database, settings
 
     @property
@@ -109,12 +155,13 @@ class Roster:
         settings = self._settings
         return bool(settings.oidc_issuer) and not (settings.oidc_domains or settings.oidc_login_claim)
 
-    def load(self, viewer: User, data: bytes) -> RosterImport:
+    def load(self, caller: Caller, data: bytes) -> RosterImport:
         """A row is the user with its login, Canvas id or email. Nobody's login or role changes."""
-        require_instructor(viewer)
+        require_instructor(caller.user)
         entries, result = read_roster(data), RosterImport()
         with changing_users(self._database) as session:
-            users = session.scalars(select(User).order_by(User.id)).all()
+            users = session.scalars(select(User).options(joinedload(User.account)).order_by(User.id)).all()
+            elsewhere = _Elsewhere(session)
             known: dict[tuple[str, str], list[User]] = defaultdict(list)
             for user in users:
                 for key in _keys(user.name, user.canvas_id, user.email):
@@ -131,10 +178,17 @@ class Roster:
                     entry, known
                 )
                 if not found:
-                    session.add(
-                        User(name=entry.login, folded_name=folded(entry.login), role="student", **details)
-                    )
-                    result.added.append(entry.login)
+                    account = elsewhere.take(entry, self._addresses(entry))
+                    user = enrol(session, entry.login, account, role="student", **details)
+                    if account:
+                        result.warnings += other_address_warning(user)
+                        share_details(
+                            session,
+                            caller,
+                            user,
+                            [name for name in details if not getattr(account, name, None)],
+                        )
+                    result.added.append(user.name)
                     continue
                 user = found[0]
                 if len(found) > 1:
@@ -152,13 +206,14 @@ class Roster:
                 changes = {name: value for name, value in details.items() if getattr(user, name) != value}
                 for name, value in changes.items():
                     setattr(user, name, value)
+                share_details(session, caller, user, changes)
                 result.updated += [user.name] * bool(changes)
                 result.unchanged += not changes
                 if changes and user.is_staff:
                     result.warnings.append(f"{user.name} is on the staff, and was updated from the file too.")
             result.warnings += _shared_ids(session)
             has_addresses = any(entry.address for entry in entries) or any(
-                user.email or user.oidc_subject for user in users if user.id in matched
+                user.email or user.account.oidc_subject for user in users if user.id in matched
             )
             result.warnings += [_NO_ADDRESSES] * (self._signs_in_by_address and not has_addresses)
         result.missing = [
@@ -168,22 +223,26 @@ class Roster:
 
     def _enrolled(self, entry: RosterEntry, known: dict[tuple[str, str], list[User]]) -> list[User]:
         """Single sign-on may have made the student's account before the import, and named it by their address."""
-        addresses = (folded(f"{entry.login}@{domain}") for domain in self._settings.oidc_domains)
-        return [
-            user for address in addresses for user in known.get(("login", address), []) if user.oidc_subject
-        ]
+        named = (user for address in self._addresses(entry) for user in known.get(("login", address), []))
+        return [user for user in named if user.account.oidc_subject]
 
-    def invite(self, viewer: User, *, again: bool = False, expected: str | None = None) -> list[Invitation]:
+    def _addresses(self, entry: RosterEntry) -> list[str]:
+        return [folded(f"{entry.login}@{domain}") for domain in self._settings.oidc_domains]
+
+    def invite(self, caller: Caller, *, again: bool = False, expected: str | None = None) -> list[Invitation]:
         """Links for students who have not joined and hold no live link. `again` first revokes those that they hold."""
-        require_instructor(viewer)
+        require_instructor(caller.user)
         with changing_users(self._database) as session:
             if again:
                 require_version(expected, _invitations_revision(session), "The invitations")
                 theirs = Token.user_id.in_(_NOT_JOINED.with_only_columns(User.id))
                 session.execute(delete(Token).where(Token.kind == "link", theirs))
             has_link = _live_links().where(Token.user_id == User.id).exists()
-            waiting = _NOT_JOINED.where(~has_link).order_by(User.id).limit(MAX_INVITATIONS)
-            return [_invitation(session, user) for user in session.scalars(waiting).all()]
+            waiting = _NOT_JOINED.where(~has_link).order_by(User.id).options(contains_eager(User.account))
+            vouched = (
+                user for user in session.scalars(waiting).all() if may_vouch(session, caller, user.account)
+            )
+            return [_invitation(session, user) for user in itertools.islice(vouched, MAX_INVITATIONS)]
 
     def invitations_revision(self, viewer: User) -> str:
         require_staff(viewer)
@@ -195,10 +254,12 @@ class Roster:
         with self._database.reading() as session:
             return _link_state(session, user_numbered(session, user_id))
 
-    def invite_one(self, viewer: User, user_id: int, expected: str | None = None) -> Invitation:
+    def invite_one(self, caller: Caller, user_id: int, expected: str | None = None) -> Invitation:
         """It replaces the user's earlier link, and also serves to reset a password."""
-        require_instructor(viewer)
-        with changing_users(self._database) as session:
+        require_instructor(caller.user)
+        with changing_users(self._database, even_if_archived=True) as session:
             user = user_numbered(session, user_id)
+            if not may_vouch(session, caller, user.account):
+                raise refusal_of(user.account, "make a link for it")
             require_version(expected, _link_state(session, user).revision, f"The link of {user.name}")
             return _invitation(session, user)

@@ -11,10 +11,11 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError, NotSignedInError, TooManyError, UsageError
-from warpgrade.service.identity.accounts import find_user, folded
-from warpgrade.service.identity.credentials import Caller, digest, identify
+from warpgrade.service.identity.accounts import find_account, folded, may_sign_in
+from warpgrade.service.identity.caller import Caller
+from warpgrade.service.identity.credentials import digest, identify
 from warpgrade.store.database import Database
-from warpgrade.store.tables import SignInAttempt, Token, User, now
+from warpgrade.store.tables import Account, SignInAttempt, Token, now
 
 MIN_CHARS, MAX_CHARS = 10, 256
 _WINDOW = timedelta(minutes=10)
@@ -55,7 +56,7 @@ class Passwords:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def check(self, name: str, password: str, address: str) -> User:
+    def check(self, name: str, password: str, address: str) -> Account:
         name_sha256 = digest(folded(name))
         same_name, same_address = SignInAttempt.name_sha256 == name_sha256, SignInAttempt.address == address
         limits = (
@@ -68,16 +69,17 @@ class Passwords:
             if any(session.scalars(select(func.count()).where(same)).one() >= most for same, most in limits):
                 raise TooManyError("Too many wrong passwords. Try again in ten minutes.", _WINDOW.seconds)
             session.add(SignInAttempt(address=address, name_sha256=name_sha256))
-            user = find_user(session, name)
-        if not (_matches(user.password_hash if user else None, password) and user and user.active):
+            account = find_account(session, name)
+            is_active = account and may_sign_in(session, account)
+        if not (_matches(account.password_hash if account else None, password) and account and is_active):
             raise NotSignedInError("The name or the password is wrong.")
         with self._database.writing() as session:
             session.execute(delete(SignInAttempt).where(same_name, same_address))
-        return user
+        return account
 
-    def invited(self, secret: str) -> User:
+    def invited(self, secret: str) -> Account:
         with self._database.reading() as session:
-            return self._invited(session, secret).user
+            return self._invited(session, secret).account
 
     def _invited(self, session: Session, secret: str) -> Caller:
         if caller := identify(session, secret, "link"):
@@ -86,26 +88,26 @@ class Passwords:
             "This link has been used, has expired, or was replaced. Ask your instructor for a new one."
         )
 
-    def redeem(self, secret: str, password: str) -> User:
+    def redeem(self, secret: str, password: str) -> Account:
         """A link works once. Replacing a password also revokes every token and session."""
         self.invited(secret)  # before the dear hash
         hashed = _hash(password)
         with self._database.writing() as session:
             session.execute(select(Token.id).where(Token.sha256 == digest(secret)).with_for_update())
-            user = self._invited(session, secret).user
-            kinds = ("link", "session", "api") if user.password_hash else ("link", "session")
-            session.execute(delete(Token).where(Token.user_id == user.id, Token.kind.in_(kinds)))
-            user.password_hash = hashed
-        return user
+            caller = self._invited(session, secret)
+            kinds = ("link", "session", "api") if caller.account.password_hash else ("link", "session")
+            session.execute(delete(Token).where(Token.account_id == caller.account.id, Token.kind.in_(kinds)))
+            caller.account.password_hash = hashed
+        return caller.account
 
     def change(self, caller: Caller, old: str, new: str, address: str) -> None:
-        """Signs out the user's other browsers."""
-        user = self.check(caller.user.name, old, address)
+        """Signs out the account's other browsers."""
+        account = self.check(caller.account.name, old, address)
         hashed = _hash(new)
         with self._database.writing() as session:
-            session.get_one(User, user.id).password_hash = hashed
+            session.get_one(Account, account.id).password_hash = hashed
             session.execute(
                 delete(Token).where(
-                    Token.user_id == user.id, Token.kind != "api", Token.id != caller.token.id
+                    Token.account_id == account.id, Token.kind != "api", Token.id != caller.token.id
                 )
             )

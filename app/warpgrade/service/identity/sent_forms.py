@@ -21,7 +21,7 @@ from warpgrade.store.tables import SentForm, now
 from warpgrade_sandbox.protocol.base import MIB
 
 KEPT_FOR = timedelta(days=7)
-MAX_KEPT, MAX_KEPT_BYTES = 500, 16 * MIB  # for each user
+MAX_KEPT, MAX_KEPT_BYTES = 500, 16 * MIB  # for each account
 PATIENCE = timedelta(seconds=60)  # after that, the process that was acting on a form is taken to have died
 _NONCE_BYTES = 12
 _LOST = (
@@ -46,13 +46,13 @@ class SentForms:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def claim(self, secret: bytes, user_id: int | None) -> bytes | None:
+    def claim(self, secret: bytes, account_id: int | None) -> bytes | None:
         """The earlier answer. With none, the caller must act, and then call `keep` or `release`."""
         try:
             with self._database.writing() as session:
                 at = self._database.clock(session)
                 if (earlier := session.get(SentForm, _id(secret))) is None:
-                    session.add(SentForm(id=_id(secret), user_id=user_id, created_at=at))
+                    session.add(SentForm(id=_id(secret), account_id=account_id, created_at=at))
                     return None
         except IntegrityError:
             raise StillActingError from None
@@ -70,7 +70,7 @@ class SentForms:
         with self._database.writing() as session:
             if form := session.get(SentForm, _id(secret)):
                 form.answer = sealed
-                _prune(session, form.user_id)
+                _prune(session, form.account_id)
 
     def release(self, secret: bytes) -> None:
         """For a form that was refused, and so may be sent again."""
@@ -78,12 +78,12 @@ class SentForms:
             session.execute(delete(SentForm).where(SentForm.id == _id(secret)))
 
 
-def _prune(session: Session, user_id: int | None) -> None:
+def _prune(session: Session, account_id: int | None) -> None:
     expired = select(SentForm.id).where(SentForm.created_at < now() - KEPT_FOR)
     session.execute(delete(SentForm).where(SentForm.id.in_(expired.with_for_update(skip_locked=True))))
     theirs = session.execute(
         select(SentForm.id, func.length(SentForm.answer))
-        .where(SentForm.user_id == user_id, SentForm.answer.is_not(None))
+        .where(SentForm.account_id == account_id, SentForm.answer.is_not(None))
         .order_by(SentForm.created_at.desc())
     ).all()
     totals = itertools.accumulate(size for _, size in theirs)

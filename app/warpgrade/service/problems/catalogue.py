@@ -16,8 +16,8 @@ from warpgrade.service.course.terms import Standing
 from warpgrade.service.models import Asked, Shown
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
-from warpgrade.store.database import Database
-from warpgrade.store.problems import Versions
+from warpgrade.store.problems import Versions, current_problem
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import IS_LATEST_GRADE, Adjustment, CurrentProblem, Grade, Submission, User, now
 
 
@@ -80,7 +80,7 @@ def visible_problem(
     at: datetime | None = None,
 ) -> CurrentProblem:
     assigned, at = all_assigned(session) if assigned is None else assigned, at or now()
-    if (row := session.get(CurrentProblem, slug)) and _is_visible(row, viewer, assigned, at):
+    if (row := current_problem(session, slug)) and _is_visible(row, viewer, assigned, at):
         return row
     names = ", ".join(row.slug for row in _visible_rows(session, viewer, assigned, at)) or "none yet"
     raise NotFoundError(f"There is no such problem. The problems are: {names}.")
@@ -123,7 +123,7 @@ def _has_closed_for_all(session: Session, assigned: Assigned) -> bool:
 
 
 class Catalogue:
-    def __init__(self, database: Database, versions: Versions) -> None:
+    def __init__(self, database: CourseDatabase, versions: Versions) -> None:
         self._database, self._versions = database, versions
 
     def _summary(self, session: Session, row: CurrentProblem, progress: dict[str, str]) -> ProblemSummary:

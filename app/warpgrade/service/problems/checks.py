@@ -20,8 +20,9 @@ from warpgrade.service.confirmation import require_confirmed
 from warpgrade.service.models import Shown, made_one_line
 from warpgrade.service.problems.history import replacement_warnings
 from warpgrade.service.roles import require_instructor
-from warpgrade.store.problems import publish_checked
-from warpgrade.store.tables import CurrentProblem, Job, ProblemCheck, User
+from warpgrade.store.problems import current_problem, publish_checked
+from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.tables import Job, ProblemCheck, User
 
 MAX_WAITING = 20
 _MAX_LEFT_OUT = 50
@@ -55,8 +56,8 @@ def _check(session: Session, viewer: User, check_id: str) -> ProblemCheck:
 
 
 class Checks:
-    def __init__(self, queue: Queue, fleet: Fleet) -> None:
-        self._queue, self._fleet, self._database = queue, fleet, queue.database
+    def __init__(self, database: CourseDatabase, queue: Queue, fleet: Fleet) -> None:
+        self._queue, self._fleet, self._database = queue, fleet, database
 
     def add(
         self,
@@ -80,7 +81,7 @@ class Checks:
             last = session.scalar(_NEWEST.filter_by(**details).limit(1))
             if last and last.status != "done" and last.files == files:
                 return _view(session, last)
-            if session.scalars(select(func.count()).where(Job.kind == "check")).one() >= MAX_WAITING:
+            if session.scalars(select(func.count(Job.id)).where(Job.kind == "check")).one() >= MAX_WAITING:
                 raise TooManyError(f"{MAX_WAITING} problems are waiting for their check already.", 30)
             check = ProblemCheck(
                 id=uuid.uuid4().hex, files=files, left_out=left_out, status="queued", **details
@@ -147,7 +148,7 @@ class Checks:
             check = _check(session, viewer, check_id)
             if not (check.check and check.check["passed"]):
                 raise ConflictError("Only files that have passed their check can be published.")
-            live = session.get(CurrentProblem, check.slug, with_for_update=True)
+            live = current_problem(session, check.slug, locked=True)
             warnings = replacement_warnings(session, check.slug, check.files, check.base_version_id)
             require_confirmed(confirmed, warnings, about=live and live.version_id)
             publish_checked(session, check)

@@ -19,9 +19,9 @@ from warpgrade.service.models import Shown
 from warpgrade.service.problems.catalogue import unclosed_holders, visible_problem
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version
-from warpgrade.store.database import Database
-from warpgrade.store.problems import shipped_versions
-from warpgrade.store.tables import CurrentProblem, ProblemVersion, User
+from warpgrade.store.problems import current_problem, published_version, shipped_versions
+from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.tables import CurrentProblem, ProblemVersion, Publication, User
 from warpgrade_sandbox.protocol.task import Case
 
 _MAX_COMPARED_LINES = 5000
@@ -65,13 +65,14 @@ def differences(before: dict[str, str], after: dict[str, str]) -> list[FileChang
 
 def replacement_warnings(session: Session, slug: str, files: dict[str, str], base: str | None) -> list[str]:
     """Empty unless publishing the files would replace a version that they are no edit of."""
-    if (row := session.get(CurrentProblem, slug)) is None or row.version_id == base:
+    if (row := current_problem(session, slug)) is None or row.version_id == base:
         return []
     live = session.get_one(ProblemVersion, row.version_id)
     if live.files == files:
         return []
-    author = session.get_one(User, live.author_id).name if live.author_id else "warpgrade"
-    if began := session.get(ProblemVersion, base) if base else None:
+    by = select(User.name).join(Publication, Publication.author_id == User.id)
+    author = session.scalar(by.where(Publication.version_id == live.id)) or "warpgrade"
+    if began := published_version(session, base):
         warning = (
             f"A version of {slug} by {author} has gone live since these edits began. "
             f"Publishing undoes its changes to {some_of(changed_files(began.files, live.files))}."
@@ -83,23 +84,24 @@ def replacement_warnings(session: Session, slug: str, files: dict[str, str], bas
 
 
 def _version(session: Session, slug: str, version_id: str) -> ProblemVersion:
-    if (version := session.get(ProblemVersion, version_id)) and version.slug == slug:
+    if (version := published_version(session, version_id)) and version.slug == slug:
         return version
     raise NotFoundError(f"The problem {slug} has no such version.")
 
 
 class History:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def versions(self, viewer: User, slug: str) -> list[VersionView]:
         """The newest first."""
         require_staff(viewer)
         query = (
-            select(ProblemVersion.id, User.name, ProblemVersion.created_at)
-            .outerjoin(User, User.id == ProblemVersion.author_id)
+            select(Publication.version_id, User.name, Publication.created_at)
+            .join(ProblemVersion, ProblemVersion.id == Publication.version_id)
+            .outerjoin(User, User.id == Publication.author_id)
             .where(ProblemVersion.slug == slug)
-            .order_by(ProblemVersion.created_at.desc(), ProblemVersion.id)
+            .order_by(Publication.created_at.desc(), ProblemVersion.id)
         )
         with self._database.reading() as session:
             live, shipped = visible_problem(session, viewer, slug).version_id, shipped_versions().get(slug)

@@ -14,8 +14,9 @@ from warpgrade.problems.folder import check_slug
 from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_instructor
 from warpgrade.service.staleness import require_version, version_of
-from warpgrade.store.database import Database
-from warpgrade.store.tables import ProblemCheck, ProblemVersion, User, WorkingCopy, now
+from warpgrade.store.problems import published_version
+from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.tables import ProblemCheck, User, WorkingCopy, now
 
 MAX_COPIES = 40  # for each instructor
 
@@ -62,7 +63,7 @@ def _summary(session: Session, copy: WorkingCopy) -> CopySummary:
 
 
 class WorkingCopies:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def all(self, viewer: User, slug: str | None = None) -> list[CopySummary]:
@@ -103,7 +104,7 @@ class WorkingCopies:
                 ),
                 None,
             )
-            base = session.get(ProblemVersion, editing.base) if editing.base else None
+            base = published_version(session, editing.base)
             check = session.get(ProblemCheck, editing.check_id) if editing.check_id else None
             if base and base.files == files and check is None:  # nothing is left to keep
                 if copy:

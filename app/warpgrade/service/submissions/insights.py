@@ -13,7 +13,7 @@ from warpgrade.service.course.records import assigned_named
 from warpgrade.service.models import Shown
 from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.roles import require_staff
-from warpgrade.store.database import Database
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import IS_LATEST_GRADE, Grade, Submission, User
 
 STUCK_AFTER = 3
@@ -91,7 +91,7 @@ def _makers(session: Session, scope: list[ColumnElement[bool]]) -> list[list[Row
 
 
 class Insights:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def mistakes(

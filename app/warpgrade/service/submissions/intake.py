@@ -20,14 +20,15 @@ from warpgrade.queue.jobs import Queue
 from warpgrade.queue.priorities import priority_of
 from warpgrade.report import Mode
 from warpgrade.service.course.records import Assigned, all_assigned, assigned_named, record_of
-from warpgrade.service.identity.credentials import Caller
+from warpgrade.service.identity.caller import Caller
 from warpgrade.service.models import made_one_line
 from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.submissions.limits import allowance_of, within_limits
 from warpgrade.service.submissions.reading import SubmissionDetail, detail_of
 from warpgrade.service.submissions.stakes import Stakes, require_stakes
 from warpgrade.settings import Settings
-from warpgrade.store.problems import Versions
+from warpgrade.store.problems import Versions, current_problem
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import Assignment, CurrentProblem, Event, Job, Submission, User, now
 
 _ALWAYS_KEPT_BYTES = 16 * 1024  # spares the usual submission a query for its problem's limit
@@ -54,8 +55,11 @@ class Arrival:
 
 
 class Intake:
-    def __init__(self, settings: Settings, queue: Queue, fleet: Fleet, versions: Versions) -> None:
+    def __init__(
+        self, settings: Settings, database: CourseDatabase, queue: Queue, fleet: Fleet, versions: Versions
+    ) -> None:
         self._settings, self._queue, self._fleet, self._versions = settings, queue, fleet, versions
+        self._database = database
 
     def submit(self, caller: Caller, arrival: Arrival) -> SubmissionDetail:
         return self._take(caller, arrival, _sent_before)[0]
@@ -80,8 +84,8 @@ class Intake:
         if arrival.seed is not None and not user.is_staff:
             raise ForbiddenError("Only staff may fix the seed.")
         arrival = self._as_kept(arrival)
-        with self._queue.database.writing() as session:
-            self._queue.database.lock_user(session, user.id)
+        with self._database.writing() as session:
+            self._database.lock_user(session, user.id)
             if earlier := find_earlier(session, user, arrival):
                 return detail_of(session, user, earlier), False
             assigned = all_assigned(session)
@@ -89,7 +93,7 @@ class Intake:
             if stated:
                 require_stakes(session, user, row, stated, assigned, at)
             if assignment := _assignment_for(session, user, row, arrival, assigned, at):
-                self._queue.database.lock(session, _ASSIGNMENT, id=assignment.id)  # so it is not deleted
+                self._database.lock(session, _ASSIGNMENT, id=assignment.id)  # so it is not deleted
             return self._store(session, caller, arrival, row, assignment, at), True
 
     def _as_kept(self, arrival: Arrival) -> Arrival:
@@ -97,8 +101,8 @@ class Intake:
         is_several = arrival.source.startswith(ZIP_SIGNATURE) or may_be_joined(arrival.source)
         if len(arrival.source) <= _ALWAYS_KEPT_BYTES and not is_several:
             return arrival
-        with self._queue.database.reading() as session:
-            if (row := session.get(CurrentProblem, arrival.problem)) is None:
+        with self._database.reading() as session:
+            if (row := current_problem(session, arrival.problem)) is None:
                 return arrival  # it will be refused
             limits = self._versions.get(session, row.version_id).spec.limits
         return replace(arrival, source=kept_of(arrival.source, limits.source_kib))
@@ -123,6 +127,7 @@ class Intake:
             "created_at": at,
         }
         stored = {
+            "course_id": user.course_id,
             "user_id": user.id,
             "problem_version_id": row.version_id,
             "seed": new_seed() if arrival.seed is None else arrival.seed,

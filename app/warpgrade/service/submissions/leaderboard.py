@@ -10,9 +10,9 @@ from warpgrade.errors import ForbiddenError
 from warpgrade.scoring import Baseline, baseline_of, speed_weights
 from warpgrade.service.models import Shown
 from warpgrade.service.problems.catalogue import visible_problem
-from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
-from warpgrade.store.tables import IS_LATEST_GRADE, Grade, ProblemVersion, Submission, User
+from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.tables import IS_LATEST_GRADE, Grade, ProblemVersion, Publication, Submission, User
 
 NOISE = 0.025  # the worst spread of one kernel's time that was measured under load
 SHOWN = 100
@@ -46,9 +46,8 @@ def ranks(speeds: list[float]) -> list[int]:
 
 
 class Leaderboards:
-    def __init__(self, database: Database, versions: Versions) -> None:
-        self._database, self._versions = database, versions
-        self._key = database.secret("signing").encode()
+    def __init__(self, database: CourseDatabase, versions: Versions, key: bytes) -> None:
+        self._database, self._versions, self._key = database, versions, key
 
     def alias(self, user: User) -> str:
         return "warp-" + hmac.new(self._key, f"alias {user.id}".encode(), "sha256").hexdigest()[:6]
@@ -60,7 +59,9 @@ class Leaderboards:
             if not (row.leaderboard or viewer.is_staff):
                 raise ForbiddenError("This problem's leaderboard is switched off.")
             live = self._versions.get(session, row.version_id)
-            versions = session.scalars(select(ProblemVersion.id).where(ProblemVersion.slug == slug)).all()
+            versions = session.scalars(
+                select(Publication.version_id).join(ProblemVersion).where(ProblemVersion.slug == slug)
+            ).all()
             alike = [one for one in versions if self._versions.get(session, one).grades_as(live)]
             best = (
                 select(Grade.device, User, func.max(Grade.speed))

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import TooManyError
 from warpgrade.queue.jobs import SUBMITTED
-from warpgrade.service.identity.credentials import Caller
+from warpgrade.service.identity.caller import Caller
 from warpgrade.settings import Settings
 from warpgrade.store.tables import Job, Submission, Token
 

@@ -17,9 +17,9 @@ from warpgrade.queue.jobs import SUBMITTED
 from warpgrade.report import Mode, Report
 from warpgrade.service.course.marks import Effect, Mark
 from warpgrade.service.course.records import all_assigned, records_of
-from warpgrade.service.identity.accounts import find_user
+from warpgrade.service.course.users import find_user
 from warpgrade.service.models import Shown
-from warpgrade.store.database import Database
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import IS_LATEST_GRADE, Assignment, Grade, Job, Submission, User, now
 
 MAX_SHOWN_KIB = 1024
@@ -90,7 +90,7 @@ _ITS_JOB = select(Job).where(SUBMITTED, Job.submission_number == bindparam("numb
 
 
 def detail_of(session: Session, viewer: User, submission_id: str) -> SubmissionDetail:
-    row = session.connection().execute(_DETAIL, {"id": submission_id}).first()
+    row = session.execute(_DETAIL, {"id": submission_id}).first()
     if row is None or not (viewer.is_staff or row.user_id == viewer.id):
         raise NotFoundError(_NOT_FOUND)
     detail = SubmissionDetail.model_validate(dict(row._mapping))
@@ -104,7 +104,7 @@ def detail_of(session: Session, viewer: User, submission_id: str) -> SubmissionD
 
 
 class Submissions:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def detail(self, viewer: User, submission_id: str) -> SubmissionDetail:

@@ -21,6 +21,7 @@ from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.submissions.rejudged_marks import IS_USABLE, is_grade_before, marks_moved_by
 from warpgrade.store.problems import Versions
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import (
     CurrentProblem,
     Grade,
@@ -80,7 +81,9 @@ def _changes(rejudge: Rejudge) -> "Select[*tuple[Any, ...]]":
 
 
 def _is_superseded(session: Session, versions: Versions, rejudge: Rejudge) -> bool:
-    live = session.get_one(CurrentProblem, rejudge.problem).version_id
+    live = session.scalars(
+        select(CurrentProblem.version_id).where(CurrentProblem.slug == rejudge.problem)
+    ).one()
     if not versions.get(session, live).grades_as(versions.get(session, rejudge.problem_version_id)):
         return True
     later, its = aliased(Rejudge), aliased(Regrade)
@@ -132,8 +135,8 @@ def _drop(session: Session, rejudge: Rejudge) -> None:
 
 
 class Rejudges:
-    def __init__(self, queue: Queue, fleet: Fleet, versions: Versions) -> None:
-        self._queue, self._fleet, self._versions, self._database = queue, fleet, versions, queue.database
+    def __init__(self, database: CourseDatabase, queue: Queue, fleet: Fleet, versions: Versions) -> None:
+        self._queue, self._fleet, self._versions, self._database = queue, fleet, versions, database
 
     def start(self, viewer: User, slug: str, assignment: str | None = None) -> RejudgeView:
         require_instructor(viewer)
@@ -165,6 +168,7 @@ class Rejudges:
             )
             job = {
                 "kind": literal("rejudge"),
+                "course_id": Submission.course_id,
                 "user_id": Submission.user_id,
                 "submission_number": Submission.number,
                 "rejudge_id": literal(rejudge.id),
@@ -253,6 +257,10 @@ class Rejudges:
                 *(getattr(Regrade, name) for name in names), literal(rejudge.applied_at, UtcTime)
             ).where(ours)
             session.execute(insert(Grade).from_select([*names, "created_at"], rows))
+            outcome = {"verdict": Regrade.verdict, "mistake": Regrade.mistake}
+            session.execute(
+                update(Submission).where(Submission.number == Regrade.submission_number, ours).values(outcome)
+            )
             return _view(session, self._versions, rejudge)
 
     def discard(self, viewer: User, rejudge_id: str) -> None:

@@ -14,7 +14,7 @@ from warpgrade.errors import NotFoundError, UsageError
 from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.staleness import version_of
 from warpgrade.service.submissions.reading import MAX_SHOWN_KIB
-from warpgrade.store.database import Database
+from warpgrade.store.scope import CourseDatabase
 from warpgrade.store.tables import Submission, User, WorkspaceDraft
 from warpgrade_sandbox.protocol.base import KIB, MIB
 
@@ -84,7 +84,7 @@ def _prune(session: Session, user: User, slug: str, current: WorkspaceDraft) -> 
 
 
 class WorkspaceDrafts:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CourseDatabase) -> None:
         self._database = database
 
     def current(self, user: User, slug: str) -> KeptDraft | None:

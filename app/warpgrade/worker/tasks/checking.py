@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 from warpgrade.authoring.findings import CheckReport, error
 from warpgrade.grading.running.run import MadeWay
 from warpgrade.queue.jobs import Queue
-from warpgrade.store.problems import Versions, publish_checked
-from warpgrade.store.tables import CurrentProblem, ProblemCheck
+from warpgrade.store.problems import Versions, current_problem, publish_checked
+from warpgrade.store.tables import ProblemCheck
 from warpgrade.worker.tasks.base import GAVE_UP, Means, Task
 
 
@@ -46,7 +46,7 @@ class Checking(Task):
             ProblemCheck.version_id.is_not(None),
         )
         if self._result.passed and check.publishes:
-            session.get(CurrentProblem, check.slug, with_for_update=True)
+            current_problem(session, check.slug, locked=True)
             if not session.scalar(overtaking.limit(1)):  # a slow check must not undo a later push
                 publish_checked(session, check)
 

@@ -11,7 +11,7 @@ from warpgrade.queue.jobs import Queue
 from warpgrade.report import Report, Verdict
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
-from warpgrade.store.tables import AWAITS_TIME, IS_LATEST_GRADE, Assignment, Grade, Job, Submission
+from warpgrade.store.tables import AWAITS_TIME, IS_LATEST_GRADE, Assignment, Course, Grade, Job, Submission
 from warpgrade.worker.tasks.base import PAUSES_ON_A_BUSY_HOST, Means, Task, next_pause
 from warpgrade.worker.tasks.grading import WITH_SOURCE, log_graded, outcome_of
 
@@ -24,11 +24,13 @@ _LONGEST_PAUSE_SECONDS = 3600
 def queue_untimed(database: Database) -> None:
     """Whatever left them untimed: no GPU at the time, a disturbance, a rejudge, or a change of terms."""
     has_job = select(Job.id).where(Job.submission_number == Submission.number, Job.kind == KIND).exists()
-    untimed = select(Submission.number, Submission.user_id).join(Grade, IS_LATEST_GRADE)
+    untimed = select(Submission.number, Submission.user_id, Submission.course_id).join(Grade, IS_LATEST_GRADE)
     with database.reading() as session:
         found = [
             row
-            for number, terms in session.execute(select(Assignment.id, Assignment.terms)).all()
+            for number, terms in session.execute(
+                select(Assignment.id, Assignment.terms).join(Course).where(Course.archived_at.is_(None))
+            ).all()
             if (timed := [item["problem"] for item in terms["problems"] if item.get("speed_points")])
             for row in session.execute(
                 untimed.where(Submission.assignment_id == number, Submission.problem.in_(timed))
@@ -39,7 +41,10 @@ def queue_untimed(database: Database) -> None:
     if found:
         shared = {"kind": KIND, "priority": priorities.TIMING, "needs_gpu": True}
         with database.writing() as session:
-            session.add_all(Job(**shared, submission_number=number, user_id=user) for number, user in found)
+            session.add_all(
+                Job(**shared, submission_number=number, user_id=user, course_id=course)
+                for number, user, course in found
+            )
 
 
 class Timing(Task):

@@ -11,6 +11,7 @@ from warpgrade.http.parameters import (
     Address,
     Confirmed,
     Cursor,
+    Deployment,
     Id,
     Paged,
     Revision,
@@ -22,8 +23,8 @@ from warpgrade.http.parameters import (
 )
 from warpgrade.http.upload import OPENAPI_BODY
 from warpgrade.service.course.roster import Invitation, RosterImport
-from warpgrade.service.identity.accounts import NewUser, UserChanges, UserView
-from warpgrade.service.identity.credentials import IssuedToken, NewToken, TokenView
+from warpgrade.service.course.users import NewUser, UserChanges, UserView
+from warpgrade.service.identity.credentials import IssuedToken, Link, NewToken, TokenView
 from warpgrade.service.models import MAX_ID, Asked, Line
 
 router = APIRouter(prefix=PREFIX, tags=["accounts"])
@@ -62,10 +63,10 @@ class LinkView(BaseModel):
     expires_at: datetime
 
     @classmethod
-    def of(cls, request: Request, link: Invitation) -> "LinkView":
+    def of(cls, request: Request, link: Link) -> "LinkView":
         return cls(
             user=link.user,
-            name=link.name,
+            name=link.name if isinstance(link, Invitation) else None,
             email=link.email,
             url=site_url(request) + link.path,
             expires_at=link.expires_at,
@@ -73,18 +74,18 @@ class LinkView(BaseModel):
 
 
 @router.post("/sign-in", status_code=201)
-def sign_in(service: TheService, address: Address, asked: SignIn) -> IssuedToken:
+def sign_in(deployment: Deployment, address: Address, asked: SignIn) -> IssuedToken:
     """Trades a name and a password for a token."""
-    return service.credentials.grant(
-        service.passwords.check(asked.name, asked.password, address), asked.label
+    return deployment.credentials.grant(
+        deployment.passwords.check(asked.name, asked.password, address), asked.label
     )
 
 
 @router.post("/join", status_code=201)
-def join(service: TheService, asked: Join) -> IssuedToken:
+def join(deployment: Deployment, asked: Join) -> IssuedToken:
     """Uses up an invitation or reset link, sets the password, and answers with a token."""
-    user = service.passwords.redeem(asked.link.rpartition("/")[2], asked.password)
-    return service.credentials.grant(user, asked.label)
+    account = deployment.passwords.redeem(asked.link.rpartition("/")[2], asked.password)
+    return deployment.credentials.grant(account, asked.label)
 
 
 @router.get("/me")
@@ -94,35 +95,35 @@ def get_me(viewer: Viewer) -> UserView:
 
 @router.patch("/me")
 def change_me(service: TheService, viewer: Viewer, asked: Preferences) -> UserView:
-    return service.accounts.show_name(viewer, asked.shows_name)
+    return service.users.show_name(viewer, asked.shows_name)
 
 
 @router.put("/me/password", status_code=204)
-def change_password(service: TheService, caller: TheCaller, address: Address, asked: NewPassword) -> None:
-    service.passwords.change(caller, asked.old, asked.new, address)
+def change_password(deployment: Deployment, caller: TheCaller, address: Address, asked: NewPassword) -> None:
+    deployment.passwords.change(caller, asked.old, asked.new, address)
 
 
 @router.get("/tokens")
 def list_tokens(
-    service: TheService, viewer: Viewer, user_id: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None
+    deployment: Deployment, caller: TheCaller, user_id: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None
 ) -> list[TokenView]:
-    return service.credentials.tokens(viewer, user_id)
+    return deployment.credentials.tokens(caller, user_id)
 
 
 @router.post("/tokens", status_code=201)
-def create_token(service: TheService, caller: TheCaller, asked: NewToken) -> IssuedToken:
+def create_token(deployment: Deployment, caller: TheCaller, asked: NewToken) -> IssuedToken:
     """Only an instructor may give it limits or a priority, or make it for somebody else."""
-    return service.credentials.create(caller, asked)
+    return deployment.credentials.create(caller, asked)
 
 
 @router.delete("/tokens/current", status_code=204)
-def sign_out(service: TheService, caller: TheCaller) -> None:
-    service.credentials.revoke(caller.user, caller.token.id)
+def sign_out(deployment: Deployment, caller: TheCaller) -> None:
+    deployment.credentials.revoke(caller, caller.token.id)
 
 
 @router.delete("/tokens/{token_id}", status_code=204)
-def revoke_token(service: TheService, viewer: Viewer, token_id: Id) -> None:
-    service.credentials.revoke(viewer, token_id)
+def revoke_token(deployment: Deployment, caller: TheCaller, token_id: Id) -> None:
+    deployment.credentials.revoke(caller, token_id)
 
 
 @router.get("/users")
@@ -130,53 +131,54 @@ def list_users(
     service: TheService, viewer: Viewer, pager: Paged, search: str | None = None, after: Cursor = 0
 ) -> list[UserView]:
     return pager.page(
-        service.accounts.page(viewer, search, after, pager.to_fetch), "after", lambda last: last.id
+        service.users.page(viewer, search, after, pager.to_fetch), "after", lambda last: last.id
     )
 
 
 @router.post("/users", status_code=201)
-def create_user(service: TheService, viewer: Viewer, asked: NewUser) -> UserView:
-    return service.accounts.create(viewer, asked)
+def create_user(service: TheService, caller: TheCaller, asked: NewUser) -> UserView:
+    """A login that has an account from another course joins with that account."""
+    return service.users.create(caller, asked)
 
 
 @router.patch("/users/{user_id}")
 def change_user(
     service: TheService,
-    viewer: Viewer,
+    caller: TheCaller,
     user_id: Id,
     asked: UserChanges,
     revision: Revision = None,
     confirmed: Confirmed = None,
 ) -> UserView:
-    """Switching an account off revokes its tokens, and keeps its work."""
-    return service.accounts.change(viewer, user_id, asked, revision, confirmed)
+    """Switching a user off shuts them out of the course, and keeps their work."""
+    return service.users.change(caller, user_id, asked, revision, confirmed)
 
 
 @router.post("/users/{user_id}/merge")
 def merge_user(
-    service: TheService, viewer: Viewer, user_id: Id, asked: Merge, confirmed: Confirmed = None
+    service: TheService, caller: TheCaller, user_id: Id, asked: Merge, confirmed: Confirmed = None
 ) -> UserView:
     """Gives the account's work to another, and deletes it."""
-    return service.merging.merge(viewer, user_id, asked.into, confirmed)
+    return service.merging.merge(caller, user_id, asked.into, confirmed)
 
 
 @router.post("/users/{user_id}/link", status_code=201)
-def make_link(service: TheService, viewer: Viewer, request: Request, user_id: Id) -> LinkView:
+def make_link(service: TheService, caller: TheCaller, request: Request, user_id: Id) -> LinkView:
     """An invitation, or a way to reset a password. It replaces the user's earlier link."""
-    return LinkView.of(request, service.roster.invite_one(viewer, user_id))
+    return LinkView.of(request, service.roster.invite_one(caller, user_id))
 
 
 @router.post("/roster", openapi_extra=OPENAPI_BODY)
-def import_roster(service: TheService, viewer: Viewer, data: Upload) -> RosterImport:
-    return service.roster.load(viewer, data)
+def import_roster(service: TheService, caller: TheCaller, data: Upload) -> RosterImport:
+    return service.roster.load(caller, data)
 
 
 @router.post("/roster/invitations", status_code=201)
 def invite_roster(
     service: TheService,
-    viewer: Viewer,
+    caller: TheCaller,
     request: Request,
     again: Annotated[bool, Query(description="First revoke the links of all who have not joined.")] = False,
 ) -> list[LinkView]:
     """For up to 1,000 students who have neither joined nor a live link."""
-    return [LinkView.of(request, link) for link in service.roster.invite(viewer, again=again)]
+    return [LinkView.of(request, link) for link in service.roster.invite(caller, again=again)]

@@ -202,4 +202,4 @@ def get_sources(
 @router.get("/queue")
 def get_queue(service: TheService, viewer: Viewer) -> QueueStatus:
     require_staff(viewer)
-    return service.fleet.status()
+    return service.deployment.fleet.status(viewer.course_id)

@@ -12,8 +12,8 @@ from warpgrade.http.events import after_waiting, events_of
 from warpgrade.http.parameters import PREFIX, Paged, TheCaller, TheService, Viewer, Wait, download
 from warpgrade.http.upload import OPENAPI_SUBMISSION, download_kind, read_submission
 from warpgrade.report import GradeMode
-from warpgrade.service.facade import Service
-from warpgrade.service.identity.credentials import Caller
+from warpgrade.service.facade import CourseService
+from warpgrade.service.identity.caller import Caller
 from warpgrade.service.submissions.intake import Arrival
 from warpgrade.service.submissions.reading import Filter, GradeView, SubmissionDetail, SubmissionSummary
 
@@ -76,12 +76,13 @@ async def profile(
 
 
 async def _accept(
-    service: Service, caller: Caller, response: Response, arrival: Arrival, wait: float
+    service: CourseService, caller: Caller, response: Response, arrival: Arrival, wait: float
 ) -> SubmissionDetail:
     stored = await run_in_threadpool(service.intake.submit, caller, arrival)
     submission = await after_waiting(service, caller.user, stored, wait)
     response.status_code = 200 if submission.status == "done" else 202
-    response.headers["Location"] = f"{PREFIX}/submissions/{submission.id}"
+    query = "" if service.course.is_first else f"?course={service.course.slug}"
+    response.headers["Location"] = f"{PREFIX}/submissions/{submission.id}{query}"
     return submission
 
 

@@ -123,4 +123,4 @@ def sources(visit: Staff, problem: str = "", assignment: str = "", latest: bool 
 
 @router.get("/queue")
 def queue_page(visit: Staff) -> Response:
-    return visit.page("course/queue.html", status=visit.service.fleet.status())
+    return visit.page("course/queue.html", status=visit.deployment.fleet.status(visit.user.course_id))

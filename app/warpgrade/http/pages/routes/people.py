@@ -1,9 +1,11 @@
 """The roster, and invitations."""
 
+import contextlib
+
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from warpgrade.errors import ConflictError
+from warpgrade.errors import ConflictError, ForbiddenError
 from warpgrade.http.body_limits import UPLOAD_BYTES
 from warpgrade.http.pages.confirming import attempt_confirmed
 from warpgrade.http.pages.forms import long_form
@@ -11,7 +13,7 @@ from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, Id, download, site_url
 from warpgrade.platforms.tables import write_table
 from warpgrade.service.course.roster import Invitation, RosterImport
-from warpgrade.service.identity.accounts import NewUser, UserChanges
+from warpgrade.service.course.users import NewUser, UserChanges
 from warpgrade.service.models import Asked, Name
 
 router = APIRouter(prefix="/course")
@@ -22,7 +24,7 @@ class _Merge(Asked):
 
 
 def _roster(visit: Visit, search: str = "", after: int = 0, imported: RosterImport | None = None) -> Response:
-    found = visit.service.accounts.page(visit.user, search, after, PAGE_SIZE + 1)
+    found = visit.service.users.page(visit.user, search, after, PAGE_SIZE + 1)
     people, more = visit.paged(found, "after", lambda one: one.id)
     return visit.page(
         "course/people.html",
@@ -30,14 +32,14 @@ def _roster(visit: Visit, search: str = "", after: int = 0, imported: RosterImpo
         more=more and visit.url_for("people.roster_page") + more,
         imported=imported,
         invitations_revision=visit.service.roster.invitations_revision(visit.user),
-        namesakes=visit.service.accounts.namesakes(visit.user),
+        namesakes=visit.service.users.namesakes(visit.user),
     )
 
 
 def _person(visit: Visit, user_id: int, link: Invitation | None = None) -> Response:
     return visit.page(
         "course/person.html",
-        person=visit.service.accounts.get(visit.user, user_id),
+        person=visit.service.users.get(visit.user, user_id),
         link=link,
         link_state=visit.service.roster.link_state(visit.user, user_id),
         site=site_url(visit.request),
@@ -52,8 +54,12 @@ def roster_page(visit: Staff, search: str = "", after: Cursor = 0) -> Response:
 @router.post("/people")
 def add(visit: Instructor) -> Response:
     def act(confirmed: str) -> Response:
-        person = visit.service.accounts.create(visit.user, visit.asked(NewUser), confirmed)
-        return _person(visit, person.id, visit.service.roster.invite_one(visit.user, person.id))
+        person = visit.service.users.create(visit.caller, visit.asked(NewUser), confirmed)
+        if not person.has_joined:
+            with contextlib.suppress(ForbiddenError):  # their other course has invited them
+                return _person(visit, person.id, visit.service.roster.invite_one(visit.caller, person.id))
+        notice = f"{person.name} has an account already, and is now in this course too."
+        return visit.go(visit.url_for("people.person_page", user_id=person.id), notice)
 
     return attempt_confirmed(visit, act, lambda: _roster(visit))
 
@@ -61,7 +67,7 @@ def add(visit: Instructor) -> Response:
 @router.post("/roster", dependencies=[long_form(UPLOAD_BYTES)])
 def import_roster(visit: Instructor) -> Response:
     return visit.attempt(
-        lambda: _roster(visit, imported=visit.service.roster.load(visit.user, visit.required_upload())),
+        lambda: _roster(visit, imported=visit.service.roster.load(visit.caller, visit.required_upload())),
         lambda: _roster(visit),
     )
 
@@ -69,8 +75,8 @@ def import_roster(visit: Instructor) -> Response:
 def _invitations(visit: Visit, *, again: bool) -> Response:
     def act() -> Response:
         site, roster = site_url(visit.request), visit.service.roster
-        links = roster.invite(visit.user, again=again, expected=visit.version)
-        while batch := roster.invite(visit.user):
+        links = roster.invite(visit.caller, again=again, expected=visit.version)
+        while batch := roster.invite(visit.caller):
             links += batch
         if not links:
             advice = "" if again else ", or holds a live link. If the links are lost, issue them all again"
@@ -103,7 +109,7 @@ def change(visit: Instructor, user_id: Id) -> Response:
     def act(confirmed: str) -> Response:
         texts = {name: visit.text(name) for name in ("name", "display_name", "email") if name in visit.form}
         changes = visit.asked(UserChanges, active=bool(visit.text("active")), **texts)
-        person = visit.service.accounts.change(visit.user, user_id, changes, visit.version, confirmed)
+        person = visit.service.users.change(visit.caller, user_id, changes, visit.version, confirmed)
         if person.id == visit.user.id and person.role == "student":
             return visit.go(visit.url_for("workspace.home"), "Saved.")
         return visit.go(visit.url_for("people.person_page", user_id=user_id), "Saved.")
@@ -114,7 +120,9 @@ def change(visit: Instructor, user_id: Id) -> Response:
 @router.post("/people/{user_id}/link")
 def make_link(visit: Instructor, user_id: Id) -> Response:
     return visit.attempt(
-        lambda: _person(visit, user_id, visit.service.roster.invite_one(visit.user, user_id, visit.version)),
+        lambda: _person(
+            visit, user_id, visit.service.roster.invite_one(visit.caller, user_id, visit.version)
+        ),
         lambda: _person(visit, user_id),
     )
 
@@ -122,8 +130,8 @@ def make_link(visit: Instructor, user_id: Id) -> Response:
 @router.post("/people/{user_id}/merge")
 def merge(visit: Instructor, user_id: Id) -> Response:
     def act(confirmed: str) -> Response:
-        into = visit.service.accounts.id_of(visit.user, visit.asked(_Merge).into)
-        visit.service.merging.merge(visit.user, user_id, into, confirmed)
+        into = visit.service.users.id_of(visit.user, visit.asked(_Merge).into)
+        visit.service.merging.merge(visit.caller, user_id, into, confirmed)
         return visit.go(
             visit.url_for("people.person_page", user_id=into), "The two accounts are now this one."
         )

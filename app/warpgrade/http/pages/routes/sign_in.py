@@ -9,7 +9,7 @@ from warpgrade.http.pages import cookies
 from warpgrade.http.pages.visit import Anyone, Visit
 from warpgrade.http.parameters import Address
 from warpgrade.service.identity.passwords import MIN_CHARS
-from warpgrade.store.tables import User
+from warpgrade.store.tables import Account
 
 router = APIRouter()
 
@@ -19,11 +19,20 @@ def local_path(text: str) -> str:
     return text if re.fullmatch(r"/(?![/\\])[!-~]{0,500}", text) else "/"
 
 
-def admit(visit: Visit, user: User, destination: str) -> Response:
+def _landing(visit: Visit) -> str:
+    """Only somebody with several courses is asked which."""
+    if len(current := visit.caller.current) == 1:
+        return visit.url_in(current[0].course, "workspace.home")
+    return visit.url_in(None, "courses.list_page")
+
+
+def admit(visit: Visit, account: Account, destination: str) -> Response:
     if visit.signed_in:
-        visit.service.credentials.revoke(visit.user, visit.caller.token.id)
-    response = visit.go(local_path(destination))
-    cookies.set_session(response, visit.service.settings, visit.service.credentials.open_session(user))
+        visit.deployment.credentials.revoke(visit.caller, visit.caller.token.id)
+    secret = visit.deployment.credentials.open_session(account)
+    visit.signed_in = visit.deployment.credentials.identify(secret, "session")
+    response = visit.go(_landing(visit) if (path := local_path(destination)) == "/" else path)
+    cookies.set_session(response, visit.deployment.settings, secret)
     return response
 
 
@@ -44,8 +53,8 @@ def sign_in_page(visit: Anyone) -> Response:
 @router.post("/sign-in")
 def sign_in(visit: Anyone, address: Address) -> Response:
     def act() -> Response:
-        user = visit.service.passwords.check(visit.text("name"), visit.text("password"), address)
-        return admit(visit, user, visit.text("next"))
+        account = visit.deployment.passwords.check(visit.text("name"), visit.text("password"), address)
+        return admit(visit, account, visit.text("next"))
 
     return visit.attempt(act, lambda: sign_in_page(visit))
 
@@ -53,24 +62,24 @@ def sign_in(visit: Anyone, address: Address) -> Response:
 @router.post("/sign-out")
 def sign_out(visit: Anyone) -> Response:
     if visit.signed_in:
-        visit.service.credentials.revoke(visit.user, visit.caller.token.id)
+        visit.deployment.credentials.revoke(visit.caller, visit.caller.token.id)
     response = visit.go(visit.url_for("sign_in.sign_in_page"), "You are signed out.")
-    cookies.set_session(response, visit.service.settings, None)
+    cookies.set_session(response, visit.deployment.settings, None)
     return response
 
 
 @router.get("/join/{secret}")
 def join_page(visit: Anyone, secret: str) -> Response:
     """Only the form uses the link up, since mail scanners open links."""
-    return visit.page("join.html", invited=visit.service.passwords.invited(secret), min_chars=MIN_CHARS)
+    return visit.page("join.html", invited=visit.deployment.passwords.invited(secret), min_chars=MIN_CHARS)
 
 
 @router.post("/join/{secret}")
 def join(visit: Anyone, secret: str) -> Response:
     def act() -> Response:
-        user = visit.service.passwords.redeem(secret, new_password(visit))
-        if visit.signed_in and visit.user.id == user.id:  # that session has just been revoked
+        account = visit.deployment.passwords.redeem(secret, new_password(visit))
+        if visit.signed_in and visit.caller.account.id == account.id:  # that session has just been revoked
             visit.signed_in = None
-        return admit(visit, user, visit.url_for("workspace.home"))
+        return admit(visit, account, "/")
 
     return visit.attempt(act, lambda: join_page(visit, secret))

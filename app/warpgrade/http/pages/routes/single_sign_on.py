@@ -17,7 +17,7 @@ from warpgrade.http.pages.visit import Anyone, Visit
 from warpgrade.http.parameters import site_url
 from warpgrade.service.models import made_one_line
 from warpgrade.settings import Settings
-from warpgrade.store.tables import User
+from warpgrade.store.tables import Account
 
 log = logging.getLogger(__name__)
 
@@ -71,13 +71,13 @@ async def start(visit: Anyone, destination: Annotated[str, Query(alias="next")] 
     return response
 
 
-async def _user_of(visit: Visit, provider: Any) -> User:
-    identities, settings = visit.service.identities, visit.service.settings
+async def _account_of(visit: Visit, provider: Any) -> Account:
+    identities, settings = visit.deployment.identities, visit.deployment.settings
     token = await provider.authorize_access_token(visit.request)
     # Authlib sets this from an ID token that it has checked, and only if there is one.
     id_token = token["userinfo"] if token["id_token"] else {}
-    if user := await run_in_threadpool(identities.known, subject_of(id_token)):
-        return user
+    if account := await run_in_threadpool(identities.known, subject_of(id_token)):
+        return account
     userinfo = {}
     if is_thin(id_token, settings) and provider.server_metadata.get("userinfo_endpoint"):
         userinfo = await provider.userinfo(token=token)  # it refuses an answer about another subject
@@ -87,7 +87,7 @@ async def _user_of(visit: Visit, provider: Any) -> User:
 @router.get("/callback")
 async def callback(visit: Anyone) -> Response:
     try:
-        user = await _user_of(visit, _provider(visit))
+        account = await _account_of(visit, _provider(visit))
     except AuthlibBaseError as error:
         log.warning("A single sign-on was refused: %r", error)
         # Only the code: the description may come from the address, which anyone can write.
@@ -95,4 +95,4 @@ async def callback(visit: Anyone) -> Response:
         raise ForbiddenError(f"The sign-in did not go through ({code}). Start it again.") from None
     except _BAD_ANSWERS as error:
         raise _unavailable(error) from None
-    return await run_in_threadpool(admit, visit, user, visit.request.session.pop("next", "/"))
+    return await run_in_threadpool(admit, visit, account, visit.request.session.pop("next", "/"))

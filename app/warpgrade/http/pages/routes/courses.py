@@ -1,0 +1,108 @@
+"""The list of courses, and each one's settings."""
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from warpgrade.http.pages.visit import SignedIn, Visit
+from warpgrade.http.parameters import site_url
+from warpgrade.service.course.courses import CourseChanges, NewCourse
+from warpgrade.service.identity.credentials import Link
+from warpgrade.service.models import Asked, Name
+from warpgrade.service.roles import require_admin
+
+router = APIRouter()
+
+
+class _Login(Asked):
+    name: Name = Field(title="Login")
+
+
+def _list(visit: Visit, link: Link | None = None) -> Response:
+    deployment, caller = visit.deployment, visit.caller
+    return visit.page(
+        "courses.html",
+        courses=deployment.courses.all(caller),
+        homes={one.course.slug: visit.url_in(one.course, "workspace.home") for one in caller.users},
+        administrators=deployment.accounts.administrators() if caller.is_admin else [],
+        link=link,
+        site=site_url(visit.request),
+    )
+
+
+def to_settings(visit: Visit, course: str, notice: str) -> Response:
+    return visit.go(visit.url_for("courses.settings_page", course=course), notice)
+
+
+@router.get("/courses")
+def list_page(visit: SignedIn) -> Response:
+    return _list(visit)
+
+
+@router.post("/courses")
+def create(visit: SignedIn) -> Response:
+    def act() -> Response:
+        course = visit.deployment.courses.create(visit.caller, visit.asked(NewCourse))
+        return to_settings(
+            visit, course.slug, "The course is made, with the bundled problems open for practice."
+        )
+
+    require_admin(visit.caller)
+    return visit.attempt(act, lambda: _list(visit))
+
+
+@router.get("/courses/{course}")
+def settings_page(visit: SignedIn, course: str) -> Response:
+    shown = visit.deployment.courses.get(visit.caller, course, to_manage=True)
+    return visit.page("course/settings.html", course=shown)
+
+
+@router.post("/courses/{course}")
+def rename(visit: SignedIn, course: str) -> Response:
+    def act() -> Response:
+        changes = visit.asked(CourseChanges, title=visit.text("title"))
+        visit.deployment.courses.change(visit.caller, course, changes, visit.version)
+        return to_settings(visit, course, "Saved.")
+
+    return visit.attempt(act, lambda: settings_page(visit, course))
+
+
+@router.post("/courses/{course}/archive")
+def archive(visit: SignedIn, course: str) -> Response:
+    archived = bool(visit.text("archived"))
+    visit.deployment.courses.change(visit.caller, course, CourseChanges(archived=archived))
+    return to_settings(visit, course, "The course is archived." if archived else "The course is open again.")
+
+
+@router.post("/courses/{course}/instructors")
+def appoint(visit: SignedIn, course: str) -> Response:
+    def act() -> Response:
+        visit.deployment.courses.appoint(visit.caller, course, name := visit.asked(_Login).name)
+        return to_settings(
+            visit,
+            course,
+            f"{name} is an instructor of the course. If they are new, make them a link under Courses.",
+        )
+
+    require_admin(visit.caller)
+    return visit.attempt(act, lambda: settings_page(visit, course))
+
+
+@router.post("/accounts/link")
+def make_link(visit: SignedIn) -> Response:
+    def act() -> Response:
+        account = visit.deployment.accounts.named(visit.asked(_Login).name)
+        return _list(visit, visit.deployment.credentials.link_for(account))
+
+    require_admin(visit.caller)
+    return visit.attempt(act, lambda: _list(visit))
+
+
+@router.post("/administrators")
+def set_administrator(visit: SignedIn) -> Response:
+    def act() -> Response:
+        account = visit.deployment.accounts.set_admin(visit.asked(_Login).name, not visit.text("withdraws"))
+        state = "an administrator" if account.is_admin else "no longer an administrator"
+        return visit.go(visit.url_for("courses.list_page"), f"{account.name} is {state}.")
+
+    require_admin(visit.caller)
+    return visit.attempt(act, lambda: _list(visit))
