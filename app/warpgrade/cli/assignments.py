@@ -34,6 +34,13 @@ def _item(text: str) -> dict[str, Any]:
         ) from None
 
 
+def _section_time(text: str) -> tuple[str, str]:
+    section, _, time = text.rpartition("=")
+    if not section.strip():
+        raise UsageError(f"--section-due takes SECTION=TIME or SECTION=none, not {text!r}.")
+    return section.strip(), time.strip()
+
+
 @app.command("set")
 def set_assignment(
     slug: Slug,
@@ -42,6 +49,10 @@ def set_assignment(
         typer.Option(help="NAME[=POINTS[+SPEED_POINTS]], once for each. Replaces the whole list."),
     ] = None,
     due: Annotated[str | None, typer.Option(help=_TIME)] = None,
+    section_due: Annotated[
+        list[str] | None,
+        typer.Option(help="SECTION=TIME, or SECTION=none to end that. Once for each section."),
+    ] = None,
     title: str | None = None,
     time_zone: Annotated[str | None, typer.Option(help="Such as Europe/Berlin. UTC by default.")] = None,
     opens: Annotated[str | None, typer.Option(help="A time, or `none` for at once.")] = None,
@@ -88,6 +99,9 @@ def set_assignment(
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     changes |= {name: None for name in ("opens_at", "max_attempts", "release_at") if given[name] == _NONE}
     terms, params = earlier.get("terms", {"title": slug}) | changes, {"revision": earlier.get("revision")}
+    if section_due:
+        times = terms.get("section_due_at", {}) | dict(map(_section_time, section_due))
+        terms["section_due_at"] = {name: time for name, time in times.items() if time != _NONE}
     saved = send_confirmed(client, "PUT", route("assignments", slug), yes, json=terms, params=params)
     say(f"{slug} is due at {local_time(saved['terms']['due_at'])}, for {saved['mine']['points']:g} points.")
 

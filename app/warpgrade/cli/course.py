@@ -79,10 +79,14 @@ def set_user(
     active: bool | None = None,
     email: str | None = None,
     login: Annotated[str | None, typer.Option(help="Their new login.")] = None,
+    section: Annotated[str | None, typer.Option(help="Several are separated by commas.")] = None,
     yes: Yes = False,
 ) -> None:
-    """Change a user's role, email or login, or switch their account off."""
-    client, changes = connect(), {"role": role, "active": active, "email": email, "name": login}
+    """Change a user's role, section, email or login, or switch them off."""
+    client, changes = (
+        connect(),
+        {"role": role, "active": active, "email": email, "name": login, "section": section},
+    )
     given = {key: value for key, value in changes.items() if value is not None}
     user = send_confirmed(client, "PATCH", route("users", _user_id(client, name)), yes, json=given)
     say(f"{user['name']}: {user['role']}, {'active' if user['active'] else 'switched off'}.")

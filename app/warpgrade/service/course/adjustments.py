@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, aliased
 
 from warpgrade.errors import ConflictError, NotFoundError, StaleError, UsageError
 from warpgrade.service.course.mark_changes import guarding_marks
-from warpgrade.service.course.records import Assigned, all_assigned, assigned_named
+from warpgrade.service.course.records import Assigned, all_assigned, assigned_named, record_of
 from warpgrade.service.course.terms import Moment, Points, Terms, in_zone
 from warpgrade.service.course.users import user_named
 from warpgrade.service.models import Asked, Name, Reason, Shown, Slug
@@ -111,13 +111,13 @@ class _Logging:
         return _view(entry, self.user.name, self.author.name)
 
 
-def _due_time(terms: Terms, extension: Extension) -> datetime | None:
+def _due_time(terms: Terms, user: User, extension: Extension) -> datetime | None:
     try:
         due_at = extension.due_at and in_zone(extension.due_at, terms.time_zone)
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    if due_at and due_at <= terms.due_at:
-        raise UsageError(f"An extension must end after the due time, {terms.local(terms.due_at)}.")
+    if due_at and due_at <= (usual := terms.due_in(user.section)):
+        raise UsageError(f"An extension must end after the due time, {terms.local(usual)}.")
     return due_at
 
 
@@ -139,7 +139,7 @@ class Adjustments:
         with self._database.writing() as session:
             assigned, user = assigned_named(session, viewer, slug), user_named(session, extension.user)
             parts = {
-                "due_at": _due_time(assigned.terms, extension),
+                "due_at": _due_time(assigned.terms, user, extension),
                 "extra_attempts": extension.extra_attempts,
             }
             last = _last(session, assigned, user, kind="extension")
@@ -193,6 +193,12 @@ class Adjustments:
             return _Logging(session, viewer, assigned, user, seen, confirmed).after(
                 last, kind=kind, **details
             )
+
+    def due_time_of(self, viewer: User, slug: str, login: str) -> datetime:
+        require_staff(viewer)
+        with self._database.reading() as session:
+            assigned, user = assigned_named(session, viewer, slug), user_named(session, login)
+            return record_of(session, assigned, user, with_attempts=False).standing.due_at
 
     def in_force(self, viewer: User, slug: str, login: str | None = None) -> list[AdjustmentView]:
         """Those that nothing has replaced or withdrawn, by student."""

@@ -8,9 +8,11 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, UsageError
+from warpgrade.platforms.tables import some_of
 from warpgrade.service.course.mark_changes import guarding_marks
 from warpgrade.service.course.marks import Mark, total_of
 from warpgrade.service.course.records import Assigned, Record, assigned_named, record_of, visible_assigned
+from warpgrade.service.course.sections import is_in, section_names, sections_in_use
 from warpgrade.service.course.terms import Terms
 from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_instructor
@@ -22,11 +24,12 @@ _LOOKS_LIKE_PERCENT = 10
 
 
 class Progress(Shown):
-    """One student's, with their extension."""
+    """One student's, with their section and their extension."""
 
     due_at: datetime
     closes_at: datetime
     is_open: bool
+    is_extended: bool
     score: float | None
     points: float
     marks: list[Mark]
@@ -39,6 +42,7 @@ class Progress(Shown):
             due_at=standing.due_at,
             closes_at=standing.closes_at,
             is_open=standing.is_open(now()),
+            is_extended=standing.due_at > standing.usual_due_at,
             score=total_of(marks),
             points=standing.terms.points,
             marks=marks,
@@ -77,6 +81,14 @@ def _warnings(terms: Terms, earlier: Terms | None) -> list[str]:
     return [
         f"The speed points would need {target:g} times the reference's speed. For {target:g}%, give {target / 100:g}."
     ]
+
+
+def _section_warnings(session: Session, terms: Terms, earlier: Terms | None) -> list[str]:
+    added = [name for name in terms.section_due_at if not (earlier and name in earlier.section_due_at)]
+    texts = sections_in_use(session) if added else []
+    empty = [name for name in added if not any(is_in(name, text) for text in texts)]
+    known = f" The sections are {some_of(section_names(texts))}." if texts else ""
+    return [f"No student is in the section {some_of(empty)}.{known}"] if empty else []
 
 
 class Assignments:
@@ -118,7 +130,12 @@ class Assignments:
                 if terms != earlier:
                     require_version(expected, version_of(earlier), "The assignment")
                     _check_problems(session, terms, earlier)
-                    with guarding_marks(session, confirmed, slug, warnings=_warnings(terms, earlier)):
+                    with guarding_marks(
+                        session,
+                        confirmed,
+                        slug,
+                        warnings=_warnings(terms, earlier) + _section_warnings(session, terms, earlier),
+                    ):
                         row = row or Assignment(slug=slug)
                         row.terms = terms.model_dump(mode="json")
                         session.add(row)

@@ -1,7 +1,8 @@
 """Reads what is on record for an assignment: its terms, the adjustments and the attempts."""
 
+import functools
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
@@ -82,11 +83,25 @@ class Record:
         return {attempt.id: "dropped" for attempt in attempts}
 
 
+class _Records(dict[int, Record]):
+    def __init__(self, terms: Terms, sections: dict[int, str | None]) -> None:
+        self._terms, self._sections, self._due_in = terms, sections, functools.cache(terms.due_in)
+
+    def __missing__(self, user_id: int) -> Record:
+        standing = Standing(self._terms, section_due_at=self._due_in(self._sections.get(user_id)))
+        return self.setdefault(user_id, Record(standing))
+
+
+def _sections(session: Session, user_ids: list[int] | None) -> dict[int, str | None]:
+    query = select(User.id, User.section)
+    return dict(session.execute(query if user_ids is None else query.where(User.id.in_(user_ids))).all())
+
+
 def records_of(
     session: Session, assigned: Assigned, user_ids: list[int] | None, *, with_attempts: bool = True
 ) -> dict[int, Record]:
     """By user, for these users or for all. A user with nothing on record gets an empty one."""
-    records: dict[int, Record] = defaultdict(lambda: Record(Standing(assigned.terms)))
+    records = _Records(assigned.terms, _sections(session, user_ids) if assigned.terms.section_due_at else {})
     adjustments, attempts = (
         (_ADJUSTMENTS, _ALL_ATTEMPTS) if user_ids is None else (_THEIR_ADJUSTMENTS, _THEIR_ATTEMPTS)
     )
@@ -94,7 +109,9 @@ def records_of(
     for entry in connection.execute(adjustments, scope):
         record = records[entry.user_id]
         if entry.kind == "extension":
-            record.standing = Standing(assigned.terms, entry.due_at, entry.extra_attempts or 0)
+            record.standing = replace(
+                record.standing, extended_to=entry.due_at, extra_attempts=entry.extra_attempts or 0
+            )
         elif entry.kind == "override":
             record.overrides[entry.problem] = None if entry.score is None else (entry.score, entry.reason)
         elif entry.kind == "return":

@@ -12,7 +12,8 @@ from sqlalchemy.orm import Session, contains_eager, joinedload
 from warpgrade.errors import ConflictError
 from warpgrade.platforms.roster import RosterEntry, read_roster
 from warpgrade.platforms.tables import some_of
-from warpgrade.service.course.mark_changes import STUDENTS
+from warpgrade.service.course.mark_changes import STUDENTS, lowered_between, scores_now
+from warpgrade.service.course.records import all_assigned
 from warpgrade.service.course.users import other_address_warning, user_numbered
 from warpgrade.service.identity.accounts import (
     changing_users,
@@ -166,6 +167,8 @@ class Roster:
             for user in users:
                 for key in _keys(user.name, user.canvas_id, user.email):
                     known[key].append(user)
+            has_section_times = any(one.terms.section_due_at for one in all_assigned(session))
+            before = scores_now(session) if has_section_times else {}
             matched: dict[int, str] = {}
             for entry in entries:
                 details = {
@@ -212,6 +215,11 @@ class Roster:
                 if changes and user.is_staff:
                     result.warnings.append(f"{user.name} is on the staff, and was updated from the file too.")
             result.warnings += _shared_ids(session)
+            if before and (lowered := lowered_between(before, scores_now(session))):
+                names = some_of(sorted({one.user for one in lowered}))
+                result.warnings.append(
+                    f"Their new section is due earlier, which lowers the marks of {names}."
+                )
             has_addresses = any(entry.address for entry in entries) or any(
                 user.email or user.account.oidc_subject for user in users if user.id in matched
             )

@@ -10,9 +10,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from warpgrade.scoring import Credit
+from warpgrade.service.course.sections import is_in
 from warpgrade.service.models import Asked, Name, Slug
 
 Points = Annotated[float, Field(ge=0, le=100_000)]
+MAX_SECTIONS = 50
 YEARS = range(2000, 2201)
 _DAY = timedelta(days=1)
 
@@ -73,6 +75,13 @@ class Terms(Asked):
     time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     opens_at: Moment | None = Field(None, title="Opens")
     due_at: Moment = Field(title="Due")
+    section_due_at: dict[Name, Moment] = Field(
+        {},
+        title="Due for a section",
+        description="By section. It may be earlier or later, and a student in several gets the latest.",
+        max_length=MAX_SECTIONS,
+        exclude_if=lambda times: not times,
+    )
     grace_minutes: int = Field(0, ge=0, le=1440, title="Minutes of grace")
     late_days: int = Field(0, ge=0, le=365, title="Days that late work is taken")
     late_percent_per_day: float = Field(0, ge=0, le=100, title="Percent off for each day begun")
@@ -88,10 +97,17 @@ class Terms(Asked):
     def _in_utc(cls, moment: datetime | None, info: ValidationInfo) -> datetime | None:
         return moment and in_zone(moment, info.data.get("time_zone", "UTC"))
 
+    @field_validator("section_due_at")
+    @classmethod
+    def _each_in_utc(cls, times: dict[str, datetime], info: ValidationInfo) -> dict[str, datetime]:
+        return {name: in_zone(at, info.data.get("time_zone", "UTC")) for name, at in sorted(times.items())}
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.opens_at and self.opens_at >= self.due_at:
             raise ValueError("opens_at must come before due_at")
+        if self.opens_at and self.opens_at >= self.earliest_due_at:
+            raise ValueError("opens_at must come before the due time of every section")
         if len({item.problem for item in self.problems}) < len(self.problems):
             raise ValueError("a problem is listed twice")
         if self.late_percent_per_day and not self.late_days:
@@ -101,6 +117,16 @@ class Terms(Asked):
     @property
     def points(self) -> float:
         return math.fsum(item.points + item.speed_points for item in self.problems)
+
+    @property
+    def earliest_due_at(self) -> datetime:
+        return min([self.due_at, *self.section_due_at.values()])
+
+    def due_in(self, sections: str | None) -> datetime:
+        """For a student with this in the roster's column of sections."""
+        return max(
+            (at for name, at in self.section_due_at.items() if is_in(name, sections)), default=self.due_at
+        )
 
     def item(self, problem: str) -> Item | None:
         return next((item for item in self.problems if item.problem == problem), None)
@@ -116,15 +142,21 @@ class Terms(Asked):
 
 @dataclass(frozen=True)
 class Standing:
-    """The terms with a student's extension."""
+    """The terms with a student's section and extension."""
 
     terms: Terms
     extended_to: datetime | None = None
     extra_attempts: int = 0
+    section_due_at: datetime | None = None
+
+    @property
+    def usual_due_at(self) -> datetime:
+        """Without the extension."""
+        return self.section_due_at or self.terms.due_at
 
     @property
     def due_at(self) -> datetime:
-        return max(self.terms.due_at, self.extended_to or self.terms.due_at)
+        return max(self.usual_due_at, self.extended_to or self.usual_due_at)
 
     @property
     def late_after(self) -> datetime:

@@ -11,6 +11,7 @@ from warpgrade.errors import ConflictError, NotFoundError, UsageError
 from warpgrade.service.confirmation import require_confirmed
 from warpgrade.service.course.mark_changes import lowered_between, scores_now
 from warpgrade.service.course.search import users_matching
+from warpgrade.service.course.sections import section_names, sections_in_use
 from warpgrade.service.identity.accounts import (
     changing_users,
     enrol,
@@ -37,6 +38,7 @@ class NewUser(Asked):
     role: Role = "student"
     display_name: Line | None = Field(None, title="Full name")
     email: Email | None = None
+    section: Line | None = None
 
 
 class UserChanges(Asked):
@@ -45,6 +47,7 @@ class UserChanges(Asked):
     active: bool | None = Field(None, title="May sign in")
     display_name: Line | None = Field(None, title="Full name")
     email: Email | None = None
+    section: Line | None = None
 
 
 class UserView(Shown):
@@ -63,7 +66,8 @@ class UserView(Shown):
     @computed_field(description="It changes with whatever an instructor can set.")  # type: ignore[prop-decorator]
     @property
     def revision(self) -> str:
-        return version_of([getattr(self, name) for name in UserChanges.model_fields])
+        details = [self.name, self.role, self.active, self.display_name, self.email]
+        return version_of([*details, self.section] if self.section else details)
 
 
 def find_user(session: Session, name: str) -> User | None:
@@ -165,6 +169,11 @@ class Users:
         with self._database.reading() as session:
             return [UserView.model_validate(user) for user in session.scalars(query)]
 
+    def sections(self, viewer: User) -> list[str]:
+        require_staff(viewer)
+        with self._database.reading() as session:
+            return section_names(sections_in_use(session))
+
     def page(self, viewer: User, search: str | None, after: int, limit: int) -> list[UserView]:
         require_staff(viewer)
         query = (
@@ -207,7 +216,7 @@ class Users:
                 raise ConflictError("The course would be left without an instructor.")
             lowered = lowered_between(before, scores_now(session, user_id=user.id))
             warnings = [f"{user.name} leaves the gradebook and its exports. Their work is kept."] * bool(
-                lowered
+                lowered and (user.is_staff or not user.active)
             )
             if user.id == viewer.id and new.keys() & {"role", "active"}:
                 warnings.append(

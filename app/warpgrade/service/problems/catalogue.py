@@ -119,7 +119,8 @@ def _has_closed_for_all(session: Session, assigned: Assigned) -> bool:
         .where(Adjustment.assignment_id == assigned.id, Adjustment.kind == "extension", User.active)
     )
     latest = dict(session.execute(extensions.order_by(Adjustment.id)).all())
-    return all(Standing(assigned.terms, due_at).closes_at < now() for due_at in (None, *latest.values()))
+    times = (*assigned.terms.section_due_at.values(), *latest.values())
+    return all(Standing(assigned.terms, due_at).closes_at < now() for due_at in (None, *times))
 
 
 class Catalogue:

@@ -23,7 +23,7 @@ class Stakes:
 
 
 def _standing(view: AssignmentView) -> Standing:
-    return Standing(view.terms, view.mine.due_at)
+    return Standing(view.terms, section_due_at=view.mine.due_at)
 
 
 def stakes_of(view: AssignmentView, problem: str, at: datetime) -> Stakes:

@@ -9,7 +9,6 @@ from warpgrade.http.pages.routes.submissions import submission_page
 from warpgrade.http.pages.time_fields import time_sent
 from warpgrade.http.pages.visit import Staff, Visit
 from warpgrade.service.course.adjustments import Extension, Override, Return, ReturnKind
-from warpgrade.service.course.terms import Standing
 from warpgrade.service.models import Asked
 
 router = APIRouter()
@@ -41,11 +40,12 @@ def extend(visit: Staff, slug: str) -> Response:
         elif not (extension := visit.asked(Extension)).extra_attempts:
             raise UsageError("Fill in “Due”, or give extra attempts. To end an extension, press Withdraw.")
         entry = visit.service.adjustments.extend(visit.user, slug, extension, _seen(visit), confirmed)
+        due_at = visit.service.adjustments.due_time_of(visit.user, slug, entry.user)
         extra = entry.extra_attempts or 0
         attempts = f", with {extra} extra attempt{'s' * (extra > 1)}" if extra else ""
         return visit.go(
             visit.url_for("assignments.assignment_page", slug=slug),
-            f"For {entry.user}, it is now due {terms.local(Standing(terms, entry.due_at).due_at)}{attempts}.",
+            f"For {entry.user}, it is now due {terms.local(due_at)}{attempts}.",
         )
 
     return attempt_confirmed(visit, act, lambda: assignment_page(visit, slug))

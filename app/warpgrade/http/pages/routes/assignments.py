@@ -1,5 +1,6 @@
 """Assignments, and their terms."""
 
+from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -7,11 +8,11 @@ from pydantic import ValidationError
 
 from warpgrade.errors import UsageError
 from warpgrade.http.pages.confirming import attempt_confirmed
-from warpgrade.http.pages.time_fields import time_field, time_sent
+from warpgrade.http.pages.time_fields import TimeField, time_field, time_sent
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor
 from warpgrade.http.problem_details import describe_form_faults
-from warpgrade.service.course.terms import Item, Terms, time_zones
+from warpgrade.service.course.terms import MAX_SECTIONS, Item, Terms, time_zones
 from warpgrade.service.models import Asked, Slug
 
 router = APIRouter(prefix="/course")
@@ -21,6 +22,19 @@ _TIMES = ("opens_at", "due_at", "release_at")
 
 class _Named(Asked):
     short_name: Slug
+
+
+def _section_rows(visit: Visit, stored: dict[str, datetime], time_zone: str) -> list[tuple[str, TimeField]]:
+    """One for each section that has a time, and then for the roster's others."""
+    if visit.refusal and "section" in visit.form:
+        names, time_zone = visit.texts("section"), visit.text("time_zone")
+    else:
+        sections = visit.service.users.sections(visit.user)
+        names = [*stored, *(name for name in sections if name not in stored)][:MAX_SECTIONS]
+    return [
+        (name, time_field(visit, f"due_in_{at}", stored.get(name), time_zone))
+        for at, name in enumerate(names)
+    ]
 
 
 def _form(visit: Visit, slug: str | None) -> Response:
@@ -43,6 +57,7 @@ def _form(visit: Visit, slug: str | None) -> Response:
             )
             for name in _TIMES
         },
+        section_rows=_section_rows(visit, values["section_due_at"], values["time_zone"]),
         chosen=items,
         rows=[(problems[name], items.get(name) or Item(problem=name)) for name in offered],
         time_zones=sorted(time_zones()),
@@ -62,7 +77,17 @@ def _terms_sent(visit: Visit) -> Terms:
         raise UsageError("Choose at least one problem.")
     time_zone = visit.text("time_zone") or "UTC"
     times = {name: time_sent(visit, name, str(Terms.model_fields[name].title), time_zone) for name in _TIMES}
-    return visit.asked(Terms, problems=items, **{name: time for name, time in times.items() if time})
+    by_section = {
+        name: time
+        for at, name in enumerate(visit.texts("section"))
+        if (time := time_sent(visit, f"due_in_{at}", f"Due for {name}", time_zone))
+    }
+    return visit.asked(
+        Terms,
+        problems=items,
+        section_due_at=by_section,
+        **{name: time for name, time in times.items() if time},
+    )
 
 
 def _save(visit: Visit, slug: str | None) -> Response:

@@ -107,7 +107,11 @@ def person_page(visit: Staff, user_id: Id) -> Response:
 @router.post("/people/{user_id}")
 def change(visit: Instructor, user_id: Id) -> Response:
     def act(confirmed: str) -> Response:
-        texts = {name: visit.text(name) for name in ("name", "display_name", "email") if name in visit.form}
+        texts = {
+            name: visit.text(name)
+            for name in ("name", "display_name", "email", "section")
+            if name in visit.form
+        }
         changes = visit.asked(UserChanges, active=bool(visit.text("active")), **texts)
         person = visit.service.users.change(visit.caller, user_id, changes, visit.version, confirmed)
         if person.id == visit.user.id and person.role == "student":
