@@ -1,7 +1,7 @@
 """A grader that does what the file says, for tests of the queue. The service around it is the real one.
 
 A file is JSON: {"verdict", "code", "seconds", "speed", "dies", "name"}, or a whole {"report"}. One with "loops" is slow
-from the start, and runs while a file of that name is in the folder.
+from the start, and runs while a file of that name is in the folder. One with "waits" does so without seeming slow.
 The folder in STAND_IN steers a running grader:
 while `hold` is there no grade ends, while `broken-PID` is there that process fails, and `runs` lists what began.
 As a program it takes `serve`, `api` or `worker`.
@@ -49,7 +49,7 @@ class StandIn:
             script = {"verdict": "invalid_submission"}
         with open(self._folder / "runs", "a") as runs:
             print(json.dumps({"name": script.get("name"), "pid": os.getpid()}), file=runs)
-        while (self._folder / "hold").exists():
+        while (self._folder / script.get("waits", "hold")).exists():
             time.sleep(0.01)
         while "loops" in script and (self._folder / script["loops"]).exists():
             if must_make_way():

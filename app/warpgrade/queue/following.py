@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import threading
-from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,18 +22,27 @@ _EVENTS = (
     .where(Submission.id == bindparam("id"), Event.number > bindparam("after"))
     .order_by(Event.number)
 )
+_ALIKE = (SUBMITTED, IS_IN_LINE, Job.needs_gpu == bindparam("needs_gpu"))
 _AHEAD = select(func.count()).where(
-    SUBMITTED,
-    IS_IN_LINE,
-    Job.needs_gpu == bindparam("needs_gpu"),
+    *_ALIKE,
+    Job.course_id == bindparam("course_id"),
     tuple_(Job.priority, Job.id) < tuple_(bindparam("priority"), bindparam("id")),
 )
+_OTHER_LINES = (
+    select(func.count()).where(*_ALIKE, Job.course_id != bindparam("course_id")).group_by(Job.course_id)
+)
+
+
+def _place(ahead: int, other_lines: Iterable[int]) -> int:
+    """Courses take turns, so each other course gets about as many as this one needs."""
+    return 1 + ahead + sum(min(ahead, length) for length in other_lines)
 
 
 def place_of(session: Session, job: Job) -> int:
     """From 1, among the waiting submissions that need the same kind of worker."""
-    its_own = {name: getattr(job, name) for name in ("needs_gpu", "priority", "id")}
-    return session.connection().execute(_AHEAD, its_own).scalar_one() + 1
+    its_own = {name: getattr(job, name) for name in ("needs_gpu", "course_id", "priority", "id")}
+    ahead = session.connection().execute(_AHEAD, its_own).scalar_one()
+    return _place(ahead, session.connection().scalars(_OTHER_LINES, its_own) if ahead else ())
 
 
 @dataclass(frozen=True)
@@ -89,16 +98,20 @@ class Following:
 
     def _places(self) -> dict[str, int]:
         waiting = (
-            select(Submission.id, Job.needs_gpu)
+            select(Submission.id, Job.needs_gpu, Job.course_id)
             .join(Job, Job.submission_number == Submission.number)
             .where(SUBMITTED, IS_IN_LINE)
             .order_by(Job.priority, Job.id)
         )
-        places, lines = {}, Counter[bool]()
+        lines: dict[bool, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         with self._database.reading() as session:
-            for submission_id, needs_gpu in session.execute(waiting):
-                lines[needs_gpu] += 1
-                places[submission_id] = lines[needs_gpu]
+            for submission_id, needs_gpu, course_id in session.execute(waiting):
+                lines[needs_gpu][course_id].append(submission_id)
+        places: dict[str, int] = {}
+        for by_course in lines.values():
+            for line in by_course.values():
+                others = [len(one) for one in by_course.values() if one is not line]
+                places |= {submission_id: _place(ahead, others) for ahead, submission_id in enumerate(line)}
         return places
 
     def _events(self, submission_id: str, after: int) -> list[Event]:

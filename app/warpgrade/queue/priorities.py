@@ -1,4 +1,4 @@
-"""The order of the queue. The lowest number goes first, and the oldest among equals."""
+"""The order of one course's jobs. The lowest number goes first, and the oldest among equals."""
 
 from collections.abc import Mapping
 from typing import Literal

@@ -41,16 +41,23 @@ class Claim:
         """None if it is done, or another worker has it."""
         return self._read(lambda session: session.scalar(_JOB, self._own))
 
-    def take(self) -> bool:
-        """Counts a try, which stands only if this worker dies with the job in hand."""
+    def take(self, choose: Callable[[Session, Job], Job]) -> Job | None:
+        """The job that `choose` gives the ticket to, as it was before this try.
 
-        def change(session: Session, job: Job) -> bool:
+        The try is counted, and stands only if this worker dies with the job in hand.
+        """
+
+        def change(session: Session, job: Job) -> Job:
             if job.worker_id is None:  # or the answer to an earlier commit was lost
+                job = choose(session, job)
                 job.worker_id, job.tries = self._own["worker_id"], job.tries + 1
                 self._queue.set_status(session, job, "running")
-            return True
+            return job
 
-        return bool(self.write(change))
+        # On PostgreSQL, a query that waited while the ticket changed jobs finds neither of them.
+        if taken := self.write(change) or self.write(change):
+            taken.tries -= 1
+        return taken
 
     def load(self, job: Job, read: Callable[[Session], None]) -> bool:
         def query(session: Session) -> bool:

@@ -27,6 +27,10 @@ class SlowLane:
         self._look_at = 0.0
         self._lock = threading.Lock()
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._inside) >= max(self._crew.slots // 2, 1)
+
     @contextlib.contextmanager
     def beside(self, job: Job) -> Iterator[Callable[[], bool]]:
         """Gives the question that the job asks once it has proved long: must it make way?"""

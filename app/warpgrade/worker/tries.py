@@ -14,6 +14,7 @@ from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Job
 from warpgrade.worker.claim import Claim
 from warpgrade.worker.health import Health
+from warpgrade.worker.sharing import MAX_DEATHS, Sharing
 from warpgrade.worker.slow_lane import SlowLane
 from warpgrade.worker.tasks import timing
 from warpgrade.worker.tasks.base import PAUSES_AFTER_A_FAILURE, PAUSES_ON_A_BUSY_HOST, Means, Task, next_pause
@@ -22,17 +23,17 @@ from warpgrade.worker.tasks.grading import Grading
 
 log = logging.getLogger(__name__)
 
-MAX_DEATHS = 3
-
 
 def _task_for(job: Job) -> Task:
     return Checking(job) if job.check_id else timing.Timing(job) if job.kind == timing.KIND else Grading(job)
 
 
 class Tries:
-    def __init__(self, queue: Queue, grader: Grader, health: Health, slow_lane: SlowLane) -> None:
+    def __init__(
+        self, queue: Queue, grader: Grader, health: Health, slow_lane: SlowLane, sharing: Sharing
+    ) -> None:
         self._queue, self._grader, self._health, self._slow_lane = queue, grader, health, slow_lane
-        self._versions = Versions()
+        self._sharing, self._versions = sharing, Versions()
         self._last_chance = threading.Lock()
 
     def make(self, claim: Claim) -> None:
@@ -44,8 +45,8 @@ class Tries:
                 self._put_back(claim, job)
             elif job.tries >= MAX_DEATHS:
                 self._give_up(claim, job)
-            elif claim.take():
-                self._make_safely(claim, job)
+            elif taken := claim.take(self._sharing.job_for):
+                self._make_safely(claim, taken)
 
     def _make_safely(self, claim: Claim, job: Job) -> None:
         try:
@@ -93,7 +94,8 @@ class Tries:
         """`job` is as it was read, before this try was counted."""
 
         def change(session: Session, held: Job) -> None:
-            held.tries, held.failures, held.is_slow = job.tries, job.failures, job.is_slow
+            if held.id == job.id:  # until a job is taken, its ticket can go to another
+                held.tries, held.failures, held.is_slow = job.tries, job.failures, job.is_slow
             self._queue.put_back(session, held, pause)
 
         claim.write(change)

@@ -19,6 +19,7 @@ from warpgrade.store import tables
 from warpgrade.store.database import OUTAGES
 from warpgrade.worker.claim import Claim
 from warpgrade.worker.health import Health
+from warpgrade.worker.sharing import Sharing
 from warpgrade.worker.slow_lane import SlowLane
 from warpgrade.worker.tasks.timing import queue_untimed
 from warpgrade.worker.tries import Tries
@@ -69,7 +70,9 @@ class Worker:
             self.grader.warm_up()
             if not self.health.test(self.grader):
                 raise SandboxError(f"The self-test failed. {self.health.detail}")
-            self._tries = Tries(queue, self.grader, self.health, SlowLane(self._database, self._crew))
+            slow_lane = SlowLane(self._database, self._crew)
+            sharing = Sharing(queue, self._crew.has_gpu, slow_lane)
+            self._tries = Tries(queue, self.grader, self.health, slow_lane, sharing)
             self._background = stack.enter_context(ThreadPoolExecutor(1, "warpgrade-progress"))
             self._database.signals.listen(self._on_signal)
             repeat("self-test", lambda: self.health.test_if_due(self.grader), 1)
