@@ -106,6 +106,47 @@ class Performance(_Model):
     speed_vs_torch: FiniteFloat | None = None
     torch_share: FiniteFloat | None = None
     triton_share_of_bytes: FiniteFloat | None = None
+    roof: str | None = None
+    share_of_roof: FiniteFloat | None = None
+
+
+class _OnALine(_Model):
+    line: int | None = None
+    file: Text | None = None
+    source_line: Text | None = None
+
+
+class AccessFacts(_OnALine):
+    """One load, store or atomic, in one turn of one program."""
+
+    kind: str
+    tensor: Text
+    sectors_touched: int | None
+    sectors_needed: int
+    vector_bytes: int | None
+    bulk: bool
+
+
+class DotFacts(_OnALine):
+    tile: tuple[int, int, int]
+    dtype: str
+    tensor_cores: bool | None
+    pipelined: bool | None
+
+
+class LaunchFacts(_OnALine):
+    """The launches of one kernel with one grid, at one shape. What only a binary shows is None without one."""
+
+    shape: dict[str, int]
+    kernel: Text
+    config: Text | None
+    launches: int
+    programs: int
+    waves: FiniteFloat | None
+    busy_share: FiniteFloat
+    spills: int | None
+    accesses: list[AccessFacts]
+    dots: list[DotFacts]
 
 
 class ProfilePoint(_Model):
@@ -144,6 +185,7 @@ class Report(_Model):
     findings: list[Finding] = []
     failure: Failure | None = None
     performance: list[Performance] = []
+    launches: list[LaunchFacts] = []
     profile: Profile | None = None
     timing: Timing
     seed: int

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from warpgrade.cli.render_speed import print_performance, print_profile, print_times
+from warpgrade.cli.render_speed import print_launches, print_performance, print_profile, print_times
 from warpgrade.cli.text import indented, plain, shape_text
 from warpgrade.report import CaseResult, Failure, Finding, Report
 
@@ -40,6 +40,7 @@ def print_report(report: Report) -> None:
             console.print(_cases(report.cases))
         print_times(console, [timing for timing in report.timing.kernels if timing.shape])
     print_performance(console, report.performance)
+    print_launches(console, report.launches)
     _print_output(console, report.stdout)
     timing = report.timing
     device = f"a simulated {timing.device}, which gives no times" if timing.simulated else timing.device

@@ -7,8 +7,9 @@ from rich.text import Text
 
 from warpgrade.cli.text import indented, plain
 from warpgrade.display.figures import column_titles, curves_of, figure_rows, rate_text, tflops_of, timed_cases
+from warpgrade.display.launches import HEADERS, launch_tables
 from warpgrade.grading.reporting.profile import best_warps
-from warpgrade.report import KernelTiming, Performance, Profile
+from warpgrade.report import KernelTiming, LaunchFacts, Performance, Profile
 
 _LISTED = 8
 
@@ -38,6 +39,16 @@ def print_performance(console: Console, shapes: list[Performance]) -> None:
     for label, cells in figure_rows(shapes):
         table.add_row(label, *cells)
     if shapes:
+        console.print(table)
+
+
+def print_launches(console: Console, launches: list[LaunchFacts]) -> None:
+    for launch in launch_tables(launches):
+        console.print(plain(launch.title, "bold"))
+        console.print(plain(launch.grid))
+        table = _table(*HEADERS, left=2)
+        for row in launch.rows:
+            table.add_row(*map(plain, row))
         console.print(table)
 
 

@@ -47,6 +47,7 @@ _ROWS: list[tuple[str, str, Callable[[Performance], str]]] = [
     ),
     ("Triton's share of the bytes", "triton_share_of_bytes", lambda f: f"{f.triton_share_of_bytes:.0%}"),
     ("bandwidth", "share_of_copy", lambda f: f"{f.share_of_copy:.0%} of a copy's"),
+    ("roofline", "share_of_roof", lambda f: f"{f.share_of_roof:.0%} of the {f.roof} roof"),
     ("torch's share of the time", "torch_share", lambda f: f"{f.torch_share:.0%}"),
     ("speed ÷ the reference's", "speed_vs_reference", lambda f: f"{f.speed_vs_reference:.2f}"),
     ("speed ÷ torch's", "speed_vs_torch", lambda f: f"{f.speed_vs_torch:.2f}"),

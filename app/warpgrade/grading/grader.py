@@ -25,6 +25,7 @@ from warpgrade.grading.reporting.judgement import ranked
 from warpgrade.grading.reporting.performance import describe_performance
 from warpgrade.grading.reporting.placing import placed
 from warpgrade.grading.reporting.profile import describe_profile
+from warpgrade.grading.reporting.speed import Speed
 from warpgrade.grading.running import neighbours
 from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.problem_check import check_authors_code, rule_out_the_problem
@@ -223,6 +224,8 @@ class Grader:
             )
         if result and not result.judgement.is_passing and request.problem.is_starter(result.sources.text):
             findings.append(finding("starter-unchanged", "This is still the starter's code."))
+        speed = Speed(judgement) if judgement and judgement.is_passing else None
+        findings += speed.advice() if speed else []
         spec = request.problem.spec
         findings = [placed(item, result.sources) if result else item for item in ranked(findings, spec)]
         verdict, summary = headline(findings, cases, spec)
@@ -243,6 +246,7 @@ class Grader:
             findings=findings,
             failure=describe_failure(judgement) if judgement else None,
             performance=describe_performance(right) if right else [],
+            launches=speed.launches(result.sources) if right and speed and result else [],
             profile=describe_profile(right, result.sources)
             if right and result and request.mode == "profile"
             else None,

@@ -18,6 +18,8 @@ from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.faults import DeviceFault, Fault, Unfit
 from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.kernels.compiler import Code
+from warpgrade_sandbox.kernels.instructions import build_of
+from warpgrade_sandbox.kernels.ir.assignments import has_markers
 from warpgrade_sandbox.kernels.ir.dataflow import ATOMICS
 from warpgrade_sandbox.kernels.ir.model import Module
 from warpgrade_sandbox.kernels.ir.parser import parse
@@ -135,7 +137,8 @@ class LaunchObserver:
             if len(self.announced) < _MOST_ANNOUNCED_EARLY:
                 self.announce(kernel)
         elif kernel.id not in self._compiled:
-            self._send(Compiled(kernel=kernel.id, resources=code.binary.resources))
+            build = build_of(code.program, code.binary, is_clean=has_markers(code.ir))
+            self._send(Compiled(kernel=kernel.id, build=build))
             self._compiled.add(kernel.id)
 
     def _print(self, text: str) -> None:

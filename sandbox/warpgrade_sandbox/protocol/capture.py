@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from warpgrade_sandbox.protocol.base import Message, Name, Remark
-from warpgrade_sandbox.protocol.kernels import Kernel, Resources
+from warpgrade_sandbox.protocol.kernels import Kernel
 from warpgrade_sandbox.protocol.sources import Sources
+from warpgrade_sandbox.protocol.speed import Build
 from warpgrade_sandbox.protocol.task import Task
 from warpgrade_sandbox.protocol.trace import Recording
 
@@ -37,7 +38,7 @@ class Compiled(Message):
 
     type: Literal["compiled"] = "compiled"
     kernel: Name
-    resources: Resources
+    build: Build
 
 
 class Noted(Message):

@@ -6,6 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from warpgrade_sandbox.protocol.base import Message, Name, Remark
 from warpgrade_sandbox.protocol.kernels import Kernel, Resources
+from warpgrade_sandbox.protocol.speed import Study
 from warpgrade_sandbox.protocol.task import Draw, Task
 from warpgrade_sandbox.protocol.trace import Recording
 
@@ -90,6 +91,8 @@ class Replayed(Message):
     failed: Checked | None = None
     resources: dict[str, Resources] = {}  # by case
     torch_shares: dict[str, float] = {}  # by case: of the time, that of torch's steps
+    # By case, for each config that may be the fastest, of each of its launches.
+    studies: dict[str, list[list[Study]]] = {}
     smallest_failure: FailingCase | None = None
     causes: list[Remark] = []
     listing: list[ListedLine] = []

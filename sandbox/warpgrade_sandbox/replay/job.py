@@ -13,6 +13,7 @@ from warpgrade_sandbox.replay.inbox import Inbox
 from warpgrade_sandbox.replay.problem import Problem
 from warpgrade_sandbox.replay.profiling import Profiler, listing
 from warpgrade_sandbox.replay.rehearsal import rehearse
+from warpgrade_sandbox.replay.studying import studies_of
 from warpgrade_sandbox.replay.timing import Timer
 
 
@@ -71,6 +72,7 @@ def _replay(job: ReplayJob, problem: Problem, channel: Channel, device: Device) 
         disturbed=timer.was_disturbed,
         resources=timer.resources,
         torch_shares=timer.torch_shares,
+        studies=studies_of(checker.passed, timer.fastest, job.task.cases),
         smallest_failure=smallest_failure,
         causes=causes,
         listing=listing(examples[0].plan, job.task) if examples and isinstance(timer, Profiler) else [],

@@ -35,6 +35,7 @@ class Timer:
         self.was_disturbed = False
         self.in_hand: Examination | None = None  # the one to blame, if timing raises
         # By case, of the config that was timed.
+        self.fastest: dict[str, Examination] = {}
         self.resources: dict[str, Resources] = {}
         self.torch_shares: dict[str, float] = {}
 
@@ -59,6 +60,7 @@ class Timer:
             return self._interleave(one, {"": [self._runner(one)]}, {}, _LEAST_ROUNDS)[""]
 
         fastest = min(configs, key=seconds) if configs[1:] else configs[0]
+        self.fastest[fastest.case.name] = fastest
         for launch in principal_launches(fastest.plan, self._task.contract)[-1:]:
             self.resources[fastest.case.name] = fastest.plan.kernels[launch].binary.resources
         return fastest

@@ -182,6 +182,25 @@ CODES: dict[str, Meaning] = {
     "problem-broken": Meaning(
         Verdict.GRADER_ERROR, "This is no fault of your file, and costs no attempt. Tell your instructor."
     ),
+    "uncoalesced": Meaning(
+        None,
+        "Memory moves in whole sectors. Give each program neighbouring elements, as in "
+        "program_id * BLOCK + tl.arange(0, BLOCK), or a tile that is 16 or more wide along the axis of stride 1.",
+    ),
+    "small-blocks": Meaning(
+        None, "Starting a program costs more than that. Give each a larger block, or several rows."
+    ),
+    "small-tiles": Meaning(None, "For large inputs, use tiles of 64×64 or more, with 4 or 8 warps."),
+    "not-pipelined": Meaning(
+        None, "In a `for` loop with num_stages=3, the next tiles load while these are multiplied."
+    ),
+    "no-tensor-cores": Meaning(
+        None, "Give tl.dot both tiles in 16 bits, with no input_precision. It still adds up in float32."
+    ),
+    "spills": Meaning(None, "Raise num_warps to 8 or 16. If it is there already, use smaller tiles."),
+    "idle-multiprocessors": Meaning(
+        None, "Split the work among more programs: smaller tiles, or several programs for each row."
+    ),
     "benchmark-skipped": Meaning(None),
     "plot-skipped": Meaning(None),
     "interpreter-ignored": Meaning(None),

@@ -80,7 +80,7 @@ def with_hidden_cases(shown: Report, unseen: Report, spec: ProblemSpec) -> Repor
             update={"kernels": kernels, "disturbed": timing.disturbed or unseen.timing.disturbed}
         )
     elif shown.passed:
-        changes |= {"verdict": how, "performance": []}
+        changes |= {"verdict": how, "performance": [], "launches": []}
         timing = timing.model_copy(update={"kernels": [], "disturbed": False})
     return shown.model_copy(update=changes | {"timing": timing})
 

@@ -7,9 +7,9 @@ from warpgrade_sandbox.protocol.capture import (
     Captured,
     Returned,
 )
-from warpgrade_sandbox.protocol.kernels import Resources
 from warpgrade_sandbox.protocol.replay import Checked, Replayed
 from warpgrade_sandbox.protocol.slots import Ending
+from warpgrade_sandbox.protocol.speed import Build
 from warpgrade_sandbox.protocol.trace import Recording
 
 
@@ -23,7 +23,7 @@ class Outcome:
     launched: set[str] = field(default_factory=set)  # as each recording has it
     caveats: dict[str, list[Remark]] = field(default_factory=dict)  # by case
     later_calls: list[Recording] = field(default_factory=list)  # without their traces
-    resources: dict[str, Resources] = field(default_factory=dict)  # by kernel
+    builds: dict[str, Build] = field(default_factory=dict)  # by kernel
     captured: Captured | None = None
     is_malformed: bool = False
     capture_ending: Ending | None = None

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from warpgrade.grading.reporting.judgement import Judgement
+from warpgrade.grading.reporting.roofline import roof
 from warpgrade.problems.sizes import evaluate
 from warpgrade.report import Performance
 from warpgrade_sandbox.protocol.base import KIB
@@ -43,7 +44,7 @@ def describe_performance(judgement: Judgement) -> list[Performance]:
         if judgement.spec.flops:
             figures["flops"] = evaluate(judgement.spec.flops, case.shape)
         claimed = next(
-            (outcome.resources[kernel] for kernel in checked.kernels if kernel in outcome.resources), None
+            (outcome.builds[kernel].resources for kernel in checked.kernels if kernel in outcome.builds), None
         )
         if resources := outcome.replayed.resources.get(case.name) or claimed:
             share, limit = occupancy(resources, judgement.task.card)
@@ -55,6 +56,8 @@ def describe_performance(judgement: Judgement) -> list[Performance]:
                 figures["triton_share_of_bytes"] = round(traffic.bytes_in_kernels / traffic.bytes_moved, 3)
         if case.name in outcome.replayed.torch_shares:
             figures["torch_share"] = round(outcome.replayed.torch_shares[case.name], 3)
+        if "submission" in times and (least := roof(case, figures.get("flops"), judgement.task.card)):
+            figures |= {"share_of_roof": round(least[0] / times["submission"], 3), "roof": least[1]}
         for key, name in (
             ("share_of_copy", "copy"),
             ("speed_vs_reference", "reference"),

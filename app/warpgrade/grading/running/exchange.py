@@ -134,7 +134,7 @@ class Exchange:
             case Returned() if outcome.returned is None:
                 outcome.returned = message
             case Compiled():
-                outcome.resources[message.kernel] = message.resources
+                outcome.builds[message.kernel] = message.build
             case Noted(note=note) if note.code in CAPTURE_NOTES:
                 outcome.notes.setdefault(note.code, note)
             case Captured():

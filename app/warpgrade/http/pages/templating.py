@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from warpgrade.display.figures import column_titles, curves_of, figure_rows, rate_text, tflops_of, timed_cases
+from warpgrade.display.launches import launch_tables
 from warpgrade.grading.reporting.profile import best_warps
 from warpgrade.http.pages import listings, prose
 from warpgrade.http.pages.links import Links
@@ -50,6 +51,7 @@ _FILTERS: dict[str, Any] = {
     "figure_rows": figure_rows,
     "column_titles": functools.partial(column_titles, between=" × "),
     "timed_cases": functools.partial(timed_cases, between=" × "),
+    "launch_tables": functools.partial(launch_tables, between=" × "),
     "curves": curves_of,
     "rate": rate_text,
     "tflops": tflops_of,
