@@ -1,8 +1,10 @@
-"""Times kernels before and after following each kind of advice on speed. It needs a GPU.
+"""Times kernels before and after following each kind of advice on speed, and says whether it is given.
 
-python benchmarks/advice.py
+It needs a GPU. The pairs that are not advised show where each threshold lies.
 """
 
+import dataclasses
+import functools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
@@ -11,8 +13,15 @@ import torch
 import triton.testing
 
 import advice_kernels
+from warpgrade.grading.reporting.advice import Setting, advise
+from warpgrade_sandbox.devices.calls import bind
+from warpgrade_sandbox.devices.opening import open_device
+from warpgrade_sandbox.diagnose.speed import study
+from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
+from warpgrade_sandbox.kernels.instructions import build_of
+from warpgrade_sandbox.protocol.cards import Card
 
-_COMPILERS = 10
+_PROCESSES = 7
 
 
 class Pair(NamedTuple):
@@ -26,169 +35,119 @@ class Pair(NamedTuple):
         return [make(**self.before), make(**self.before | self.change)]
 
 
-def _pairs(code: str, kernel: str, change: dict[str, Any], *befores: dict[str, Any]) -> list[Pair]:
-    return [Pair(code, kernel, before, change) for before in befores]
+def _pairs(code: str, *groups: tuple[str, dict[str, Any], list[dict[str, Any]]]) -> list[Pair]:
+    """Each group is a kernel, a change, and the settings to which it is made."""
+    return [Pair(code, kernel, before, change) for kernel, change, befores in groups for before in befores]
 
 
-_SMALL, _MEDIUM, _LARGE = (32, 32, 32), (64, 64, 32), (128, 128, 64)
+_SMALL, _MEDIUM, _LARGE, _WIDE = (32, 32, 32), (64, 64, 32), (128, 128, 64), (128, 256, 64)
 _TINY = {"tile": (16, 16, 16), "warps": 1, "stages": 1}
 _IEEE = {"dtype": "f32", "precision": "ieee"}
 PAIRS = [
-    *_pairs("uncoalesced", "add", {"gap": 1}, *({"gap": gap} for gap in (2, 4, 8, 4096))),
     *_pairs(
         "uncoalesced",
-        "transpose",
-        {"rows": 32, "columns": 32},
-        *({"rows": r, "columns": 1024 // r} for r in (1, 2, 4)),
+        ("add", {"gap": 1}, [{"gap": gap} for gap in (2, 4, 8, 4096)]),
+        ("transpose", {"rows": 32, "columns": 32}, [{"rows": r, "columns": 1024 // r} for r in (1, 2, 4)]),
+        ("row_sum", {"rows": 16, "block": 256}, [{"m": 4096, "n": 4096, "turned": True}]),
+        ("row_sum", {"block": 32}, [{"m": 65536, "n": 256, "rows": 128, "block": 1}]),
     ),
-    *_pairs("uncoalesced", "row_sum", {"rows": 16, "block": 256}, {"m": 4096, "n": 4096, "turned": True}),
-    *_pairs("uncoalesced", "row_sum", {"block": 32}, {"m": 65536, "n": 256, "rows": 128, "block": 1}),
-    *_pairs("small-blocks", "add", {"block": 1024}, *({"block": block} for block in (32, 64, 128, 256, 512))),
-    *_pairs(
-        "small-blocks", "add", {"block": 1024}, *({"block": block, "dtype": "f16"} for block in (128, 256))
-    ),
-    *_pairs("small-blocks", "add", {"block": 1024}, {"block": 128, "n": 1 << 20}),
-    *_pairs("small-blocks", "softmax", {"rows": 8}, *({"m": (1 << 22) // n, "n": n} for n in (64, 128, 256))),
     *_pairs(
         "small-blocks",
-        "transpose",
-        {"rows": 32, "columns": 32},
-        {"rows": 8, "columns": 8},
-        {"rows": 16, "columns": 16},
+        ("add", {"block": 1024}, [{"block": block} for block in (32, 64, 128, 256, 512)]),
+        ("add", {"block": 1024}, [{"block": block, "dtype": "f16"} for block in (128, 256)]),
+        ("add", {"block": 1024}, [{"block": 128, "n": 1 << 20}]),
+        ("softmax", {"rows": 8}, [{"m": (1 << 22) // n, "n": n} for n in (64, 128, 256)]),
+        ("transpose", {"rows": 32, "columns": 32}, [{"rows": side, "columns": side} for side in (8, 16)]),
     ),
     *_pairs(
         "small-tiles",
-        "matmul",
-        {"tile": _MEDIUM, "warps": 4},
-        _TINY,
-        {"tile": (16, 16, 16)},
-        {"tile": _SMALL},
-        {"tile": (16, 64, 32)},
-        {"tile": (32, 64, 32)},
-        {"tile": _SMALL, "n": 1024},
-        {"tile": _SMALL, "n": 512},
-        {"tile": _SMALL, **_IEEE},
-    ),
-    *_pairs("small-tiles", "matmul", {"tile": _LARGE, "warps": 8}, {"tile": _MEDIUM}),
-    *_pairs(
-        "small-tiles",
-        "attention",
-        {"tile": (64, 64)},
-        {"tile": (16, 16)},
-        {"tile": (32, 32)},
-        {"tile": (16, 64)},
-        {"tile": (32, 64)},
-        {"tile": (64, 32)},
-        {"tile": (32, 32), "heads": 4},
+        ("matmul", {"tile": _MEDIUM, "warps": 4}, [_TINY, {"tile": _SMALL, **_IEEE}]),
+        ("matmul", {"tile": _MEDIUM}, [{"tile": tile} for tile in (_SMALL, (16, 64, 32), (32, 64, 32))]),
+        ("matmul", {"tile": _MEDIUM}, [{"tile": _SMALL, "n": n} for n in (512, 1024)]),
+        ("matmul", {"tile": _LARGE, "warps": 8}, [{"tile": _MEDIUM}]),
+        ("attention", {"tile": (64, 64)}, [{"tile": tile} for tile in ((16, 16), (32, 32), (32, 64), (64, 32))]),
     ),
     *_pairs(
         "not-pipelined",
-        "matmul",
-        {"stages": 3},
-        _TINY,
-        {"tile": _SMALL, "stages": 1},
-        {"tile": _MEDIUM, "stages": 1},
-        {"tile": _LARGE, "warps": 8, "stages": 1},
-        {"tile": _MEDIUM, "stages": 1, "n": 1024},
-        {"tile": _MEDIUM, "stages": 1, **_IEEE},
+        ("matmul", {"stages": 3}, [_TINY, {"tile": _LARGE, "warps": 8, "stages": 1}]),
+        ("matmul", {"stages": 3}, [{"tile": tile, "stages": 1} for tile in (_SMALL, _MEDIUM)]),
+        ("matmul", {"stages": 3}, [{"tile": _MEDIUM, "stages": 1, **_IEEE}]),
+        ("matmul", {"loop": "for"}, [{"tile": tile, "loop": "while"} for tile in (_MEDIUM, _LARGE)]),
+        ("attention", {"stages": 3}, [{"tile": tile, "stages": 1} for tile in ((32, 32), (64, 64), (128, 64))]),
     ),
-    *_pairs(
-        "not-pipelined",
-        "attention",
-        {"stages": 3},
-        *({"tile": tile, "stages": 1} for tile in ((32, 32), (64, 64), (128, 64))),
-    ),
-    *_pairs("no-tensor-cores", "matmul", {"precision": None}, {"tile": _MEDIUM, "precision": "ieee"}),
-    *_pairs("no-tensor-cores", "matmul", {"precision": "tf32"}, {"tile": _MEDIUM, **_IEEE}),
     *_pairs(
         "no-tensor-cores",
-        "matmul",
-        {"precision": "tf32x3"},
-        {"tile": _MEDIUM, **_IEEE},
-        {"tile": _SMALL, **_IEEE},
-    ),
-    *_pairs("no-tensor-cores", "attention", {"precision": "tf32"}, {"tile": (64, 32), **_IEEE}),
-    *_pairs("no-tensor-cores", "attention", {"precision": "tf32x3"}, {"tile": (64, 32), **_IEEE}),
-    *_pairs(
-        "spills",
-        "softmax",
-        {"warps": 16},
-        {"m": 1024, "n": 16384, "warps": 1},
-        {"m": 1024, "n": 16384, "warps": 2},
-        {"m": 2048, "n": 8192, "warps": 1},
-        {"m": 512, "n": 32768, "warps": 4},
+        ("matmul", {"precision": None}, [{"tile": tile, "precision": "ieee"} for tile in (_SMALL, _MEDIUM)]),
+        ("matmul", {"precision": None}, [{"tile": (128, 128, 32), "warps": 8, "precision": "ieee"}]),
+        ("matmul", {"precision": "tf32x3"}, [{"tile": tile, **_IEEE} for tile in (_SMALL, _MEDIUM)]),
+        ("attention", {"precision": "tf32x3"}, [{"tile": (64, 32), **_IEEE}]),
     ),
     *_pairs(
         "spills",
-        "matmul",
-        {"warps": 8},
-        {"tile": (128, 256, 64)},
-        {"tile": (128, 128, 32), "warps": 2},
-        {"tile": (128, 128, 32), "warps": 1},
-    ),
-    *_pairs(
-        "spills",
-        "attention",
-        {"warps": 8},
-        {"tile": (256, 64)},
-        {"tile": (128, 128), "warps": 2},
-        {"tile": (128, 128)},
+        ("softmax", {"warps": 16}, [{"m": 1024, "n": 16384, "warps": warps} for warps in (1, 2)]),
+        ("softmax", {"warps": 16}, [{"m": 2048, "n": 8192, "warps": 1}, {"m": 512, "n": 32768}]),
+        ("matmul", {"warps": 8}, [{"tile": _WIDE}, {"tile": (128, 128, 32), "warps": 2}]),
+        ("matmul", {"tile": _LARGE}, [{"tile": (256, 256, 32), "warps": 8}]),
+        ("attention", {"warps": 8}, [{"tile": (256, 64)}, {"tile": (128, 128)}]),
     ),
     *_pairs(
         "idle-multiprocessors",
-        "looping_add",
-        {"programs": 1056},
-        *({"programs": programs} for programs in (16, 64, 100, 140)),
+        ("looping_add", {"programs": 1056}, [{"programs": programs} for programs in (16, 64, 100, 140)]),
+        ("row_sum", {"parts": 16}, [{"m": 32, "n": 1 << 18}, {"m": 64, "n": 1 << 16}, {"m": 140, "n": 1 << 16}]),
+        ("matmul", {"tile": (64, 128, 64), "warps": 4}, [{"tile": _LARGE, "warps": 8, "n": n} for n in (768, 1536)]),
+        ("matmul", {"tile": _LARGE}, [{"tile": _WIDE, "warps": 8, "n": n} for n in (1280, 2304)]),
+        ("attention", {"tile": (64, 64), "warps": 4}, [{"tile": (128, 64), "warps": 8, "heads": h} for h in (4, 9)]),
     ),
-    *_pairs(
-        "idle-multiprocessors",
-        "row_sum",
-        {"parts": 16},
-        {"m": 32, "n": 1 << 18},
-        {"m": 64, "n": 1 << 16},
-        {"m": 140, "n": 1 << 16},
-    ),
-    *_pairs(
-        "idle-multiprocessors",
-        "matmul",
-        {"tile": (64, 128, 64), "warps": 4},
-        *({"tile": _LARGE, "warps": 8, "n": n} for n in (768, 1024, 1536, 1664)),
-    ),
-    *_pairs(
-        "idle-multiprocessors",
-        "matmul",
-        {"tile": _LARGE},
-        *({"tile": (128, 256, 64), "warps": 8, "n": n} for n in (1280, 2304)),
-    ),
-    *_pairs(
-        "idle-multiprocessors",
-        "attention",
-        {"tile": (64, 64), "warps": 4},
-        *({"tile": (128, 64), "warps": 8, "heads": heads} for heads in (4, 9)),
-    ),
-    *_pairs(
-        "narrow-vectors", "add", {"n": 1 << 22}, {"n": (1 << 22) - 1}, {"n": (1 << 22) - 1, "dtype": "f16"}
-    ),
-]
+]  # fmt: skip
 
 
 def _compile(pair: Pair) -> None:
+    """Fills Triton's cache."""
     for launch in pair.launches():
         launch()
     torch.cuda.synchronize()
 
 
+@functools.cache
+def _own_driver() -> tuple[Card, CallCollector]:
+    """From now on, this process runs no kernel."""
+    card = open_device(gpu=True).real_card
+    install_driver(card, collector := CallCollector())
+    return card, collector
+
+
+def is_advised(pair: Pair) -> bool:
+    card, collector = _own_driver()
+    pair.launches()[0]()
+    call = collector.calls.pop()
+    clean = dataclasses.replace(call.code, ir=call.code.program.clean_text)
+    build = build_of(call.code.program, clean.binary, is_clean=True)
+    found = study(bind(call), kernel="", name="", line=None, config=None, launches=1, build=build)
+    return pair.code in advise([found], Setting(card, is_large=True))
+
+
+def _words(settings: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}".replace(" ", "") for name, value in settings.items())
+
+
 def main() -> None:
-    with ProcessPoolExecutor(_COMPILERS, multiprocessing.get_context("spawn")) as pool:
-        list(
-            pool.map(_compile, sorted(PAIRS, key=lambda pair: pair.code != "spills"))
-        )  # fills Triton's cache
+    context = multiprocessing.get_context("spawn")
+    with (
+        ProcessPoolExecutor(_PROCESSES, context) as compilers,
+        ProcessPoolExecutor(_PROCESSES, context) as advisers,
+    ):
+        compiled, advised = compilers.map(_compile, PAIRS), advisers.map(is_advised, PAIRS)
+        advised, _ = list(advised), list(compiled)
     print(torch.cuda.get_device_name(), "with Triton", triton.__version__)
-    for pair in PAIRS:
-        launches = pair.launches()
-        before, after = (1000 * triton.testing.do_bench(one, 5, 30, return_mode="median") for one in launches)
-        spills = launches[0]().n_spills
-        print(*pair, f"{before:.1f} {after:.1f} {before / after:.2f} s{spills}".replace("'", ""), flush=True)
+    for pair, is_given in zip(PAIRS, advised, strict=True):
+        before, after = (
+            1000 * triton.testing.do_bench(one, 5, 30, return_mode="median") for one in pair.launches()
+        )
+        print(
+            f"{pair.code} | {'advised' if is_given else 'not advised'} | {pair.kernel} {_words(pair.before)} | "
+            f"{_words(pair.change)} | {before:.1f} µs | {after:.1f} µs | {before / after:.2f}×",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

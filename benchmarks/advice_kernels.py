@@ -81,18 +81,37 @@ def softmax(m: int, n: int, rows: int = 1, warps: int = 4) -> Launch:
 
 
 @triton.jit
-def _matmul(A, B, C, n, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, PRECISION: tl.constexpr):
+def _add_product(A, B, n, terms, total, PRECISION: tl.constexpr):
+    a = tl.load(A + terms[None, :], terms[None, :] < n, 0.0)
+    b = tl.load(B + terms[:, None] * n, terms[:, None] < n, 0.0)
+    if PRECISION is not None:
+        a, b = a.to(tl.float32), b.to(tl.float32)
+    return tl.dot(a, b, total, input_precision=PRECISION)
+
+
+@triton.jit
+def _matmul(
+    A,
+    B,
+    C,
+    n,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    PRECISION: tl.constexpr,
+    LOOP: tl.constexpr,
+):
     rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     columns = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
     total = tl.zeros((BM, BN), tl.float32)
-    for start in range(0, n, BK):
-        terms = start + tl.arange(0, BK)
-        a = tl.load(A + rows * n + terms[None, :], terms[None, :] < n, 0.0)
-        b = tl.load(B + terms[:, None] * n + columns, terms[:, None] < n, 0.0)
-        if PRECISION is None:
-            total = tl.dot(a, b, total)
-        else:
-            total = tl.dot(a.to(tl.float32), b.to(tl.float32), total, input_precision=PRECISION)
+    if LOOP == "for":
+        for start in range(0, n, BK):
+            total = _add_product(A + rows * n, B + columns, n, start + tl.arange(0, BK), total, PRECISION)
+    else:
+        start = 0
+        while start < n:
+            total = _add_product(A + rows * n, B + columns, n, start + tl.arange(0, BK), total, PRECISION)
+            start += BK
     tl.store(C + rows * n + columns, total)
 
 
@@ -103,10 +122,11 @@ def matmul(
     stages: int = 3,
     dtype: str = "f16",
     precision: str | None = None,
+    loop: str = "for",
 ) -> Launch:
     a, b, c = (_random(n, n, dtype=dtype) for _ in range(3))
     grid = (n // tile[0], n // tile[1])
-    return lambda: _matmul[grid](a, b, c, n, *tile, precision, num_warps=warps, num_stages=stages)
+    return lambda: _matmul[grid](a, b, c, n, *tile, precision, loop, num_warps=warps, num_stages=stages)
 
 
 @triton.jit

@@ -65,9 +65,29 @@ def mistake_backward_not_causal(kernel, **given):
     yield _outputs(**given, unmasked=True)
 
 
+def _is_product(node):
+    return node.kind == "dot" or node.kind.startswith("reduce")
+
+
+def _stored_scores(kernel):
+    """A stored value that comes, lane by lane, from the first product with the keys."""
+    for stored in kernel.stored:
+        waiting, seen = [stored], {stored}
+        while waiting:
+            node = waiting.pop()
+            if not _is_product(node):
+                waiting += set(node.operands) - seen
+                seen.update(node.operands)
+                continue
+            behind = set(node.upstream()) - {node}
+            if behind.intersection(kernel.loads["k"]) and not any(map(_is_product, behind)):
+                return node
+    return None
+
+
 def rule_scores_stored(kernel):
-    heads, length, depth = (kernel.shape[name] for name in "HND")
-    # In a short sequence, a few copies of the inputs take as much room as the scores.
-    if length >= 16 * depth and kernel.scratch_bytes >= 2 * heads * length**2:
-        return f"The launches use {kernel.scratch_bytes:,} bytes of scratch, enough for every score.", None
+    heads, length = kernel.shape["H"], kernel.shape["N"]
+    if kernel.scratch_bytes >= 2 * heads * length**2 and (scores := _stored_scores(kernel)):
+        message = f"The scores are written to memory, in {kernel.scratch_bytes:,} bytes of scratch."
+        return message, scores.line
     return None

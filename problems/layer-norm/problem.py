@@ -66,9 +66,9 @@ def mistake_affine_left_out(kernel, x, weight, bias, eps):
 
 
 def _is_a_raw_square(node):
-    """Of values that no mean has been taken from."""
+    """Of values that no mean has been taken from. In float64, enough digits outlast the subtraction."""
     is_square = node.kind == "mulf" and node.operands[0] == node.operands[1]
-    return is_square and not node.comes_from("subf", "reduce.addf")
+    return is_square and node.element != "f64" and not node.comes_from("subf", "reduce.addf")
 
 
 def rule_variance_from_squares(kernel):

@@ -70,17 +70,17 @@ def rule_no_row_loop(kernel):
 
 
 def rule_grid_not_persistent(kernel):
-    rows = kernel.shape["M"]
-    if kernel.programs >= rows > _capacity(kernel):
-        return (
-            f"For {rows:,} rows the grid has {kernel.programs:,} programs, so none takes a second row.",
-            None,
-        )
+    rows, launches, largest = kernel.shape["M"], len(kernel.grids), max(kernel.grids, default=0)
+    if largest >= rows > _capacity(kernel):
+        return f"For {rows:,} rows the grid has {largest:,} programs, so none takes a second row.", None
+    are_passes = launches <= round(kernel.times_read["x"])  # each over all the rows
+    if kernel.programs >= rows > _capacity(kernel) and not are_passes:
+        return f"For {rows:,} rows, {launches:,} launches start {kernel.programs:,} programs in all.", None
     return None
 
 
 def rule_grid_misfits_card(kernel):
-    rows, programs = kernel.shape["M"], kernel.programs
+    rows, programs = kernel.shape["M"], max(kernel.grids, default=0)
     if rows > programs > _capacity(kernel):
         return f"The grid has {programs:,} programs, and the card holds at most {_capacity(kernel):,}.", None
     if rows > _capacity(kernel) and programs < kernel.multiprocessors:

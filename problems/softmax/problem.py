@@ -160,8 +160,14 @@ def rule_padding_not_minus_inf(kernel):
 
 def rule_not_one_program_per_row(kernel):
     rows = kernel.shape["M"]
-    if kernel.programs == rows:
+    if kernel.programs == rows or set(kernel.grids) == {rows}:
         return None
+    if len(kernel.grids) > 1:
+        launches, largest = len(kernel.grids), max(kernel.grids)
+        return (
+            f"For {rows:,} rows there are {launches:,} launches, whose largest grid has a size of {largest:,}.",
+            None,
+        )
     is_split = kernel.programs >= 2 * rows and kernel.block < kernel.shape["N"] and not kernel.loops
     sharing = ", so a row is split over programs" if is_split else ""
     return f"For {rows:,} rows, the grid has a size of {kernel.programs:,}{sharing}.", None

@@ -102,6 +102,8 @@ class Evidence:
     strides: dict[str, tuple[int, ...]]  # for each input and output
     scratch_bytes: int  # in buffers that are neither
     multiprocessors: int  # of the card
+    grids: tuple[int, ...] = ()  # the programs of each of those launches
+    stored: tuple[Node, ...] = ()  # the values that any kernel's stores and atomics write
 
     @property
     def block(self) -> int:

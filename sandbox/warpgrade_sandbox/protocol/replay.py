@@ -20,6 +20,7 @@ class ReplayJob(Message):
     allow_torch: list[str]
     allow_torch_in_backward: list[str] | None = None
     alternatives: list[str] | None  # for a profile, the problem's other references
+    only_studied: list[str] = []  # cases that are too large to run here, of which a profile gives the facts
     files: dict[str, str]  # the problem's Python, by file name
 
 
@@ -54,6 +55,7 @@ class Checked(Message):
     # The required kernels without which some result so far would be wrong. None if this one is not right.
     needed_kernels: list[Name] | None = None
     after: Name | None = None  # as in the recording
+    was_run: bool = True
 
 
 class KernelTime(Message):

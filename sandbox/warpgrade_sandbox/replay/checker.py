@@ -27,6 +27,10 @@ class Checker:
         if recording.after is not None:
             return self._check_later_call(case, recording)
         try:
+            if case.name in self._job.only_studied:
+                plans = (self._plan(readings[0], case) for readings in recording.calls)
+                self.passed[case.name] = [Examination(case, plan, is_small=False) for plan in plans]
+                return Checked(case=case.name, was_run=False)
             examinations = self._examine_calls(case, recording)
         except Fault as fault:
             self.failed_cases.append(case)

@@ -72,7 +72,7 @@ def _replay(job: ReplayJob, problem: Problem, channel: Channel, device: Device) 
         disturbed=timer.was_disturbed,
         resources=timer.resources,
         torch_shares=timer.torch_shares,
-        studies=studies_of(checker.passed, timer.fastest, job.task.cases),
+        studies=studies_of(checker.passed, timer.fastest, job),
         smallest_failure=smallest_failure,
         causes=causes,
         listing=listing(examples[0].plan, job.task) if examples and isinstance(timer, Profiler) else [],

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from warpgrade_sandbox.diagnose.copying import only_copies
-from warpgrade_sandbox.diagnose.evidence import Evidence, Node
+from warpgrade_sandbox.diagnose.evidence import Evidence, Node, opaque
 from warpgrade_sandbox.faults import at_case, remark
 from warpgrade_sandbox.kernels.ir.dataflow import WRITES
 from warpgrade_sandbox.kernels.program import alterations
@@ -30,9 +30,11 @@ def evidence(case: Case, runner: Runner, contract: Contract) -> Evidence:
     plan, kernels = runner.plan, runner.plan.kernels
     holders = {name: plan.holders_of_input(name) for name in plan.inputs}
     nodes: dict[Node, None] = {}
+    stored: list[Node] = []
     loads: dict[str, dict[Node, None]] = {name: {} for name in holders}
     for launch in {launch.kernel: launch for launch in plan.launches}.values():
         flow = kernels[launch].program.flow
+        stored += (opaque(flow, op.operands[1]) for op in flow.module.walk() if op.name in WRITES)
         for value, op in flow.producer.items():
             nodes[Node(flow, value)] = None
             if op.name == "tt.load":
@@ -45,9 +47,11 @@ def evidence(case: Case, runner: Runner, contract: Contract) -> Evidence:
     shapes = [type_.shape for module in modules for op in module.walk() for type_ in op.signature.results]
     stores = [op for module in modules for op in module.walk() if op.name in WRITES]
     scratch = plan.buffers.keys() - plan.holders_of_outputs.union(*holders.values())
+    distinct = dict.fromkeys((one.grid, one.arguments) for one in principal)
+    grids = tuple(math.prod(grid) for grid, _ in distinct)
     return Evidence(
         shape=case.shape,
-        programs=sum(math.prod(grid) for grid, _ in {(one.grid, one.arguments) for one in principal}),
+        programs=sum(grids),
         tile=max(shapes, key=math.prod, default=()) or (1,),
         loops=any(module.has("scf.for", "scf.while") for module in modules),
         times_read={
@@ -60,6 +64,8 @@ def evidence(case: Case, runner: Runner, contract: Contract) -> Evidence:
         strides={name: view.strides for name, view in (plan.inputs | plan.outputs).items()},
         scratch_bytes=sum(plan.buffers[number].nbytes for number in scratch),
         multiprocessors=kernels.card.multiprocessors,
+        grids=grids,
+        stored=tuple(stored),
     )
 
 

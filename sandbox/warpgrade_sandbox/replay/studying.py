@@ -6,11 +6,15 @@ from collections.abc import Hashable, Mapping
 
 from warpgrade_sandbox.devices.work import Address, Allocation, BoundLaunch
 from warpgrade_sandbox.diagnose.speed import study
+from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.compiler import compile_ir
 from warpgrade_sandbox.kernels.instructions import build_of
-from warpgrade_sandbox.protocol.speed import Study
+from warpgrade_sandbox.protocol.replay import ReplayJob
+from warpgrade_sandbox.protocol.speed import Build, Study
 from warpgrade_sandbox.protocol.task import Case
 from warpgrade_sandbox.protocol.trace import Launch, Pointer
 from warpgrade_sandbox.replay.examination import Examination
+from warpgrade_sandbox.replay.kernels import CheckedKernel
 from warpgrade_sandbox.replay.plan import Plan
 
 _MOST_STUDIED = 8  # of one plan's launches
@@ -24,28 +28,33 @@ def _studied(cases: list[Case]) -> list[Case]:
 
 
 def studies_of(
-    passed: Mapping[str, list[Examination]], fastest: Mapping[str, Examination], cases: list[Case]
+    passed: Mapping[str, list[Examination]], fastest: Mapping[str, Examination], job: ReplayJob
 ) -> dict[str, list[list[Study]]]:
     """By case: of the config that was timed, or else of each."""
-    if len(passed) < len(cases):
+    if not all(passed.get(case.name) for case in job.task.cases):
         return {}
     return {
-        name: [_studies(one.plan) for one in ([fastest[name]] if name in fastest else passed[name])]
-        for name in (case.name for case in _studied(cases))
+        name: [
+            _studies(one.plan, compiles=name in job.only_studied and one is passed[name][0])
+            for one in ([fastest[name]] if name in fastest else passed[name])
+        ]
+        for name in (case.name for case in _studied(job.task.cases))
     }
 
 
-def _studies(plan: Plan) -> list[Study]:
+def _studies(plan: Plan, compiles: bool) -> list[Study]:
     alike: dict[Hashable, list[Launch]] = defaultdict(list)
     for launch in plan.launches:
         if math.prod(launch.grid):
             alike[launch.kernel, launch.grid].append(launch)
     if len(alike) > _MOST_STUDIED:  # a part of them would give a false picture of the whole
         return []
-    return [_study(plan, launches[len(launches) // 2], len(launches)) for launches in alike.values()]
+    return [
+        _study(plan, launches[len(launches) // 2], len(launches), compiles) for launches in alike.values()
+    ]
 
 
-def _study(plan: Plan, launch: Launch, launches: int) -> Study:
+def _study(plan: Plan, launch: Launch, launches: int, compiles: bool) -> Study:
     kernel, nowhere = plan.kernels[launch], Allocation(0, 0)
     arguments = [
         (Address(nowhere, one.offset) if type_.pointer else one.offset) if isinstance(one, Pointer) else one
@@ -58,5 +67,17 @@ def _study(plan: Plan, launch: Launch, launches: int) -> Study:
         line=launch.line,
         config=launch.config,
         launches=launches,
-        build=build_of(kernel.program, kernel.binary, is_clean=True) if kernel.compiling else None,
+        build=_build(kernel) if kernel.compiling or compiles else None,
     )
+
+
+def _build(kernel: CheckedKernel) -> Build | None:
+    try:
+        binary = (
+            kernel.binary
+            if kernel.compiling
+            else compile_ir(kernel.program.clean_text, kernel.options, kernel.card)
+        )
+    except Fault:
+        return None
+    return build_of(kernel.program, binary, is_clean=True)

@@ -238,7 +238,8 @@ class Judgement:
             group=next(spec.group for spec in self.spec.cases if spec.name == case.name),
             shape=case.shape,
             passed=checked is not None and not any(item.severity == "error" for item in findings),
-            skipped=any(item.code == "case-skipped" for item in findings),
+            skipped=any(item.code == "case-skipped" for item in findings)
+            or bool(checked and not checked.was_run),
             max_error=checked and checked.max_error,
             reference_error=checked and checked.reference_error,
         )

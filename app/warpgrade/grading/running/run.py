@@ -71,6 +71,8 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
     example, *others = (
         spec.case(case, seed or 0) for case in spec.cases if station.gpu or case.timed != "only"
     )
+    swept = [spec.case(case, seed or 0) for case in spec.cases[1:] if mode == "profile" and not station.gpu]
+    others += (only_studied := sorted(swept, key=lambda case: case.minimum_bytes)[-1:])
     # The longest work starts first: on a GPU the compile of the widest block, on `sim` the largest check.
     others.sort(key=_width if station.gpu else lambda case: case.minimum_bytes, reverse=True)
     task = Task(
@@ -88,6 +90,7 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         allow_torch=spec.allow_torch,
         allow_torch_in_backward=spec.allow_torch_in_backward,
         alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
+        only_studied=[case.name for case in only_studied],
         files=python_of(problem.files),
     )
 
