@@ -84,7 +84,7 @@ PAIRS = [
     ),
     *_pairs(
         "spills",
-        ("softmax", {"warps": 16}, [{"m": 1024, "n": 16384, "warps": warps} for warps in (1, 2)]),
+        ("softmax", {"warps": 16}, [{"m": 1024, "n": 16384, "warps": 2}]),
         ("softmax", {"warps": 16}, [{"m": 2048, "n": 8192, "warps": 1}, {"m": 512, "n": 32768}]),
         ("matmul", {"warps": 8}, [{"tile": _WIDE}, {"tile": (128, 128, 32), "warps": 2}]),
         ("matmul", {"tile": _LARGE}, [{"tile": (256, 256, 32), "warps": 8}]),

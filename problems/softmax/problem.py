@@ -165,7 +165,7 @@ def rule_not_one_program_per_row(kernel):
     if len(kernel.grids) > 1:
         launches, largest = len(kernel.grids), max(kernel.grids)
         return (
-            f"For {rows:,} rows there are {launches:,} launches, whose largest grid has a size of {largest:,}.",
+            f"For {rows:,} rows, `softmax_kernel` has {launches:,} launches, with grids of at most {largest:,}.",
             None,
         )
     is_split = kernel.programs >= 2 * rows and kernel.block < kernel.shape["N"] and not kernel.loops

@@ -39,11 +39,25 @@ def test_a_page_gives_flops_and_the_times_of_a_hidden_case(course, gpu_reports):
     for time in full["timing"]["kernels"][5:]:
         time["tflops"] = time["gbps"] / 10
     full["performance"][1].update(flops=17_179_869_184)
+    full["performance"][1].update(roof="memory", share_of_roof=0.76)
+    load = {
+        "kind": "load",
+        "tensor": "<x>",
+        "sectors_touched": 1024,
+        "sectors_needed": 128,
+        "vector_bytes": 4,
+    }
+    launch = {"shape": {"N": 9}, "kernel": "k", "config": None, "launches": 1, "programs": 140, "waves": 1.06}
+    full["launches"] = [
+        launch
+        | {"busy_share": 0.53, "spills": 0, "dots": [], "accesses": [load | {"bulk": False, "line": 8}]}
+    ]
     for point in profile["profile"]["points"]:
         point["tflops"] = {name: gbps / 100 for name, gbps in point["gbps"].items()}
     student, browser = course.user("student_flops"), course.browser("student_flops")
     for report, wanted in (
         (full, ("At a hidden shape (secret)", "366 TFLOP/s", "3,616 GB/s", "17.2 GFLOP")),
+        (full, ("76% of the memory roof", "keeps 53%", "load <x>", "1,024", "4-byte vectors")),
         (profile, ("TFLOP/s against N", "12.0")),
     ):
         text = browser.open(f"/submissions/{student.submit(script(report=report))['id']}").text

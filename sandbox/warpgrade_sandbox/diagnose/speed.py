@@ -69,7 +69,8 @@ def _products(
         if op.name not in DOTS:
             continue
         left, loop = op.signature.arguments[0], visit.loop
-        behind = {flow.producer.get(n.value) for v in op.operands[:2] for n in Node(flow, v).upstream()}
+        factors = op.operands[:2] if loop else ()
+        behind = {flow.producer.get(n.value) for v in factors for n in Node(flow, v).upstream()}
         yield Product(
             number=numbers[op],
             line=op.line,

@@ -1,6 +1,7 @@
 """Chooses the launches of a right file whose speed is studied."""
 
 import math
+import traceback
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
@@ -49,9 +50,11 @@ def _studies(plan: Plan, compiles: bool) -> list[Study]:
             alike[launch.kernel, launch.grid].append(launch)
     if len(alike) > _MOST_STUDIED:  # a part of them would give a false picture of the whole
         return []
-    return [
-        _study(plan, launches[len(launches) // 2], len(launches), compiles) for launches in alike.values()
-    ]
+    try:
+        return [_study(plan, some[len(some) // 2], len(some), compiles) for some in alike.values()]
+    except Exception:  # the verdict stands, and nothing here may alter it
+        traceback.print_exc()
+        return []
 
 
 def _study(plan: Plan, launch: Launch, launches: int, compiles: bool) -> Study:
