@@ -44,9 +44,11 @@ API = {
         DELETE rejudges/{rejudge_id}, DELETE tokens/{token_id}, POST users, PATCH users/{user_id},
         POST users/{user_id}/link, POST roster, POST roster/invitations, PUT assignments/{slug},
         DELETE assignments/{slug}, POST users/{user_id}/merge, POST drafts/{draft_id}/cancel,
-        POST problems/{slug}/versions/{version_id}/publish, PATCH courses/{course}""",
+        POST problems/{slug}/versions/{version_id}/publish, PATCH courses/{course}, GET courses/{course}/export,
+        GET users/{user_id}/erasure, DELETE users/{user_id}""",
     "admin": """POST courses, POST courses/{course}/instructors, POST accounts/link, GET administrators,
-        POST administrators""",
+        POST administrators, POST courses/{course}/copies, POST course-imports, GET courses/{course}/erasure,
+        DELETE courses/{course}""",
 }
 OPERATIONS = {"nobody": "GET healthz, GET readyz, GET openapi.json", "ta": "GET metrics"}
 PAGES = {
@@ -74,8 +76,10 @@ PAGES = {
         POST course/problems/{slug}/versions/{version_id}, POST course/problems/{slug}/autosave,
         POST course/edits/{copy_id}/discard, POST course/drafts/{draft_id}/cancel, POST course/drafts/{draft_id}/discard,
         GET course/picture, POST course/invitations/again, POST course/people/{user_id}/merge,
-        GET courses/{course}, POST courses/{course}, POST courses/{course}/archive""",
-    "admin": "POST courses, POST courses/{course}/instructors, POST accounts/link, POST administrators",
+        GET courses/{course}, POST courses/{course}, POST courses/{course}/archive, GET courses/{course}/export,
+        POST course/people/{user_id}/erase""",
+    "admin": """POST courses, POST courses/{course}/instructors, POST accounts/link, POST administrators,
+        POST courses/{course}/copies, POST course-imports, POST courses/{course}/erase""",
 }
 
 
@@ -100,6 +104,7 @@ BODIES = {
     "extensions": ADJUSTMENT,
     "overrides": ADJUSTMENT | {"problem": "softmax", "score": 1},
     "users": {"name": "added"},
+    "copies": {"title": "Copied", "shift_days": 7},
     "courses": {"title": "Added"},
     "instructors": {"name": "instructor"},
     "administrators": {"name": "instructor"},
@@ -175,7 +180,7 @@ def expected_refusals(least):
 def assert_guarded(statuses, least):
     refusals = expected_refusals(least)
     for role, status in statuses.items():
-        assert status in refusals.get(role, (200, 201, 202, 204, 303, 400, 409)), (role, statuses)
+        assert status in refusals.get(role, (200, 201, 202, 204, 303, 400, 409, 415)), (role, statuses)
 
 
 def test_no_route_is_left_out(course):
@@ -224,7 +229,7 @@ def test_the_pages(course, method, path, least):
         statuses[role] = browser.client.request(
             method, filled(course, path)[0], data=data, **options
         ).status_code
-        if method == "POST" and role == "instructor":
+        if method == "POST" and role == "admin":
             forged = browser.client.request(method, filled(course, path)[0], data=FIELDS, **options)
             assert (forged.status_code, "out of date" in forged.text) == (403, True), last
     if path.startswith("/oidc"):  # no provider is set up
@@ -242,7 +247,7 @@ def stored_of(course):
 
 
 ABOUT_NO_COURSE = re.compile(
-    r"/(api/v1/)?(sign-|join|oidc|healthz|readyz|openapi|metrics|courses|accounts/link|administrators)"
+    r"/(api/v1/)?(sign-|join|oidc|healthz|readyz|openapi|metrics|courses|course-imports|accounts/link|administrators)"
 )
 PRIVATE = ("student_owner", "pictured", "invited_")
 

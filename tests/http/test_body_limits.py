@@ -22,6 +22,8 @@ LARGE = {
     "/api/v1/assignments/{slug}/moodle-worksheet": "12 MiB",
     "/api/v1/problems/{slug}/drafts": "5 MiB",
     "/problems/{slug}": "12 MiB",
+    "/api/v1/course-imports": "8192 MiB",
+    "/course-imports": "8192 MiB",
     "/source": "12 MiB",
     "/course/roster": "12 MiB",
     "/course/gradebook/moodle": "12 MiB",
@@ -55,7 +57,7 @@ def announce(course, method, path, headers):
     """The status, and the limit if one is named. No body is sent, so a route that waits for it times out."""
     url = course.client.base_url
     with contextlib.closing(http.client.HTTPConnection(url.host, url.port, timeout=60)) as connection:
-        headers = {"Content-Type": MULTIPART, "Content-Length": str(2**30), **headers}
+        headers = {"Content-Type": MULTIPART, "Content-Length": str(2**40), **headers}
         connection.request(method, re.sub(r"{\w+}", "1", path), headers=headers)
         response = connection.getresponse()
         limit = re.search(r"larger than (\d+ .iB)", response.read().decode())
@@ -89,6 +91,12 @@ def test_a_stranger_gets_no_large_limit(course, routes):
 
 def test_a_student_gets_none_on_the_staffs_pages(course):
     assert announce(course, "POST", "/course/roster", credentials(course, course.student)) == (403, None)
+
+
+@pytest.mark.parametrize("path", ["/course-imports", "/api/v1/course-imports"])
+def test_only_an_administrator_gets_that_of_a_courses_export(course, path):
+    other = course.user(f"instructor_{len(path)}")
+    assert announce(course, "POST", path, credentials(course, other)) == (403, None)
 
 
 def test_a_body_of_no_stated_length_is_counted(course):

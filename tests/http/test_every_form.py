@@ -52,7 +52,7 @@ def form_for(route):
 def course(new_storage):
     """With no worker, so that only a form changes anything."""
     with staffed_course(None, **new_storage()) as course, browsers(course) as course.browser:
-        course.user("instructor_other")
+        course.service.deployment.accounts.set_admin(course.user("instructor_other").name, True)
         yield course
 
 
@@ -366,6 +366,28 @@ def _(one):
     return Form(page := new_course(one), f"{page}/instructors", "idle", {"name": one.student.name})
 
 
+@form_for("/courses/{course}/copies")
+def _(one):
+    typed = {"title": f"{one.slug} again", "shift_days": "364"}
+    return Form(page := new_course(one), f"{page}/copies", "refused", typed, typed | {"shift_days": "371"})
+
+
+@form_for("/course-imports")
+def _(one):
+    export = one.course.instructor.get(f"{new_course(one)[1:]}/export")
+    return Form("/courses", "/course-imports", "refused", {"title": f"{one.slug} moved"}, file=export)
+
+
+@form_for("/courses/{course}/erase")
+def _(one):
+    return Form(page := new_course(one), f"{page}/erase", "refused")
+
+
+@form_for("/course/people/{user_id}/erase")
+def _(one):
+    return Form(page := f"/course/people/{user_of(one).id}", f"{page}/erase", "refused")
+
+
 @form_for("/accounts/link")
 def _(one):
     return Form("/courses", "/accounts/link", "replaces", {"name": one.student.name})
@@ -423,7 +445,7 @@ def test_a_form_acts_once_and_only_on_what_its_user_saw(course, route):
 
     before, cookies = stored(course), dict(browser.client.cookies)
     first = send(browser, form, fields)
-    if first.status_code == 409 and route.endswith("/merge"):  # which always asks first
+    if first.status_code == 409 and route.endswith(("/merge", "/erase")):  # which always ask first
         question = Page(first.text)
         first = send(
             browser, form, fields := question.form(form.action) | {"confirmed": question.value("confirmed")}

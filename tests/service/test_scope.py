@@ -16,7 +16,7 @@ from warpgrade.store.tables import Assignment, Row
 
 TABLES = Row.metadata.sorted_tables
 # Columns that look like keys, and name nothing that moves or is erased with a course.
-NO_KEYS = {"canvas_id", "sis_id", "base_version_id", "timed_version_id"}
+NO_KEYS = {"canvas_id", "sis_id", "base_version_id", "timed_version_id", "workflow_id", "worker_id"}
 
 
 def test_every_table_says_how_far_it_goes_with_its_course():

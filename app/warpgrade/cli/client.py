@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import quote, urlsplit
 
 import httpx2
@@ -133,6 +133,17 @@ class Client:
             return response.json()
         except ValueError:
             raise UsageError(f"{self.server} does not answer as a warpgrade server does.") from None
+
+    def download(self, path: str, file: BinaryIO) -> None:
+        """For what is too large for memory, and may take the server long to make."""
+        try:
+            with self._http.stream("GET", path, timeout=httpx2.Timeout(None, connect=10)) as response:
+                if not response.is_success:
+                    response.read()
+                    raise self._failure(response)
+                file.writelines(response.iter_bytes())
+        except httpx2.TransportError as error:
+            raise UnavailableError(f"{self.server} does not answer: {error}") from None
 
     def every(self, path: str, **params: Any) -> Iterator[Any]:
         """The items of all pages."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from warpgrade.cli.client import Client, connect, route
-from warpgrade.cli.confirming import Yes, send_confirmed
+from warpgrade.cli.confirming import Preview, Yes, YesErase, erase_after_preview, send_confirmed
 from warpgrade.cli.options import AsJson, AssignmentFilter
 from warpgrade.cli.output import local_time, print_json, print_table, say, write_output
 from warpgrade.errors import NotFoundError, UsageError
@@ -103,6 +103,13 @@ def merge(
     path = route("users", _user_id(client, name), "merge")
     user = send_confirmed(client, "POST", path, yes, json={"into": _user_id(client, into)})
     say(f"The two accounts are now {user['name']}.")
+
+
+@roster.command()
+def erase(name: str, preview: Preview = False, yes: YesErase = False) -> None:
+    """Delete a student and all their work in the course, for good."""
+    client = connect()
+    erase_after_preview(client, route("users", _user_id(client, name)), preview, yes)
 
 
 @roster.command()

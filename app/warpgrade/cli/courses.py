@@ -1,11 +1,13 @@
 """`warpgrade course`."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from warpgrade.cli.client import Client, connect, route
+from warpgrade.cli.confirming import Preview, YesErase, erase_after_preview
 from warpgrade.cli.hosting import opened
 from warpgrade.cli.options import AsJson, settings_from
 from warpgrade.cli.output import print_json, print_table, say
@@ -99,6 +101,73 @@ def archive(name: Name, undo: Annotated[bool, typer.Option("--undo", help="Open 
     """Close a course to all changes. Everyone in it can still read it."""
     course = connect().json("PATCH", route("courses", name), json={"archived": not undo})
     say(f"{course['slug']} is {'open again' if undo else 'archived'}.")
+
+
+@app.command()
+def copy(
+    name: Name,
+    new_name: NewName,
+    title: Title = None,
+    shift_days: Annotated[
+        int | None, typer.Option(help="Move every date by these; 364 keeps the weekdays.")
+    ] = None,
+    first_due: Annotated[
+        str | None,
+        typer.Option(help="Or so that the first assignment is due on this day, such as 2031-10-17."),
+    ] = None,
+) -> None:
+    """Start a new term with a course's problems, assignments and instructors. For administrators."""
+    if (shift_days is None) == (first_due is None):
+        raise UsageError("Give either --shift-days or --first-due.")
+    asked = _named(new_name, title) | {"shift_days": shift_days, "first_due_on": first_due}
+    _say_made(connect().json("POST", route("courses", name, "copies"), json=asked)["slug"])
+
+
+@app.command()
+def export(
+    name: Name, out: Annotated[Path | None, typer.Option(help="A new file; NAME.course by default.")] = None
+) -> None:
+    """Write a course, with all its work, into one file."""
+    from warpgrade.service.models import slug_of
+
+    client, path = connect(), out or Path(f"{slug_of(name)}.course")
+    try:
+        with contextlib.ExitStack() as undo:
+            path.touch(0o600, exist_ok=False)
+            undo.callback(path.unlink)
+            with path.open("wb") as file:
+                client.download(route("courses", name, "export"), file)
+            undo.pop_all()
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    say(f"Wrote {path}.")
+
+
+@app.command("import")
+def import_course(
+    file: Annotated[Path, typer.Argument(help="An export, or the backup of a server with one course.")],
+    name: Annotated[str | None, typer.Option(help="Its short name here; by default as it was.")] = None,
+    title: Annotated[str | None, typer.Option(help="By default as it was.")] = None,
+) -> None:
+    """Make a new course from a file. For administrators."""
+    client, params = connect(), {"slug": name, "title": title}
+    client.send("GET", route("administrators"))  # a refusal in the middle of a long upload would be lost
+    try:
+        with file.open("rb") as data:
+            made = client.json(
+                "POST", route("course-imports"), params=params, files={"file": ("course", data)}, timeout=None
+            )
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+    _say_made(made["course"]["slug"])
+    for line in (f"Users: {made['users']:,}. Submissions: {made['submissions']:,}.", *made["warnings"]):
+        say(line)
+
+
+@app.command()
+def erase(name: Name, preview: Preview = False, yes: YesErase = False) -> None:
+    """Delete a course and all work in it, for good. For administrators."""
+    erase_after_preview(connect(), route("courses", name), preview, yes)
 
 
 @app.command()

@@ -13,6 +13,7 @@ FORM_BYTES = 128 * KIB  # an assignment's form has fields for every problem of t
 URLENCODED_BYTES = MIB  # decoding its escapes takes 80 times as much; the pages send long forms as multipart
 TEXT_BYTES = MAX_TOTAL_BYTES + MIB  # all that an editor holds, with the line ends of a form
 ARCHIVE_BYTES = MAX_ARCHIVE_BYTES + MIB
+EXPORT_BYTES = 8192 * MIB  # a course's export goes to disk, and not into memory
 UPLOAD_BYTES = MAX_FILE_BYTES + 4 * MIB  # JSON's escapes make a notebook longer
 
 

@@ -1,7 +1,9 @@
 """Reads a file out of a request."""
 
+import contextlib
 import json
-from typing import Any
+from collections.abc import AsyncIterator
+from typing import Any, BinaryIO
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -30,6 +32,7 @@ def _body(form: dict[str, Any], document: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
+OPENAPI_FILE = {"requestBody": {"required": True, "content": {"multipart/form-data": _schema(file=_BINARY)}}}
 OPENAPI_BODY = _body(_schema(file=_BINARY), _schema(source=_TEXT))
 OPENAPI_SUBMISSION = _body(
     _schema(
@@ -44,6 +47,25 @@ async def read_upload(request: Request, limit: int = UPLOAD_BYTES) -> tuple[byte
     if len(files := await _read_files(request, limit)) != 1:
         raise HTTPException(422, f"The request has {len(files)} files. {_HOW}")
     return files[0][1], files[0][0] or None
+
+
+@contextlib.asynccontextmanager
+async def large_upload(request: Request, limit: int) -> AsyncIterator[BinaryIO]:
+    """It stays on disk. Only for a caller who has been admitted."""
+    allow_body(request, limit)
+    how = "Send the file as the multipart field `file`."
+    if media_type_of(request) != "multipart/form-data":
+        raise HTTPException(415, how)
+    try:
+        form = await request.form(max_files=1, max_fields=8)
+    except (ValueError, LookupError):
+        raise HTTPException(400, "The body is not a valid multipart form.") from None
+    try:
+        if not isinstance(part := form.get("file"), UploadFile):
+            raise HTTPException(422, how)
+        yield part.file
+    finally:
+        await form.close()
 
 
 async def read_submission(request: Request) -> tuple[bytes, str | None]:

@@ -9,8 +9,11 @@ from warpgrade.queue.routine import Routine
 from warpgrade.service.course.adjustments import Adjustments
 from warpgrade.service.course.assignments import Assignments
 from warpgrade.service.course.courses import Courses
+from warpgrade.service.course.erasing import Erasing
 from warpgrade.service.course.gradebook import Gradebook
 from warpgrade.service.course.merging import Merging
+from warpgrade.service.course.moving import Moving
+from warpgrade.service.course.new_term import NewTerms
 from warpgrade.service.course.roster import Roster
 from warpgrade.service.course.users import Users
 from warpgrade.service.identity.accounts import Accounts
@@ -49,6 +52,7 @@ class Service:
             self.accounts, self.identities = Accounts(database), Identities(database, settings)
             self.credentials, self.passwords = Credentials(database), Passwords(database)
             self.courses, self.sent_forms = Courses(database), SentForms(database)
+            self.new_terms, self.moving, self.erasing = NewTerms(database), Moving(queue), Erasing(database)
             self.following = following.Following(database)
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)

@@ -57,13 +57,8 @@ def restore(settings: Settings, path: Path) -> dict[str, int]:
 
 
 def _copy(source: Database, target: Database) -> dict[str, int]:
-    snapshot = (
-        source.engine
-        if source.is_sqlite
-        else source.engine.execution_options(isolation_level="REPEATABLE READ")
-    )
     try:
-        with snapshot.connect() as reader, target.writing() as session:
+        with source.snapshot() as reader, target.writing() as session:
             writer, schema = session.connection(), MetaData()
             schema.reflect(writer, only=lambda name, _: name in Row.metadata.tables and name not in _LEFT_OUT)
             if writer.scalar(select(func.count()).select_from(schema.tables["users"])):

@@ -54,6 +54,10 @@ _SESSION_OPTIONS = "-c timezone=UTC -c idle_in_transaction_session_timeout=120s"
 _USER = select(User.id).where(User.id == bindparam("id")).with_for_update(key_share=True)
 
 
+class NewerDatabaseError(UsageError):
+    pass
+
+
 def sqlite_url(path: Path) -> URL:
     return URL.create("sqlite", database=str(path.absolute()))
 
@@ -121,7 +125,8 @@ class Database:
         with self.engine.connect() as connection:
             found = MigrationContext.configure(connection).get_current_revision()
         if found is not None and found not in known:
-            raise UsageError(f"{self.name} was written by a newer warpgrade; upgrade this one.")
+            self.close()
+            raise NewerDatabaseError(f"{self.name} was written by a newer warpgrade; upgrade this one.")
         if wanted in (None, found):
             return found
         with self._writer.connect() as connection, self._migrating(connection):
@@ -150,6 +155,17 @@ class Database:
         with self._writing, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
         self.signals.after_commit(session)
+
+    def snapshot(self) -> Connection:
+        """All that is read through it is of one moment."""
+        options = {} if self.is_sqlite else {"isolation_level": "REPEATABLE READ"}
+        return self.engine.execution_options(**options).connect()
+
+    def empty_log(self) -> None:
+        """SQLite's log still holds what was just erased. If a reader is in the way, later writes replace it."""
+        if self.is_sqlite:
+            with contextlib.closing(sqlite3.connect(str(self.url.database), timeout=1)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def lock(self, session: Session, rows: Executable, **parameters: object) -> None:
         """For a SELECT ... FOR UPDATE. SQLite's one writer has locked everything already."""
@@ -206,6 +222,7 @@ def _configure(connection: sqlite3.Connection, record: object) -> None:
                 raise
             time.sleep(0.02)
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")  # what is erased must not linger in free pages
     connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
 
 

@@ -21,12 +21,13 @@ class Reach(Enum):
 
 _NAMES = {
     Reach.SERVER: ("accounts", "problem_versions", "secrets", "sent_forms", "sign_in_attempts", "workers"),
-    Reach.HERE: ("courses", "jobs", "tokens"),
+    Reach.HERE: ("courses", "tokens"),
     Reach.EXPORT: (
         "adjustments",
         "drafts",
         "events",
         "grades",
+        "jobs",
         "regrades",
         "rejudges",
         "submissions",
@@ -78,3 +79,7 @@ def rows_of_user(user_id: int) -> Rows:
     return _following(
         {USERS: USERS.c.id == user_id}, lambda keys: [key for key in keys if not is_authors(key)]
     )
+
+
+def reaching(rows: Rows, reach: Reach) -> Rows:
+    return {table: which for table, which in rows.items() if REACH[table.name].value >= reach.value}

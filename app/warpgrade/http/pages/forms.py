@@ -5,7 +5,14 @@ from typing import Any
 from fastapi import Depends, HTTPException, Request
 from starlette.datastructures import FormData
 
-from warpgrade.http.body_limits import TEXT_BYTES, URLENCODED_BYTES, allow_body, media_type_of, too_large
+from warpgrade.http.body_limits import (
+    TEXT_BYTES,
+    UPLOAD_BYTES,
+    URLENCODED_BYTES,
+    allow_body,
+    media_type_of,
+    too_large,
+)
 
 
 def long_form(limit: int) -> Any:
@@ -21,7 +28,7 @@ async def read_form(request: Request, limit: int) -> FormData:
     is_multipart = media_type_of(request) == "multipart/form-data"
     allow_body(request, limit if is_multipart else min(limit, URLENCODED_BYTES))
     try:
-        form = await request.form(max_files=1, max_part_size=limit)
+        form = await request.form(max_files=1, max_part_size=min(limit, UPLOAD_BYTES))
     except (ValueError, LookupError):
         raise HTTPException(400, "The body is not a valid form.") from None
     # A refusal hands the text back, and escaping can make it five times as long.

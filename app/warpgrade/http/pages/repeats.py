@@ -37,7 +37,7 @@ def _secret_of(request: Request, form: FormData) -> bytes:
         if isinstance(value, str):
             parts.append([name, value])
         else:
-            parts.append([name, value.filename, hashlib.sha256(value.file.read()).hexdigest()])
+            parts.append([name, value.filename, hashlib.file_digest(value.file, "sha256").hexdigest()])  # type: ignore[call-overload]
             value.file.seek(0)
     return hashlib.sha256(json.dumps(parts).encode()).digest()
 

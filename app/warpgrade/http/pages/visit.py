@@ -4,7 +4,7 @@ import contextlib
 import functools
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, BinaryIO, TypeVar
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -22,7 +22,7 @@ from warpgrade.http.pages.links import Links, leading_into
 from warpgrade.http.problem_details import describe_form_faults, explain
 from warpgrade.service.facade import CourseService, Service
 from warpgrade.service.identity.caller import Caller
-from warpgrade.service.roles import require_instructor, require_staff
+from warpgrade.service.roles import require_admin, require_instructor, require_staff
 from warpgrade.store.tables import Course, User
 
 M = TypeVar("M", bound=BaseModel)
@@ -131,10 +131,13 @@ class Visit:
         file = self.form.get("file")
         return (file.file.read(), file.filename) if isinstance(file, UploadFile) and file.filename else None
 
-    def required_upload(self) -> bytes:
-        if (upload := self.upload()) is None:
+    def required_file(self) -> BinaryIO:
+        if not (isinstance(file := self.form.get("file"), UploadFile) and file.filename):
             raise UsageError("Choose a file first.")
-        return upload[0]
+        return file.file
+
+    def required_upload(self) -> bytes:
+        return self.required_file().read()
 
     def asked(self, model: type[M], **given: Any) -> M:
         """From the fields of the same names. An empty one takes its default."""
@@ -203,7 +206,7 @@ def _visitors(require: Callable[[Caller], object] | None) -> Any:
             if request.method == "POST":
                 limit = getattr(request.state, "form_limit", FORM_BYTES) if require else DEFAULT_BYTES
                 visit.form = await read_form(request, limit)
-            _check_user(visit, in_course=require not in (None, _is_signed_in))
+            _check_user(visit, in_course=require not in (None, _is_signed_in, require_admin))
             if request.method == "POST":
                 cookies.check_origin(request, visit.text("csrf"))
                 await repeats.claim(request, visit.form, visit.caller.account.id if visit.signed_in else None)
@@ -250,6 +253,7 @@ def _is_signed_in(caller: Caller) -> None:
 
 Anyone = Annotated[Visit, _visitors(None)]
 SignedIn = Annotated[Visit, _visitors(_is_signed_in)]  # for a page that is about no course
+Administrator = Annotated[Visit, _visitors(require_admin)]
 Member = Annotated[Visit, _visitors(lambda caller: caller.user)]
 Staff = Annotated[Visit, _visitors(lambda caller: require_staff(caller.user))]
 Instructor = Annotated[Visit, _visitors(lambda caller: require_instructor(caller.user))]

@@ -1,14 +1,27 @@
 """The courses of the server, and what only an administrator may do to an account."""
 
-from fastapi import APIRouter, Request
+from typing import Annotated
 
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from warpgrade.http import course_files
 from warpgrade.http.api.routes.accounts import LinkView
-from warpgrade.http.parameters import PREFIX, Deployment, SignedIn
+from warpgrade.http.body_limits import EXPORT_BYTES
+from warpgrade.http.parameters import PREFIX, Deployment, Id, SignedIn, TheCaller
+from warpgrade.http.upload import OPENAPI_FILE, large_upload
 from warpgrade.service.course.courses import CourseChanges, CourseView, NewCourse
-from warpgrade.service.models import Asked, Name
+from warpgrade.service.course.erasing import Erasure
+from warpgrade.service.course.moving import Arriving, Imported
+from warpgrade.service.course.new_term import NewTerm
+from warpgrade.service.models import Asked, Name, Slug
 from warpgrade.service.roles import require_admin
 
 router = APIRouter(prefix=PREFIX, tags=["courses"])
+
+Previewed = Annotated[
+    str | None, Query(description="The `confirmation` of the preview. Without it the answer is 409.")
+]
 
 
 class Login(Asked):
@@ -44,6 +57,66 @@ def change_course(deployment: Deployment, caller: SignedIn, course: str, asked: 
 @router.post("/courses/{course}/instructors", status_code=204)
 def appoint_instructor(deployment: Deployment, caller: SignedIn, course: str, asked: Login) -> None:
     deployment.courses.appoint(caller, course, asked.name)
+
+
+@router.post("/courses/{course}/copies", status_code=201)
+def copy_course(deployment: Deployment, caller: SignedIn, course: str, asked: NewTerm) -> CourseView:
+    """For a new term: its problems, its instructors, and its assignments with their dates moved."""
+    return deployment.new_terms.copy(caller, course, asked)
+
+
+@router.get(
+    "/courses/{course}/export",
+    response_class=Response,
+    responses={200: {"content": {course_files.MEDIA_TYPE: {}}}},
+)
+def export_course(deployment: Deployment, caller: SignedIn, course: str) -> Response:
+    """All of it, as one file, without passwords and tokens."""
+    return course_files.exported(deployment, caller, course)
+
+
+@router.post("/course-imports", status_code=201, openapi_extra=OPENAPI_FILE)
+async def import_course(
+    deployment: Deployment,
+    caller: SignedIn,
+    request: Request,
+    title: Annotated[Name | None, Query()] = None,
+    slug: Annotated[Slug | None, Query()] = None,
+) -> Imported:
+    """Takes an export, or the backup of a server with one course, and makes a new course of it.
+
+    By default it keeps its title and its short name.
+    """
+    require_admin(caller)
+    async with large_upload(request, EXPORT_BYTES) as file:
+        return await run_in_threadpool(
+            course_files.imported, deployment, caller, file, Arriving(title=title, slug=slug)
+        )
+
+
+@router.get("/courses/{course}/erasure")
+def preview_erasing_course(deployment: Deployment, caller: SignedIn, course: str) -> Erasure:
+    return deployment.erasing.preview_of_course(caller, course)
+
+
+@router.delete("/courses/{course}")
+def erase_course(
+    deployment: Deployment, caller: SignedIn, course: str, confirmed: Previewed = None
+) -> Erasure:
+    return deployment.erasing.erase_course(caller, course, confirmed)
+
+
+@router.get("/users/{user_id}/erasure")
+def preview_erasing_student(deployment: Deployment, caller: TheCaller, user_id: Id) -> Erasure:
+    return deployment.erasing.preview_of_student(caller, user_id)
+
+
+@router.delete("/users/{user_id}")
+def erase_student(
+    deployment: Deployment, caller: TheCaller, user_id: Id, confirmed: Previewed = None
+) -> Erasure:
+    """With all their work in this course. Their account goes too, unless it has another course."""
+    return deployment.erasing.erase_student(caller, user_id, confirmed)
 
 
 @router.post("/accounts/link", status_code=201)

@@ -141,3 +141,12 @@ def merge(visit: Instructor, user_id: Id) -> Response:
         )
 
     return attempt_confirmed(visit, act, lambda: _person(visit, user_id))
+
+
+@router.post("/people/{user_id}/erase")
+def erase(visit: Instructor, user_id: Id) -> Response:
+    def act(confirmed: str) -> Response:
+        visit.deployment.erasing.erase_student(visit.caller, user_id, confirmed)
+        return visit.go(visit.url_for("people.roster_page"), "The student is erased from this course.")
+
+    return attempt_confirmed(visit, act, lambda: _person(visit, user_id))
