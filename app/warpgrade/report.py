@@ -72,6 +72,18 @@ class Timing(_Model):
     disturbed: bool = False
 
 
+class Overview(_Model):
+    """An output in blocks of equal size. Its last axis gives the columns, and the others together the rows."""
+
+    shape: list[int]
+    block: list[int]  # its rows and columns
+    wrong: int
+    unwritten: int
+    # A character for each block, which gives a share in tenths: "0" only for none, and "a" only for all.
+    wrong_tenths: list[str]
+    unwritten_tenths: list[str]
+
+
 class Failure(_Model):
     """The smallest failing case. The output's details are there if the kernel ran to its end."""
 
@@ -84,6 +96,7 @@ class Failure(_Model):
     actual: str | None = None
     expected: str | None = None
     map: list[str] = []  # "." right, "x" wrong, "_" never written
+    overview: Overview | None = None
 
 
 class Performance(_Model):

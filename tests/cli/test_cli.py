@@ -8,7 +8,7 @@ import pytest
 
 from support.server import warpgrade
 from support.several_files import in_two_files
-from support.submissions import RIGHT, RIGHT_ADD, edit, in_run
+from support.submissions import PARTLY_RIGHT_ADD, RIGHT, RIGHT_ADD, edit, in_run
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.archive import write_folder
 from warpgrade.problems.folder import find_problem
@@ -170,3 +170,15 @@ def test_a_host_without_namespaces_still_grades_and_counts_scratch(tmp_path, cod
     flags = ("--json", "--mode", "sample", "--device", "sim")
     result = main_after(DENY.format("unshare"), "grade", tmp_path / "file.py", *flags, tmp_path=tmp_path)
     assert [finding["code"] for finding in json.loads(result.stdout)["findings"]] == expected
+
+
+def test_debug_starts_at_the_failing_case_and_prints_each_line(tmp_path):
+    (tmp_path / "add.py").write_text(PARTLY_RIGHT_ADD)
+    result = warpgrade("debug", tmp_path / "add.py", "--problem", "vector-add", "--device", "sim")
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "alpha=-" in result.stdout.splitlines()[0] and "loads from a at 0 to 1023" in result.stdout
+
+
+def test_debug_refuses_a_bad_shape_with_its_cause(right):
+    result = warpgrade("debug", right, "--shape", "Q=4", "--json")
+    assert (result.returncode, result.stderr) == (2, "This problem has no dimension 'Q'. It has M, N.\n")

@@ -58,6 +58,8 @@ PAGES = {
         POST problems/{slug}, POST problems/{slug}/draft, GET problems/{slug}/picture, POST source, GET submissions,
         GET courses""",
     "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
+        GET submissions/{submission_id}/debugger, POST submissions/{submission_id}/debugger,
+        GET submissions/{submission_id}/debugger/{debugging_id},
         GET submissions/{submission_id}/chart.png, POST submissions/{submission_id}/return, GET course/problems,
         GET course/problems/{slug}, GET course/problems/{slug}/archive, GET course/rejudges/{rejudge_id},
         GET course/people, GET course/people/{user_id}, GET course/assignments, GET course/assignments/{slug},
@@ -135,6 +137,7 @@ def course(tmp_path_factory, gpu_reports):
         service.deployment.passwords.redeem(
             service.deployment.credentials.link_for(course.owner.account).path[6:], "the owner's password"
         )
+        course.debugging = service.debuggings.start(course.owner, course.submission, {})
         with service.database.writing() as session:
             publish(session, PICTURED)
             details = {"slug": "own", "files": problem().files, "publishes": False, "status": "done"}
@@ -166,6 +169,7 @@ def filled(course, path):
         "slug": PICTURED.slug if path.endswith("picture") else "softmax",
         "version_id": problem().version,
         "copy_id": "gone",
+        "debugging_id": course.debugging,
         "course": service.course.slug,
     }
     secret = service.deployment.credentials.link_for(invited.account).path[6:]

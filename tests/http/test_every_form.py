@@ -398,6 +398,12 @@ def _(one):
     return Form("/courses", "/administrators", "idle", {"name": one.student.name})
 
 
+@form_for("/submissions/{submission_id}/debugger")
+def _(one):
+    path = f"/submissions/{attempt(one)}/debugger"
+    return Form(path, path, "idle", {"shape": "M=2"}, user=one.student.name)
+
+
 def opened(browser, form):
     """The fields of a new copy of the form's page."""
     response = browser.post(form.page) if form.page.endswith("/publish") else browser.get(form.page)

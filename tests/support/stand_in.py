@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from warpgrade import CaseResult, Finding, KernelTiming, Report, Settings, Timing, Verdict
+from warpgrade import CaseResult, Finding, KernelTiming, Report, Settings, Timing, UsageError, Verdict
 from warpgrade.grading.running.run import MadeWay
 
 
@@ -62,6 +62,9 @@ class StandIn:
         for case in report.cases if request.on_case else ():
             request.on_case(case)
         return report
+
+    def debug(self, *_):
+        raise UsageError("The stand-in has no debugger.")
 
     def _report(self, problem, mode, seed, script):
         if "report" in script:

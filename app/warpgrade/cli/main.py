@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from warpgrade.cli import local
+from warpgrade.cli import debug, local
 from warpgrade.cli.choosing import choose_course, in_a_course
 from warpgrade.cli.options import EXIT_GRADER_ERROR, EXIT_USAGE
 from warpgrade.errors import UsageError, WarpgradeError
@@ -26,6 +26,7 @@ def command_line(first_word: str | None = None) -> typer.Typer:
         callback=choose_course,
     )
     app.add_typer(local.app)
+    app.add_typer(debug.app)
     if first_word != "grade":
         from warpgrade.cli import student
 

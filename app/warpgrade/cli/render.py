@@ -9,7 +9,8 @@ from rich.text import Text
 
 from warpgrade.cli.render_speed import print_launches, print_performance, print_profile, print_times
 from warpgrade.cli.text import indented, plain, shape_text
-from warpgrade.report import CaseResult, Failure, Finding, Report
+from warpgrade.display.overview import in_words, tenths_of
+from warpgrade.report import CaseResult, Failure, Finding, Overview, Report
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _CELLS = {
@@ -27,10 +28,10 @@ def print_report(report: Report) -> None:
     )
     console.print(plain(report.summary))
     for position, finding in enumerate(report.findings):
-        _print_finding(console, finding, is_summary=position == 0 and not report.passed)
+        print_finding(console, finding, is_summary=position == 0 and not report.passed)
     # An error at the example needs no recipe: running the file shows it.
     if report.failure and (report.failure.tensor or report.failure.case != report.cases[0].name):
-        _print_failure(console, report.failure)
+        _print_failure(console, report.failure, f"--problem {report.problem} --case {report.failure.case}")
     if report.run_result not in (None, "None"):  # older reports of `solve` problems hold the latter
         console.print(plain(f"\nrun() returned {report.run_result}"))
     if report.profile:
@@ -50,7 +51,7 @@ def print_report(report: Report) -> None:
     console.print(plain(footer, "dim"))
 
 
-def _print_finding(console: Console, finding: Finding, is_summary: bool) -> None:
+def print_finding(console: Console, finding: Finding, is_summary: bool) -> None:
     if not is_summary:
         console.print()
         console.print(Text(f"{finding.severity}:", _STYLES[finding.severity]), plain(finding.message))
@@ -63,21 +64,44 @@ def _print_finding(console: Console, finding: Finding, is_summary: bool) -> None
         _print_code(console, finding.fix)
 
 
-def _print_failure(console: Console, failure: Failure) -> None:
+def _print_failure(console: Console, failure: Failure, debug_options: str) -> None:
     console.print(plain(f"\nSmallest failing case: {shape_text(failure.shape)}, on {failure.inputs}", "bold"))
     if failure.tensor:
         console.print(
             indented(f"{failure.tensor}{failure.index}: {failure.actual}, expected {failure.expected}\n")
         )
-    for row in failure.map:
-        console.print(indented(Text.assemble(*(_CELLS[cell][:2] for cell in row))))
-    if failure.map:
-        legend = (
-            part for mark, style, meaning in _CELLS.values() for part in ((mark, style), f" {meaning}   ")
-        )
-        console.print(indented(Text.assemble(*legend, "\n")))
+    if failure.overview:
+        _print_overview(console, failure.tensor or "", failure.overview)
+    elif failure.map:  # an older report
+        for row in failure.map:
+            console.print(indented(Text.assemble(*(_CELLS[cell][:2] for cell in row))))
+        console.print(indented(Text.assemble(*_legend(), "\n")))
+    console.print(
+        indented(f"To step through it: warpgrade debug FILE {debug_options} --html debug.html"),
+        soft_wrap=True,
+    )
     console.print(indented("To see it at home:"))
     _print_code(console, failure.reproduce)
+
+
+def _legend() -> list[str | tuple[str, str]]:
+    return [part for mark, style, meaning in _CELLS.values() for part in ((mark, style), f" {meaning}   ")]
+
+
+def _print_overview(console: Console, name: str, overview: Overview) -> None:
+    def cell(wrong: int, unwritten: int) -> tuple[str, str]:
+        if 10 in (wrong, unwritten) or not wrong + unwritten:
+            return _CELLS["x" if wrong else "_" if unwritten else "."][:2]
+        return str(min(9, wrong + unwritten)), "red" if wrong else "yellow"
+
+    rows, (height, width) = tenths_of(overview), overview.block
+    digits = len(str((len(rows) - 1) * height))
+    for at, row in enumerate(rows):
+        label = f"{at * height:>{digits}} " * (len(rows) > 1)
+        console.print(indented(Text.assemble((label, "dim"), *(cell(*block) for block in row))))
+    console.print(indented(Text.assemble(*_legend(), "1-9 tenths not right" * (height * width > 1))))
+    blocks = f" A character is a block of {height} × {width}." * (height * width > 1)
+    console.print(indented(f"{in_words(overview, name)}{blocks}\n"))
 
 
 def _print_code(console: Console, code: str) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import re
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,23 +11,26 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self, get_args
 
+from warpgrade.debug_run import DebugRequest, DebugRun
 from warpgrade.errors import SandboxError, UsageError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.grading.findings.codes import Rejected, finding
 from warpgrade.grading.reading.entry_file import sources_for
 from warpgrade.grading.reading.files import read_files
 from warpgrade.grading.reading.packing import pack, read_paths
+from warpgrade.grading.reading.statements import about_breakpoints
 from warpgrade.grading.reporting.concealment import reached_its_end, with_hidden_cases
 from warpgrade.grading.reporting.failure import describe_failure
 from warpgrade.grading.reporting.headline import headline
 from warpgrade.grading.reporting.judgement import ranked
 from warpgrade.grading.reporting.performance import describe_performance
-from warpgrade.grading.reporting.placing import placed
+from warpgrade.grading.reporting.placing import placed, without_package_paths
 from warpgrade.grading.reporting.profile import describe_profile
 from warpgrade.grading.reporting.speed import Speed
 from warpgrade.grading.running import neighbours
+from warpgrade.grading.running.debugging import Debugger, Room
 from warpgrade.grading.running.exchange import BrokenProblemError
-from warpgrade.grading.running.problem_check import check_authors_code, rule_out_the_problem
+from warpgrade.grading.running.problem_check import OnTick, check_authors_code, rule_out_the_problem
 from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
 from warpgrade.grading.running.survey import survey_task
 from warpgrade.isolation.machine import Machine, examine
@@ -47,7 +49,6 @@ from warpgrade_sandbox.protocol.survey import Survey, SurveyJob, Unsuited
 log = logging.getLogger(__name__)
 
 _TRIES = 2
-_PACKAGE_PATH = re.compile(r"(?<!\S)(\"?)/\S{0,300}?-packages/")
 
 
 def new_seed() -> int:
@@ -137,6 +138,20 @@ class Grader:
         self.check_device(request.problem)
         return self.grade_request(data, request)
 
+    def debug(
+        self,
+        data: bytes,
+        problem: Problem,
+        request: DebugRequest,
+        seed: int,
+        room: Room,
+        on_tick: OnTick = lambda: None,
+    ) -> DebugRun:
+        """Private. Raises UsageError for a request that the problem or the run cannot meet."""
+        with self._stations.reserve(is_urgent=False) as station:
+            card = CARDS[self.settings.sim_gpu]
+            return Debugger(station, card, room, on_tick).run(data, problem, request, seed)
+
     def check_authors_code(self, files: dict[str, str], spec: ProblemSpec | None) -> list[ProblemRemark]:
         """Private. What is wrong with a problem's own Python."""
         with self._stations.reserve() as station:
@@ -194,7 +209,9 @@ class Grader:
                     if result.judgement.outcome.replay_ending:
                         with self._stations.reserve() as station:
                             rule_out_the_problem(request, station, CARDS[self.settings.sim_gpu])
-                    return self._report(request, [*result.judgement.findings, *notes], result)
+                    return self._report(
+                        request, [*result.judgement.findings, *notes, *about_breakpoints(sources)], result
+                    )
                 failure = BusyError("A grade ran out of time or GPU memory while others were using the GPU.")
                 log.warning("%s", failure)
             except MadeWay:
@@ -239,7 +256,7 @@ class Grader:
             verdict=verdict,
             summary=summary,
             run_result=returned.text if returned and returned.is_known else None,
-            stdout=_PACKAGE_PATH.sub(r"\1", outcome.capture_ending.output)
+            stdout=without_package_paths(outcome.capture_ending.output)
             if outcome and outcome.capture_ending
             else "",
             cases=cases,

@@ -25,6 +25,7 @@ from warpgrade.service.problems.catalogue import Catalogue
 from warpgrade.service.problems.checks import Checks
 from warpgrade.service.problems.history import History
 from warpgrade.service.problems.working_copies import WorkingCopies
+from warpgrade.service.submissions.debuggings import SWEEP_SECONDS, Debuggings, sweep
 from warpgrade.service.submissions.insights import Insights
 from warpgrade.service.submissions.intake import Intake
 from warpgrade.service.submissions.leaderboard import Leaderboards
@@ -57,6 +58,7 @@ class Service:
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
             stack.callback(Routine("poll for followers", self.following.poll, following.SECONDS).close)
+            stack.callback(Routine("sweep of debugger runs", lambda: sweep(database), SWEEP_SECONDS).close)
             self._opened = stack.pop_all()
 
     def within(self, course: Course) -> "CourseService":
@@ -83,4 +85,5 @@ class CourseService:
         self.assignments, self.adjustments = Assignments(database), Adjustments(database)
         self.gradebook, self.insights = Gradebook(database), Insights(database)
         self.rejudges = Rejudges(database, queue, fleet, versions)
+        self.debuggings = Debuggings(database, queue, versions)
         self.leaderboards = Leaderboards(database, versions, deployment.signing_key.encode())

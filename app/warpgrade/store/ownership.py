@@ -21,7 +21,7 @@ class Reach(Enum):
 
 _NAMES = {
     Reach.SERVER: ("accounts", "problem_versions", "secrets", "sent_forms", "sign_in_attempts", "workers"),
-    Reach.HERE: ("courses", "tokens"),
+    Reach.HERE: ("courses", "debuggings", "tokens"),
     Reach.EXPORT: (
         "adjustments",
         "drafts",

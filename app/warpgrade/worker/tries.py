@@ -19,12 +19,15 @@ from warpgrade.worker.slow_lane import SlowLane
 from warpgrade.worker.tasks import timing
 from warpgrade.worker.tasks.base import PAUSES_AFTER_A_FAILURE, PAUSES_ON_A_BUSY_HOST, Means, Task, next_pause
 from warpgrade.worker.tasks.checking import Checking
+from warpgrade.worker.tasks.debugging import DebuggerRun
 from warpgrade.worker.tasks.grading import Grading
 
 log = logging.getLogger(__name__)
 
 
 def _task_for(job: Job) -> Task:
+    if job.debugging_id:
+        return DebuggerRun(job)
     return Checking(job) if job.check_id else timing.Timing(job) if job.kind == timing.KIND else Grading(job)
 
 

@@ -50,7 +50,8 @@ class LaunchObserver:
         self._job, self._send = job, send
         self._device, self._placement = device, placement
         self._tracer, self._shortcuts = tracer, shortcuts
-        self._printable_chars = job.task.limits.output_kib * KIB
+        # For the debugger a kernel prints in replay, where it has the real inputs.
+        self._printable_chars = -1 if job.is_literal else job.task.limits.output_kib * KIB
         self.refusals: dict[str, str] = {}  # by code that has been checked: why the card cannot run it, or ""
         self.announced: dict[str, None] = {}  # the kernels that replay has been sent
         self._compiled: set[str] = set()

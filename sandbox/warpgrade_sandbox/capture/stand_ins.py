@@ -48,6 +48,9 @@ def install(note: Note) -> None:
         )
         return skip_compile if model is None else model
 
+    # Nobody is there to type. The report points to the debugger.
+    sys.breakpointhook = _go_on
+    mend_on_import({"pdb": lambda pdb: vars(pdb).update(set_trace=_go_on)})
     replace_benchmarks(do_bench, skip_report)
     vars(torch)["compile"] = skip_compile
     vars(torch.jit)["script"] = leave_uncompiled
@@ -58,6 +61,10 @@ def install(note: Note) -> None:
     mend_on_import(inductor.MENDS)
     libraries.drop_those_of_earlier_imports()
     missing_tools.install()
+
+
+def _go_on(*args: object, **kwargs: object) -> None:
+    pass
 
 
 class _Anything:

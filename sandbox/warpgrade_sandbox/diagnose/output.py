@@ -3,10 +3,11 @@
 import torch
 
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.protocol.replay import Mismatch
+from warpgrade_sandbox.protocol.replay import Mismatch, Overview
 
 _MAX_RANGES = 3
 _MAP_ROWS, _MAP_COLUMNS = 12, 48
+_BLOCK_ROWS, _BLOCK_COLUMNS = 24, 64
 
 
 class WrongOutput(Fault):
@@ -54,7 +55,36 @@ class WrongOutput(Fault):
             actual=self._actual,
             expected=self._expected,
             map=picture,
+            overview=overview_of(self._wrong & ~self.unwritten, self.unwritten),
         )
+
+
+def overview_of(wrong: torch.Tensor, unwritten: torch.Tensor) -> Overview:
+    columns = wrong.shape[-1] if wrong.dim() else 1
+    rows = wrong.numel() // columns
+    height, width = -(-rows // _BLOCK_ROWS), -(-columns // _BLOCK_COLUMNS)
+    sizes = torch.outer(_block_sizes(rows, height), _block_sizes(columns, width))
+
+    def tenths(flags: torch.Tensor) -> list[str]:
+        bands = torch.stack([band.sum(0) for band in flags.reshape(rows, columns).split(height)]).cpu()
+        counts = torch.stack([part.sum(1) for part in bands.split(width, dim=1)], dim=1)
+        shares = (10 * counts / sizes).round().clamp(1, 9).long() * (counts > 0)
+        return [
+            "".join(f"{share:x}" for share in row) for row in shares.masked_fill(counts == sizes, 10).tolist()
+        ]
+
+    return Overview(
+        shape=list(wrong.shape),
+        block=[height, width],
+        wrong=int(wrong.count_nonzero()),
+        unwritten=int(unwritten.count_nonzero()),
+        wrong_tenths=tenths(wrong),
+        unwritten_tenths=tenths(unwritten),
+    )
+
+
+def _block_sizes(whole: int, each: int) -> torch.Tensor:
+    return torch.tensor([min(each, whole - start) for start in range(0, whole, each)])
 
 
 def _unravel(position: int, shape: torch.Size) -> list[int]:

@@ -24,7 +24,7 @@ class Autograd(Returning):
         return isinstance(target, type) and issubclass(target, torch.autograd.Function)
 
     def prepare(self, case: Case, recorder: Recorder) -> Invocation:
-        given = Given(case.inputs, {}, recorder)
+        given = Given(case, {}, recorder)
         arguments, forward = arguments_of(case, given.tensors).values(), self.target.forward
         context = [None] * (self.target.setup_context is torch.autograd.Function.setup_context)
         if not accepts(forward, *context, *arguments):

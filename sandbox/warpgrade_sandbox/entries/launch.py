@@ -27,7 +27,7 @@ class Launched(Entry):
     def prepare(self, case: Case, recorder: Recorder) -> Invocation:
         assert case.launch
         given, grid, constants = (
-            Given(case.inputs, case.outputs, recorder),
+            Given(case, case.outputs, recorder),
             case.launch.grid,
             case.launch.constants,
         )

@@ -39,7 +39,7 @@ class Module(Returning):
         module = self._build(case)
         weights, built_at = _weights_of(module, case, recorder), len(recorder.steps)
         held = {name: _as_weight(tensor, case.inputs[name], recorder) for name, tensor in weights.items()}
-        given = Given(case.inputs, {}, recorder)
+        given = Given(case, {}, recorder)
         arguments = arguments_of(case, given.tensors).values()
         if not accepts(module.forward, *arguments):
             raise bad_signature(module.forward, signature("forward", parameters_of(case)))

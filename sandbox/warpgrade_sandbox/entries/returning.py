@@ -53,7 +53,7 @@ class Returning(Entry):
         return f"function {signature(name, parameters_of(case))}"
 
     def prepare(self, case: Case, recorder: Recorder) -> Invocation:
-        given = Given(case.inputs, {}, recorder)
+        given = Given(case, {}, recorder)
         arguments = arguments_of(case, given.tensors)
         if accepts(self.target, *arguments):  # as its callers would
             forward: Callable[[], object] = functools.partial(self.target, *arguments.values())

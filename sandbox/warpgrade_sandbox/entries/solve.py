@@ -13,7 +13,7 @@ class Solve(Entry):
         return f"function {signature(name, declared_names([*case.inputs, *case.outputs, *case.scalars]))}"
 
     def prepare(self, case: Case, recorder: Recorder) -> Invocation:
-        given = Given(case.inputs, case.outputs, recorder)
+        given = Given(case, case.outputs, recorder)
         return Invocation(
             bound(self.target, self.name.name, as_lists(given.tensors) | case.scalars),
             lambda cutter: [Reading(given.at_the_start(case.inputs), given.by_now(case.checked))],

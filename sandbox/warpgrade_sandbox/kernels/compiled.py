@@ -21,7 +21,7 @@ from warpgrade_sandbox.kernels.compiler import (
     target_of,
 )
 from warpgrade_sandbox.kernels.exceptions import as_out_of_resources
-from warpgrade_sandbox.kernels.literal import lowering_literally
+from warpgrade_sandbox.kernels.literal import constants_of, lowering_literally
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import KernelOptions, UnsafeOption
 
@@ -53,6 +53,7 @@ class Compiler:
     ) -> None:
         self.card, self.submit = card, submit
         self._lowering = lowering_literally if is_literal else contextlib.nullcontext
+        self._is_literal = is_literal
         self._lowered = lowered  # the IR of each specialisation
         self._codes: dict[Code, Code] = {}
         self._defaults = make_backend(target_of(card)).parse_options({})
@@ -85,7 +86,7 @@ class Compiler:
         if '"scf.for"' not in text:
             kept["num_stages"] = 1  # only loops are pipelined, so these configs are all one
         try:
-            code = Code(text, KernelOptions(**kept), self.card)
+            code = Code(text, KernelOptions(**kept), self.card, constants_of(src) if self._is_literal else ())
         except ValueError:
             raise Unfit("kernel-compile-error", f"The launch's options are out of range: {kept}.") from None
         return _Kernel(self, src, self.shared(code))

@@ -230,6 +230,7 @@ class Code:
     ir: str
     options: KernelOptions
     card: Card
+    constants: tuple[tuple[str, str], ...] = ()  # only beside literal IR
 
     @property
     def program(self) -> Program:

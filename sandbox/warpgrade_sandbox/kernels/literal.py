@@ -15,11 +15,13 @@ import triton.language as tl
 from triton._C.libtriton import passes
 from triton.compiler.code_generator import CodeGenerator
 
-from warpgrade_sandbox.kernels.ir.assignments import MARKER
+from warpgrade_sandbox.faults import printable
+from warpgrade_sandbox.kernels.ir.assignments import BREAKPOINT, MARKER
 from warpgrade_sandbox.modules import SUBMISSION_FILE
 from warpgrade_sandbox.patching import patched, returning
+from warpgrade_sandbox.protocol.kernels import MAX_CONSTANTS
 
-_assign = CodeGenerator.assignTarget
+_assign, _call = CodeGenerator.assignTarget, CodeGenerator.visit_Call
 
 
 def _assign_through_a_marker(generator: Any, target: ast.expr, value: Any) -> None:
@@ -37,6 +39,14 @@ def _assign_through_a_marker(generator: Any, target: ast.expr, value: Any) -> No
     _assign(generator, target, value)
 
 
+def _mark_a_breakpoint(generator: Any, call: ast.Call) -> Any:
+    if generator.file_name == SUBMISSION_FILE and getattr(call.func, "id", None) == BREAKPOINT:
+        builder = generator.builder
+        flag = builder.get_int1(True)
+        builder.create_extern_elementwise("", "", MARKER + BREAKPOINT, [flag], flag.get_type(), False)
+    return _call(generator, call)
+
+
 def _is_a_block_pointer(type_: Any) -> bool:
     return bool(type_.is_ptr() and type_.element_ty.is_block())
 
@@ -45,11 +55,22 @@ def lowering_literally() -> AbstractContextManager[None]:
     skipped = returning(None)
     return patched(
         [
-            (CodeGenerator, {"assignTarget": _assign_through_a_marker}),
+            (CodeGenerator, {"assignTarget": _assign_through_a_marker, "visit_Call": _mark_a_breakpoint}),
             (passes.common, {"add_cse": skipped}),
             (passes.ttir, {"add_combine": skipped, "add_reorder_broadcast": skipped}),
         ]
     )
+
+
+def constants_of(source: Any) -> tuple[tuple[str, str], ...]:
+    """The constexpr arguments, of which the IR has no trace."""
+    given = (
+        (at[0], getattr(value, "value", value)) for at, value in source.constants.items() if len(at) == 1
+    )
+    return tuple(
+        (source.fn.arg_names[at][:60], printable(getattr(value, "__name__", None) or str(value), 60))
+        for at, value in given
+    )[:MAX_CONSTANTS]
 
 
 def unspecialised(parameters: Sequence[Any]) -> list[Any]:

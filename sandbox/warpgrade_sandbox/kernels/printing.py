@@ -1,4 +1,7 @@
-"""`print` in a kernel. Triton's compiler wants a text first and numbers after it; its interpreter takes anything."""
+"""`print` in a kernel. Triton's compiler wants a text first and numbers after it; its interpreter takes anything.
+
+The interpreter also has `breakpoint()`, which here does nothing.
+"""
 
 from typing import Any
 
@@ -44,3 +47,4 @@ def _print(*values: Any, hex: Any = False, _semantic: Any = None, **layout: Any)
 
 def let_kernels_print_anything() -> None:
     CodeGenerator.builtin_namespace["print"] = tl.core.builtin(_print)
+    CodeGenerator.builtin_namespace["breakpoint"] = tl.core.builtin(lambda _semantic=None: None)

@@ -7,6 +7,7 @@ from pydantic import Field
 from warpgrade_sandbox.protocol.base import Message, Name, Size
 
 MAX_KERNELS = 512
+MAX_CONSTANTS = 64
 
 
 class Resources(Message):
@@ -44,3 +45,5 @@ class Kernel(Message):
     name: Name
     ir: str
     options: KernelOptions
+    # Beside literal IR: the constexpr arguments, in words.
+    constants: Annotated[tuple[tuple[Name, Name], ...], Field(max_length=MAX_CONSTANTS)] = ()

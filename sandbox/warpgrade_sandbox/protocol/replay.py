@@ -64,12 +64,25 @@ class KernelTime(Message):
     microseconds: float = Field(gt=0, allow_inf_nan=False)
 
 
+class Overview(Message):
+    """An output in blocks of equal size. Its last axis gives the columns, and the others together the rows."""
+
+    shape: list[int]
+    block: list[int]  # its rows and columns
+    wrong: int
+    unwritten: int
+    # A character for each block, which gives a share in tenths: "0" only for none, and "a" only for all.
+    wrong_tenths: list[str]
+    unwritten_tenths: list[str]
+
+
 class Mismatch(Message):
     tensor: str
     index: list[int]
     actual: str
     expected: str
     map: list[str]
+    overview: Overview
 
 
 class FailingCase(Message):

@@ -87,6 +87,7 @@ class Case(Message):
     init: str = ""  # a module's arguments, as Python writes them
     launch: PrescribedLaunch | None = None
     traits: list[str] = []  # what else sets it apart, in words
+    own_inputs: dict[str, list[float]] = {}  # those that a student gave the debugger, flat
 
     @property
     def checked(self) -> dict[str, Layout]:

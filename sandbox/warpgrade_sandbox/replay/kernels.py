@@ -24,6 +24,7 @@ class CheckedKernel:
     options: KernelOptions
     card: Card
     compiling: Future[Binary] | None
+    constants: tuple[tuple[str, str], ...] = ()
 
     @property
     def binary(self) -> Binary:
@@ -58,14 +59,23 @@ class Kernels:
         except Fault as fault:
             self._kernels[kernel.id] = fault
             return
-        self._register(kernel.id, kernel.name, program, kernel.options)
+        self._register(kernel.id, kernel.name, program, kernel.options, kernel.constants)
 
-    def _register(self, identity: str, name: str, program: Program, options: KernelOptions) -> None:
+    def _register(
+        self,
+        identity: str,
+        name: str,
+        program: Program,
+        options: KernelOptions,
+        constants: tuple[tuple[str, str], ...] = (),
+    ) -> None:
         key = (program.clean_text, options)
         if self._compilers and key not in self._binaries:
             self._binaries[key] = self._compilers.submit(compile_ir, *key, self.card)
             self._binaries[key].add_done_callback(lambda _: self._on_compiled())
-        self._kernels[identity] = CheckedKernel(name, program, options, self.card, self._binaries.get(key))
+        self._kernels[identity] = CheckedKernel(
+            name, program, options, self.card, self._binaries.get(key), constants
+        )
 
     def with_warps(self, launch: Launch, warps: int) -> Launch:
         kernel = self[launch]

@@ -84,6 +84,11 @@ class Runner:
                 kept = [(result, result.clone()) for result in work.run.results]
                 self._work[index] = BoundTorchStep(functools.partial(_copy, kept), frozenset(), work.writes)
 
+    @property
+    def work(self) -> Work:
+        """One for each of the plan's steps."""
+        return list(self._work.values())
+
     def torch_work(self) -> Work:
         return [work for work in self._work.values() if isinstance(work, BoundTorchStep)]
 

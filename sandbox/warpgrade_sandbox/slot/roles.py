@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.protocol.channel import Channel
+from warpgrade_sandbox.protocol.debugging import DebugJob
 from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, ProblemCheckJob
 from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.protocol.slots import Role
@@ -16,6 +17,7 @@ def load(role: Role) -> Callable[[Channel, Device], None]:
 
         return serve
 
+    from warpgrade_sandbox.debugging.job import debug
     from warpgrade_sandbox.kernelbench.job import survey
     from warpgrade_sandbox.problem_check.job import check_authors_code
     from warpgrade_sandbox.replay.job import Replayer
@@ -27,6 +29,8 @@ def load(role: Role) -> Callable[[Channel, Device], None]:
                 return
         if isinstance(job, ProblemCheckJob):
             check_authors_code(job, channel, device)
+        elif isinstance(job, DebugJob):
+            channel.send(debug(job))
         else:
             channel.send(survey(job))
 

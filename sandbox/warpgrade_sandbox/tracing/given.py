@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import torch
 
-from warpgrade_sandbox.protocol.task import Layout
+from warpgrade_sandbox.protocol.task import Case, Layout
 from warpgrade_sandbox.tracing.flow import Moment
 from warpgrade_sandbox.tracing.recorder import Recorder
 from warpgrade_sandbox.tracing.tracer import aside
@@ -29,10 +29,8 @@ def fill_cheaply(tensor: torch.Tensor, distribution: str) -> torch.Tensor:
 class Given:
     """The values are stand-ins: the problem's own inputs exist only in replay."""
 
-    def __init__(
-        self, inputs: Mapping[str, Layout], outputs: Mapping[str, Layout], recorder: Recorder
-    ) -> None:
-        self._recorder = recorder
+    def __init__(self, case: Case, outputs: Mapping[str, Layout], recorder: Recorder) -> None:
+        self._recorder, inputs = recorder, case.inputs
         self.tensors = {
             name: torch.empty_strided(
                 layout.shape, layout.strides, dtype=getattr(torch, layout.dtype), device="cuda"
@@ -42,6 +40,9 @@ class Given:
         with aside():
             for tensor in map(self.tensors.__getitem__, inputs):
                 fill_cheaply(tensor, "normal_" if tensor.is_floating_point() else "zero_")
+            for name, values in case.own_inputs.items():
+                own = torch.tensor(values, dtype=torch.float64).view(inputs[name].shape)
+                self.tensors[name][inputs[name].distinct].copy_(own[inputs[name].distinct])
             self._views = {name: recorder.buffers.view(tensor) for name, tensor in self.tensors.items()}
 
     def at_the_start(self, names: Iterable[str]) -> dict[str, Moment]:

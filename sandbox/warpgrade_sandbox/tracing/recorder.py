@@ -213,8 +213,8 @@ def _is_a_helpers(code: Code) -> bool:
 def _kernel(name: str, code: Code, launch_line: int | None) -> Kernel:
     """A kernel that has no line of the student's takes that of its launch."""
     ir = _IN_A_HELPER.sub(f'"{SUBMISSION_FILE}":{launch_line}', code.ir) if launch_line else code.ir
-    identity = hashlib.sha256(f"{name}{code.options!r}{ir}".encode()).hexdigest()[:12]
-    return Kernel(id=identity, name=name, ir=ir, options=code.options)
+    identity = hashlib.sha256(f"{name}{code.options!r}{code.constants}{ir}".encode()).hexdigest()[:12]
+    return Kernel(id=identity, name=name, ir=ir, options=code.options, constants=code.constants)
 
 
 def effects_of(call: Call) -> Effects:

@@ -88,7 +88,7 @@ def test_a_student_sees_the_marked_line_mends_it_and_passes(student):
     )
     expect(page.locator(".cm-line.marked.error")).to_contain_text("other=0.0")
     expect(page.locator(".cm-editor .line-message")).to_contain_text("padding lanes")
-    expect(page.locator(".cells [role=img] .wrong").first).to_be_visible()
+    expect(page.locator(".overview [role=img] .wrong").first).to_be_visible()
 
     follow(page, f"Line {line_of('other=0.0', WRONG)}")
     for key in ("End", *["Backspace"] * 4):

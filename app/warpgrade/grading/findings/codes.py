@@ -206,6 +206,10 @@ CODES: dict[str, Meaning] = {
     "interpreter-ignored": Meaning(None),
     "device-mapped": Meaning(None),
     "notebook": Meaning(None),
+    "breakpoint": Meaning(
+        None,
+        "Open the debugger from this result, or run `warpgrade debug FILE`. In a kernel, it starts at this line.",
+    ),
     "case-skipped": Meaning(None),
     "output-cut": Meaning(None),
     "timing-disturbed": Meaning(None),

@@ -9,6 +9,11 @@ from warpgrade_sandbox.protocol.sources import PACKAGE, Sources, is_reserved
 _MAX_LINE_CHARS = 300
 _NO_MODULE = re.compile(rf"^ModuleNotFoundError .*No module named '(?:{PACKAGE}\.)?([\w.]{{1,100}})'")
 _NO_PACKAGE = "attempted relative import with no known parent package"
+_PACKAGE_PATH = re.compile(r"(?<!\S)(\"?)/\S{0,300}?-packages/")
+
+
+def without_package_paths(output: str) -> str:
+    return _PACKAGE_PATH.sub(r"\1", output)
 
 
 def placed(item: Finding, sources: Sources) -> Finding:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from warpgrade.grading.findings.codes import CAPTURE_FAILURES, Rejected, finding, from_remark
 from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.running.exchange import BrokenProblemError
-from warpgrade.grading.running.problem_check import next_event
+from warpgrade.grading.running.problem_check import OnTick, next_event
 from warpgrade.grading.running.run import authors_code
 from warpgrade.isolation.slot import Event, Job
 from warpgrade.isolation.stations import Station
@@ -46,7 +46,7 @@ class LiteralCapture:
 
 
 def capture_literally(
-    problem: Problem, replay: ReplayJob, sources: Sources, station: Station
+    problem: Problem, replay: ReplayJob, sources: Sources, station: Station, on_tick: OnTick = lambda: None
 ) -> LiteralCapture:
     """At the cases of `replay`, which the file gets to see: none may be a hidden one."""
     task, found = replay.task, LiteralCapture(replay)
@@ -63,9 +63,11 @@ def capture_literally(
     with contextlib.ExitStack() as stack:
         pool, _ = stack.enter_context(station.pools(problem.spec.limits))
         job = stack.enter_context(pool.lease())
+        if card := job.ready.card:  # what capture runs on a GPU must be compiled for it
+            request = request.model_copy(update={"task": task.model_copy(update={"card": card})})
         if station.gpu:
             stack.enter_context(station.turns.checking())
-        events, is_over = _start(job, request, replay, task.limits.capture_seconds), False
+        events, is_over = _start(job, request, replay, task.limits.capture_seconds, on_tick), False
         while not isinstance(event := next(events), Ending):
             if not is_over and (is_over := _take(event, found)):
                 job.stop()
@@ -100,14 +102,19 @@ def _take(line: bytes, found: LiteralCapture) -> bool:
 
 
 def ask_replay(
-    problem: Problem, replay: ReplayJob, question: Message, answer: type[Answer], station: Station
+    problem: Problem,
+    replay: ReplayJob,
+    question: Message,
+    answer: type[Answer],
+    station: Station,
+    on_tick: OnTick = lambda: None,
 ) -> Answer:
     """Raises Rejected if replay dies of the kernel or reaches a limit, and SandboxError for what is not the file's fault."""
     limits = replay.task.limits
     with contextlib.ExitStack() as stack:
         _, pool = stack.enter_context(station.pools(problem.spec.limits))
         job = stack.enter_context(pool.lease(authors_code(problem.files)))
-        event = next(_start(job, question, replay, limits.replay_seconds))
+        event = next(_start(job, question, replay, limits.replay_seconds, on_tick))
     if isinstance(event, Ending):
         if event.limit:
             ended = limit_finding(event, "Running your kernel", limits.replay_seconds, limits)
@@ -120,9 +127,11 @@ def ask_replay(
     return message
 
 
-def _start(job: Job, request: Message, replay: ReplayJob, seconds: float) -> Iterator[bytes | Ending]:
+def _start(
+    job: Job, request: Message, replay: ReplayJob, seconds: float, on_tick: OnTick
+) -> Iterator[bytes | Ending]:
     events = queue.SimpleQueue[Event]()
     job.start(seconds, replay.task.limits, events.put)
     job.send(request)
     while True:
-        yield next_event(job, events, "A look inside a submission")
+        yield next_event(job, events, "A look inside a submission", on_tick)

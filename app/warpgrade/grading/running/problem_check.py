@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+from collections.abc import Callable
 
 from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.endings import death_finding, limit_finding
@@ -16,7 +17,8 @@ from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.problem_check import FROM_PROBLEM_CHECK, Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.slots import Ending, Limits
 
-_TICK_SECONDS = 1.0
+_TICK_SECONDS = 0.25
+OnTick = Callable[[], None]  # called now and then during a wait, which it may end by raising
 
 
 def check_authors_code(
@@ -50,7 +52,9 @@ def rule_out_the_problem(request: Request, station: Station, sim_card: Card) -> 
                 raise BrokenProblemError(f"The problem's own code failed:\n{remark.message}")
 
 
-def next_event(job: Job, events: queue.SimpleQueue[Event], doing: str) -> bytes | Ending:
+def next_event(
+    job: Job, events: queue.SimpleQueue[Event], doing: str, on_tick: OnTick = lambda: None
+) -> bytes | Ending:
     """Raises what is the host's fault."""
     while True:
         try:
@@ -58,6 +62,7 @@ def next_event(job: Job, events: queue.SimpleQueue[Event], doing: str) -> bytes 
             break
         except queue.Empty:
             job.abandon_if_overdue()
+            on_tick()
     if isinstance(event, SandboxError):
         raise event
     if isinstance(event, Ending):

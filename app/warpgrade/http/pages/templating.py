@@ -12,6 +12,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from warpgrade.display import overview
 from warpgrade.display.figures import column_titles, curves_of, figure_rows, rate_text, tflops_of, timed_cases
 from warpgrade.display.launches import launch_tables
 from warpgrade.grading.reporting.profile import best_warps
@@ -53,6 +54,8 @@ _FILTERS: dict[str, Any] = {
     "timed_cases": functools.partial(timed_cases, between=" × "),
     "launch_tables": functools.partial(launch_tables, between=" × "),
     "curves": curves_of,
+    "overview_picture": overview.picture_of,
+    "overview_words": overview.in_words,
     "rate": rate_text,
     "tflops": tflops_of,
     "best_warps": best_warps,

@@ -2,6 +2,7 @@
 
 from warpgrade.store.tables.base import InCourse, Row, UtcTime, author_key, now, owner_key
 from warpgrade.store.tables.course import FIRST_COURSE_ID, Adjustment, Assignment, Course, User
+from warpgrade.store.tables.debugging import Debugging
 from warpgrade.store.tables.identity import Account, Secret, SentForm, SignInAttempt, Token
 from warpgrade.store.tables.problems import (
     CurrentProblem,
@@ -32,6 +33,7 @@ __all__ = [
     "Assignment",
     "Course",
     "CurrentProblem",
+    "Debugging",
     "Event",
     "Grade",
     "InCourse",

@@ -19,11 +19,12 @@ class Job(InCourse, Row):
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    kind: Mapped[str]  # sample, full, profile, rejudge, timing or check
+    kind: Mapped[str]  # sample, full, profile, rejudge, timing, check or debug
     user_id: Mapped[int] = mapped_column(owner_key())
     submission_number: Mapped[int | None] = mapped_column(ForeignKey("submissions.number"), index=True)
     rejudge_id: Mapped[str | None] = mapped_column(ForeignKey("rejudges.id"))
     check_id: Mapped[str | None] = mapped_column("draft_id", ForeignKey("drafts.id"))
+    debugging_id: Mapped[str | None] = mapped_column(ForeignKey("debuggings.id"), index=True)
     priority: Mapped[int]
     needs_gpu: Mapped[bool] = mapped_column(default=False)
     is_slow: Mapped[bool] = mapped_column(default=False)

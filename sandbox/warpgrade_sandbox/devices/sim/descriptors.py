@@ -77,7 +77,7 @@ def _tile_shape(type_: Type) -> tuple[int, ...]:
     return type_.tile.shape
 
 
-class _Transfer:
+class Transfer:
     """The lanes of one operation on a descriptor, in the shape of the tensor that it moves."""
 
     def __init__(self, op: Operation, moved: Type) -> None:
@@ -157,7 +157,7 @@ def _nearest_tf32(values: Array) -> Array:
 
 @operation("tt.descriptor_load", "tt.descriptor_gather")
 def _load(op: Operation, planner: Planner) -> Step:
-    transfer = _Transfer(op, op.type)
+    transfer = Transfer(op, op.type)
     load = BUILDERS["tt.load"](transfer.as_plain("tt.load", [transfer.mask, op.type], [op.type]), planner)
     each_program = (..., *(None,) * len(op.type.shape))
 
@@ -175,7 +175,7 @@ def _load(op: Operation, planner: Planner) -> Step:
 @operation("tt.descriptor_store", "tt.descriptor_scatter", "tt.descriptor_reduce")
 def _store(op: Operation, planner: Planner) -> Step:
     at = len(op.operands) - 1 if op.name == "tt.descriptor_scatter" else 1
-    transfer = _Transfer(op, op.signature.arguments[at])
+    transfer = Transfer(op, op.signature.arguments[at])
     if op.name == "tt.descriptor_reduce":
         write = _reduction(op, transfer, planner)
     else:
@@ -199,13 +199,13 @@ def _store(op: Operation, planner: Planner) -> Step:
     return step
 
 
-def _reduction(op: Operation, transfer: _Transfer, planner: Planner) -> Step:
+def _reduction(op: Operation, transfer: Transfer, planner: Planner) -> Step:
     tile, kind, moved = op.signature.arguments[0].tile, op.integer("kind"), transfer.moved
     assert tile is not None
 
     def atomic(update: int, type_: Type) -> Step:
         number = Numbers((str(update),), Type("i32"))
-        plain = _Transfer(op, type_).as_plain(
+        plain = Transfer(op, type_).as_plain(
             "tt.atomic_rmw", [type_, transfer.mask], [type_], atomic_rmw_op=number
         )
         return BUILDERS["tt.atomic_rmw"](plain, planner)

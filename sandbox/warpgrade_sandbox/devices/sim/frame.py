@@ -1,5 +1,6 @@
 """The state of a set of programs that run in step, and the table of operations."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
@@ -34,6 +35,13 @@ class Run:
     def describe(self, program: int) -> str:
         axes = 3 if self.grid[2] > 1 else 2 if self.grid[1] > 1 else 1
         return f"program {self.coordinates(program)[:axes] if axes > 1 else program}"
+
+    def described_in(self, message: str) -> int | None:
+        """The first program that a message names."""
+        if not (found := re.search(r"program \(?(\d+)(?:, (\d+))?(?:, (\d+))?", message)):
+            return None
+        x, y, z = (int(part or 0) for part in found.groups())
+        return x + self.grid[0] * (y + self.grid[1] * z)
 
 
 class Frame(dict[int, Value]):

@@ -14,7 +14,7 @@ from warpgrade_sandbox.kernels.ir.model import Operation
 
 # The "argument" of a pointer made from an integer. Only an access settles which allocation it leads into.
 _ABSOLUTE = -1
-_MASK_OPERAND = {"tt.load": 1, "tt.store": 2, "tt.atomic_rmw": 2, "tt.atomic_cas": None}
+MASK_OPERAND = {"tt.load": 1, "tt.store": 2, "tt.atomic_rmw": 2, "tt.atomic_cas": None}
 
 
 @operation("tt.addptr")
@@ -56,7 +56,7 @@ def _from_integer(op: Operation, planner: Planner) -> Step:
     return step
 
 
-def _locate(op: Operation, frame: Frame, pointers: Pointers, mask: Array | None) -> Pointers:
+def locate(op: Operation, frame: Frame, pointers: Pointers, mask: Array | None) -> Pointers:
     """The same pointers, with each live one in the allocation that holds its address."""
     is_absolute = pointers.argument == _ABSOLUTE
     wanted, live = np.broadcast_arrays(
@@ -85,15 +85,15 @@ def _locate(op: Operation, frame: Frame, pointers: Pointers, mask: Array | None)
 
 def _locating(build: Builder) -> Builder:
     def build_locating(op: Operation, planner: Planner) -> Step:
-        access, mask_at = build(op, planner), _MASK_OPERAND[op.name]
+        access, mask_at = build(op, planner), MASK_OPERAND[op.name]
 
         def step(frame: Frame, *operands: Value) -> Sequence[Value]:
             mask = operands[mask_at] if mask_at and len(operands) > mask_at else None
-            return access(frame, _locate(op, frame, operands[0], mask), *operands[1:])
+            return access(frame, locate(op, frame, operands[0], mask), *operands[1:])
 
         return step if planner.flow.effects.follows_integers else access
 
     return build_locating
 
 
-BUILDERS.update({name: _locating(BUILDERS[name]) for name in _MASK_OPERAND})
+BUILDERS.update({name: _locating(BUILDERS[name]) for name in MASK_OPERAND})

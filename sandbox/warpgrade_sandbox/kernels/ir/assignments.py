@@ -3,6 +3,7 @@
 from warpgrade_sandbox.kernels.ir.model import Module
 
 MARKER = "="  # starts the name of a library function that is none
+BREAKPOINT = "breakpoint"  # a call of it is marked as if it were a variable
 _MAX_NAME_CHARS = 60
 
 

@@ -27,6 +27,7 @@ def upgrade() -> None:
     _accounts()
     _problems()
     _work()
+    _debugger()
 
 
 def _refer(batch: BatchOperations, table: str, column: str, to: str) -> None:
@@ -184,3 +185,26 @@ def _work() -> None:
     with op.batch_alter_table("jobs") as batch:
         _join_course(batch, "jobs")
     _index("jobs", "course_id", "priority", "id")
+
+
+def _debugger() -> None:
+    keys = {"course_id": "courses.id", "user_id": "users.id", "submission_number": "submissions.number"}
+    op.create_table(
+        "debuggings",
+        sa.Column("id", sa.String, nullable=False),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in keys),
+        sa.Column("problem_version_id", sa.String, nullable=False),
+        sa.Column("typed", sa.JSON, nullable=False),
+        sa.Column("status", sa.String, nullable=False),
+        sa.Column("refusal", sa.String),
+        sa.Column("result", sa.LargeBinary),
+        sa.Column("created_at", _TIME, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_debuggings"),
+        *(sa.ForeignKeyConstraint([name], [to], name=f"fk_debuggings_{name}") for name, to in keys.items()),
+    )
+    _index("debuggings", "user_id")
+    _index("debuggings", "submission_number")
+    with op.batch_alter_table("jobs") as batch:
+        batch.add_column(sa.Column("debugging_id", sa.String))
+        _refer(batch, "jobs", "debugging_id", "debuggings")
+    _index("jobs", "debugging_id")

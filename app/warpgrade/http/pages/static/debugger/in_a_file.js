@@ -1,0 +1,3 @@
+import { open } from "./viewer.js";
+
+open(JSON.parse(document.getElementById("run").textContent));
