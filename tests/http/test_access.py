@@ -30,7 +30,8 @@ API = {
     "nobody": "POST sign-in, POST join",
     "student": """GET me, PATCH me, PUT me/password, GET tokens, POST tokens, DELETE tokens/current, GET problems,
         GET problems/{slug}, GET problems/{slug}/archive, POST problems/{slug}/submissions, POST problems/{slug}/profiles,
-        GET submissions, GET assignments, GET assignments/{slug}, GET courses, GET courses/{course}""",
+        GET submissions, GET assignments, GET assignments/{slug}, GET courses, GET courses/{course},
+        POST assignments/{slug}/write-ups, GET assignments/{slug}/feedback""",
     "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
         GET submissions/{submission_id}/grades, POST submissions/{submission_id}/return, GET problems/{slug}/answers,
         GET problems/{slug}/leaderboards, GET rejudges, GET rejudges/{rejudge_id}, GET rejudges/{rejudge_id}/changes,
@@ -38,14 +39,18 @@ API = {
         GET assignments/{slug}/adjustments, POST assignments/{slug}/moodle-worksheet, GET gradebook,
         GET gradebook/export, GET gradebook/canvas-warnings, GET class/mistakes, GET class/stuck, GET class/sources,
         GET queue, POST submissions/{submission_id}/reinstate, GET rejudges/{rejudge_id}/marks,
-        GET problems/{slug}/versions, GET problems/{slug}/versions/{version_id}/changes""",
+        GET problems/{slug}/versions, GET problems/{slug}/versions/{version_id}/changes, GET write-ups/{write_up_id},
+        GET assignments/{slug}/sheets, GET assignments/{slug}/sheets/{user_id}, PATCH assignments/{slug}/sheets/{user_id},
+        POST assignments/{slug}/turns, GET submissions/{submission_id}/comments,
+        POST submissions/{submission_id}/comments, DELETE submissions/{submission_id}/comments/{comment_id}""",
     "instructor": """PATCH problems/{slug}, POST problems/{slug}/drafts, GET drafts, GET drafts/{draft_id},
         POST drafts/{draft_id}/publish, POST problems/{slug}/rejudges, POST rejudges/{rejudge_id}/apply,
         DELETE rejudges/{rejudge_id}, DELETE tokens/{token_id}, POST users, PATCH users/{user_id},
         POST users/{user_id}/link, POST roster, POST roster/invitations, PUT assignments/{slug},
         DELETE assignments/{slug}, POST users/{user_id}/merge, POST drafts/{draft_id}/cancel,
         POST problems/{slug}/versions/{version_id}/publish, PATCH courses/{course}, GET courses/{course}/export,
-        GET users/{user_id}/erasure, DELETE users/{user_id}""",
+        GET users/{user_id}/erasure, DELETE users/{user_id}, POST assignments/{slug}/marks-release,
+        DELETE assignments/{slug}/marks-release""",
     "admin": """POST courses, POST courses/{course}/instructors, POST accounts/link, GET administrators,
         POST administrators, POST courses/{course}/copies, POST course-imports, GET courses/{course}/erasure,
         DELETE courses/{course}""",
@@ -56,7 +61,7 @@ PAGES = {
         GET oidc/callback""",
     "student": """GET , GET account, POST account/password, POST account/name, POST account/tokens, GET problems/{slug},
         POST problems/{slug}, POST problems/{slug}/draft, GET problems/{slug}/picture, POST source, GET submissions,
-        GET courses""",
+        GET courses, GET assignments/{slug}, POST assignments/{slug}""",
     "ta": """GET submissions/{submission_id}, GET submissions/{submission_id}/events, GET submissions/{submission_id}/source,
         GET submissions/{submission_id}/debugger, POST submissions/{submission_id}/debugger,
         GET submissions/{submission_id}/debugger/{debugging_id},
@@ -66,7 +71,10 @@ PAGES = {
         POST course/assignments/{slug}/extensions, POST course/assignments/{slug}/overrides, GET course/gradebook,
         GET course/gradebook/export, POST course/gradebook/moodle, GET course/class, GET course/class/sources,
         GET course/queue, GET course/gradebook/canvas, GET course/gradebook/moodle,
-        GET course/problems/{slug}/versions/{version_id}, POST submissions/{submission_id}/reinstate""",
+        GET course/problems/{slug}/versions/{version_id}, POST submissions/{submission_id}/reinstate,
+        GET write-ups/{write_up_id}, GET course/assignments/{slug}/marking, POST course/assignments/{slug}/turns,
+        GET course/assignments/{slug}/sheets/{user_id}, POST course/assignments/{slug}/sheets/{user_id},
+        POST submissions/{submission_id}/comments, POST submissions/{submission_id}/comments/remove""",
     "instructor": """POST account/tokens/{token_id}/revoke, GET course/new-problem, POST course/problems,
         POST course/problems/{slug}, GET course/problems/{slug}/edit, POST course/problems/{slug}/edit,
         POST course/preview, GET course/drafts/{draft_id}, POST course/drafts/{draft_id}/publish,
@@ -79,7 +87,7 @@ PAGES = {
         POST course/edits/{copy_id}/discard, POST course/drafts/{draft_id}/cancel, POST course/drafts/{draft_id}/discard,
         GET course/picture, POST course/invitations/again, POST course/people/{user_id}/merge,
         GET courses/{course}, POST courses/{course}, POST courses/{course}/archive, GET courses/{course}/export,
-        POST course/people/{user_id}/erase""",
+        POST course/people/{user_id}/erase, POST course/assignments/{slug}/marks-release""",
     "admin": """POST courses, POST courses/{course}/instructors, POST accounts/link, POST administrators,
         POST courses/{course}/copies, POST course-imports, POST courses/{course}/erase""",
 }
@@ -94,6 +102,8 @@ def listed(table, prefix):
 
 BY_TOKEN, BY_COOKIE = listed(API, "/api/v1/") + listed(OPERATIONS, "/"), listed(PAGES, "/")
 TERMS = {"title": "One", "problems": [{"problem": "softmax"}], "due_at": "2199-01-01 00:00"}
+TERMS |= {"rubric": [{"title": "Clarity", "points": 4}], "write_up": True}
+COMMENT = {"line": 1, "text": "To student_owner."}
 ADJUSTMENT = {"user": "student_owner", "reason": "A reason."}
 # Well formed, so that only the role can be why a request is refused.
 BODIES = {
@@ -105,18 +115,24 @@ BODIES = {
     "merge": {"into": 1},
     "extensions": ADJUSTMENT,
     "overrides": ADJUSTMENT | {"problem": "softmax", "score": 1},
+    "comments": COMMENT,
     "users": {"name": "added"},
     "copies": {"title": "Copied", "shift_days": 7},
     "courses": {"title": "Added"},
     "instructors": {"name": "instructor"},
     "administrators": {"name": "instructor"},
     "link": {"name": "student_owner"},
-    **dict.fromkeys(("submissions", "profiles", "drafts", "roster", "moodle-worksheet"), script()),
+    **dict.fromkeys(
+        ("submissions", "profiles", "drafts", "roster", "moodle-worksheet", "write-ups"), script()
+    ),
 }
 FIELDS = {
     "mode": "sample",
     "source": "{}",
     "practice": "on",
+    "line": "1",
+    "comment": "A comment.",
+    "comment_id": "99",
     "into": "student_owner",
     **BODIES["sign-in"],
     **BODIES["password"],
@@ -133,6 +149,8 @@ def course(tmp_path_factory, gpu_reports):
         )
         course.instructor.call("PUT", "assignments/softmax", TERMS)
         course.submission = owner.submit(script(report=gpu_reports["profile"]))["id"]
+        course.write_up = owner.post("assignments/softmax/write-ups", {"source": "By student_owner."})["id"]
+        course.instructor.post(f"submissions/{course.submission}/comments", COMMENT)
         course.owner = service.users.named("student_owner")
         service.deployment.passwords.redeem(
             service.deployment.credentials.link_for(course.owner.account).path[6:], "the owner's password"
@@ -170,6 +188,8 @@ def filled(course, path):
         "version_id": problem().version,
         "copy_id": "gone",
         "debugging_id": course.debugging,
+        "write_up_id": course.write_up,
+        "comment_id": 99,  # one that is gone, since a TA may remove only their own
         "course": service.course.slug,
     }
     secret = service.deployment.credentials.link_for(invited.account).path[6:]
@@ -266,7 +286,7 @@ def test_every_role_of_another_course(course, method, path, least):
     picture = {"file": "a.svg", "slug": PICTURED.slug, "version": PICTURED.version}
     params = picture if last == "picture" else {"assignment": "softmax"}
     names_our_own = re.search(
-        r"\{(submission_id|rejudge_id|draft_id|user_id|token_id|course)\}|picture$", path
+        r"\{(submission_id|rejudge_id|draft_id|user_id|token_id|write_up_id|course)\}|picture$", path
     )
     before = stored_of(course)
 
@@ -292,8 +312,8 @@ def test_every_role_of_another_course(course, method, path, least):
         if names_our_own or path == "/metrics":
             assert answer.status_code in (403, 404), (role, answer.text)
         assert answer.status_code < 500, role
-        # A refusal may repeat a name that the request itself held.
-        text = re.sub("no user named student_owner|problem pictured has no", "", answer.text)
+        # A refusal or a question may repeat a name that the request itself held.
+        text = re.sub('(no user named |value=")student_owner|problem pictured has no', "", answer.text)
         assert [one for one in (*PRIVATE, course.submission, course.rejudge) if one in text] == [], role
     assert stored_of(course) == before
 

@@ -24,6 +24,8 @@ LARGE = {
     "/problems/{slug}": "12 MiB",
     "/api/v1/course-imports": "8192 MiB",
     "/course-imports": "8192 MiB",
+    "/api/v1/assignments/{slug}/write-ups": "12 MiB",
+    "/assignments/{slug}": "12 MiB",
     "/source": "12 MiB",
     "/course/roster": "12 MiB",
     "/course/gradebook/moodle": "12 MiB",

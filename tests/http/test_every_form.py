@@ -8,7 +8,7 @@ from fastapi.routing import iter_route_contexts
 from sqlalchemy import select
 
 from support.deployment import script
-from support.homework import Homework, staffed_course
+from support.homework import PDF, RUBRIC, Homework, staffed_course
 from support.site import Page, browsers
 from support.submissions import problem
 from warpgrade.http.site import create_site
@@ -212,6 +212,63 @@ def _(one):
     return Form(
         page := f"/course/{one.path}", f"{page}/overrides", "refused", typed, typed | {"score": "7.25"}
     )
+
+
+def to_mark(one):
+    one.set(rubric=RUBRIC, write_up=True)
+    one.hand_in("A write-up.")
+    return f"/course/{one.path}"
+
+
+@form_for("/assignments/{slug}")
+def _(one):
+    to_mark(one)
+    return Form(page := f"/{one.path}", page, "idle", file=PDF, user=one.student.name)
+
+
+@form_for("/course/assignments/{slug}/turns")
+def _(one):
+    return Form(f"{(path := to_mark(one))}/marking", f"{path}/turns", "replaces")
+
+
+@form_for("/course/assignments/{slug}/sheets/{user_id}")
+def _(one):
+    to_mark(one)
+    typed = {"score-clarity": "3", "feedback": "First"}
+    return Form(
+        page := f"/course/{one.sheet}",
+        page,
+        "refused",
+        typed,
+        {"score-clarity": "2.25", "feedback": "Second"},
+    )
+
+
+@form_for("/course/assignments/{slug}/marks-release")
+def _(one):
+    one.set()
+    return Form(f"/course/{one.path}/marking", f"/course/{one.path}/marks-release", "idle")
+
+
+@form_for("/submissions/{submission_id}/comments")
+def _(one):
+    typed = {"line": "1", "comment": "First"}
+    return Form(
+        page := f"/submissions/{attempt(one)}",
+        f"{page}/comments",
+        "adds",
+        typed,
+        typed | {"comment": "Second"},
+    )
+
+
+@form_for("/submissions/{submission_id}/comments/remove")
+def _(one):
+    def comment():
+        return one.course.ta.post(f"{page[1:]}/comments", {"line": 1, "text": "A slip"})["id"]
+
+    page = f"/submissions/{attempt(one)}"
+    return Form(page, f"{page}/comments/remove", "idle", {"comment_id": comment()}, meanwhile=comment)
 
 
 @form_for("/course/problems")

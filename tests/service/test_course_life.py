@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 
 from support.course import in_process
 from support.deployment import script, wait_until
-from support.homework import Homework
+from support.homework import RUBRIC, Homework
 from support.site import browsers
 from warpgrade.service.course.new_term import shifted
 from warpgrade.service.course.terms import Terms
@@ -48,7 +48,13 @@ def played(server):
     course.instructor, course.ta = (course.user(f"{role}_{course.slug}") for role in ("instructor", "ta"))
     course.homework = homework = Homework(course)
     homework.publish(**{"statement.md": f"Only in {course.slug}."})
-    homework.set(opens_at="2020-01-10 09:00", due_at="2199-01-20 23:59", time_zone="Europe/Berlin")
+    homework.set(
+        opens_at="2020-01-10 09:00",
+        due_at="2199-01-20 23:59",
+        time_zone="Europe/Berlin",
+        rubric=RUBRIC,
+        write_up=True,
+    )
     course.classmate = course.user(f"student_beside_{course.slug}")
     course.classmate.submit(script(), homework.slug)
     course.sent = [
@@ -57,6 +63,13 @@ def played(server):
     ]
     course.ta.post(f"submissions/{course.sent[0]}/return", WHY)
     course.ta.post(f"{homework.path}/extensions", WHY | {"user": homework.student.name, "extra_attempts": 1})
+    course.write_up = homework.hand_in(f"write-up of {homework.slug}")["id"]
+    course.ta.post(
+        f"submissions/{course.sent[1]}/comments", {"line": 1, "text": f"comment in {homework.slug}"}
+    )
+    homework.give({"clarity": 3, "analysis": 5}, feedback=f"feedback in {homework.slug}")
+    course.ta.post(f"{homework.path}/turns")
+    homework.release()
     course.rejudge = "rejudges/" + course.instructor.post(f"problems/{homework.slug}/rejudges")["id"]
     wait_until(lambda: course.instructor.get(course.rejudge)["status"] == "ready")
     course.instructor.post(f"{course.rejudge}/apply")
@@ -111,6 +124,8 @@ def test_a_new_term_has_the_problems_the_instructors_and_later_dates(server):
     staff = old.instructor.within(made["slug"])
     terms = staff.get(homework.path)["terms"]
     assert (terms["opens_at"], terms["due_at"]) == ("2020-07-10T07:00:00Z", "2199-07-21T21:59:00Z")
+    assert ([one["title"] for one in terms["rubric"]], terms["write_up"]) == (["Clarity", "Analysis"], True)
+    assert not staff.get(homework.path)["marks_released"]
     problem = staff.get(f"problems/{homework.slug}")
     assert (problem["statement"], problem["released"]) == (f"Only in {old.slug}.", False)
     assert [one["name"] for one in staff.get("users")] == [staff.name]
@@ -156,7 +171,12 @@ def test_an_export_answers_alike_on_another_server_and_beside_its_original(serve
     assert counts(elsewhere, old.slug) == counts(server, old.slug)
     for path in [
         *paths,
-        *(f"submissions/{one}/{part}" for one in old.sent for part in ("grades", "source", "events")),
+        *(
+            f"submissions/{one}/{part}"
+            for one in old.sent
+            for part in ("grades", "source", "events", "comments")
+        ),
+        f"write-ups/{old.write_up}",
     ]:
         assert without(staff.get(path), "id", "user_id") == without(
             old.instructor.get(path), "id", "user_id"
@@ -200,6 +220,8 @@ def test_an_old_servers_database_becomes_a_course_and_its_waiting_work_is_graded
         ("DROP TABLE events", "damaged"),
         ("UPDATE submissions SET user_id = 99", "damaged"),
         ("UPDATE users SET role = 'dean'", "damaged"),
+        ("UPDATE write_ups SET kind = 'html'", "damaged"),
+        ("UPDATE hand_marks SET scores = json_object('clarity', 'many')", "damaged"),
         ("UPDATE problem_versions SET files = '['", "damaged"),
         (
             "UPDATE problem_versions SET files = json_set(files, '$.\"statement.md\"', 'Forged')",
@@ -223,7 +245,9 @@ def test_a_bad_file_is_refused_with_its_cause_and_nothing_is_stored(
 def small_export(tmp_path_factory):
     with in_process(None, data=tmp_path_factory.mktemp("small")) as course:
         course.instructor = course.user("instructor")
-        (homework := Homework(course)).set()
+        (homework := Homework(course)).set(rubric=RUBRIC, write_up=True)
+        homework.hand_in("A write-up.")
+        course.instructor.call("PATCH", homework.sheet, {"scores": {"clarity": 1}})
         homework.submit(script(), wait=0)
         return course.instructor.get("courses/main/export")
 
@@ -244,12 +268,19 @@ def test_a_student_is_erased_as_the_preview_said_and_the_class_keeps_its_marks(s
     path = f"users/{student.get('me')['id']}"
     preview, before = staff.get(f"{path}/erasure"), counts(server)
     expected = {"users": 1, "submissions": 2, "grades": 4, "adjustments": 2, "drafts": 1}
+    expected |= {"write-ups": 1, "hand marks": 1, "line comments": 1}
     assert (preview["rows"], preview["accounts"]) == (expected, 1)
     assert staff.refused("DELETE", path) == f"409 {preview['summary']}"
     assert counts(server) == before
     homework.submit(script())
     assert staff.refused("DELETE", path, confirmed=preview["confirmation"]).startswith("409")
-    traces = [student.name.encode(), f"code of {homework.slug}".encode()]
+    traces = [
+        student.name.encode(),
+        *(
+            f"{one} {homework.slug}".encode()
+            for one in ("code of", "write-up of", "comment in", "feedback in")
+        ),
+    ]
     assert on_disk(server) is None or all(one in on_disk(server) for one in traces)
 
     staff.call("PATCH", f"courses/{course.slug}", {"archived": True})

@@ -12,6 +12,8 @@ from warpgrade.store.problems import publish
 
 NUMBERS = itertools.count()
 WRONG = script(verdict="wrong_answer")
+RUBRIC = [{"title": "Clarity", "points": 4}, {"title": "Analysis", "points": 6}]
+PDF = b"%PDF-1.7\n1 0 obj <</Type /Catalog>> endobj\ntrailer <</Root 1 0 R>>\n%%EOF\n"
 
 
 @contextlib.contextmanager
@@ -57,6 +59,25 @@ class Homework:
         return self.course.ta.post(
             f"{self.path}/{kind}", {"user": self.student.name, "reason": "Agreed", **details}
         )
+
+    def hand_in(self, data, name="write-up.md"):
+        answer = self.student.request("POST", f"{self.path}/write-ups", files={"file": (name, data)})
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    @property
+    def sheet(self):
+        return f"{self.path}/sheets/{self.course.service.users.named(self.student.name).id}"
+
+    def revision(self):
+        return self.course.ta.get(self.sheet)["revision"]
+
+    def give(self, scores, by=None, **more):
+        asked = {"scores": scores, **more}
+        return (by or self.course.ta).call("PATCH", self.sheet, asked, revision=self.revision())
+
+    def release(self):
+        self.course.instructor.post(f"{self.path}/marks-release")
 
     def has_answers(self):
         is_shown = self.student.request("GET", f"problems/{self.slug}/answers").is_success

@@ -1,5 +1,6 @@
 """`warpgrade assignment`."""
 
+import re
 from typing import Annotated, Any, Literal
 
 import typer
@@ -41,6 +42,15 @@ def _section_time(text: str) -> tuple[str, str]:
     return section.strip(), time.strip()
 
 
+def _criterion(text: str, earlier: list[dict[str, Any]]) -> dict[str, Any]:
+    """One with the title of an earlier keeps that one's scores, and its guidance unless it has its own."""
+    if not (found := re.fullmatch(r"(.+?)=\s*([0-9]*\.?[0-9]+)\s*(?::(.*))?", text)):
+        raise UsageError(f"--criterion takes TITLE=POINTS, TITLE=POINTS:GUIDANCE or none, not {text!r}.")
+    title, points, guidance = found[1].strip(), float(found[2]), found[3]
+    same = next((one for one in earlier if one["title"].casefold() == title.casefold()), {})
+    return same | {"title": title, "points": points} | ({} if guidance is None else {"guidance": guidance})
+
+
 @app.command("set")
 def set_assignment(
     slug: Slug,
@@ -73,6 +83,13 @@ def set_assignment(
     release_at: Annotated[
         str | None, typer.Option(help="A time at which answers show instead, or `none`.")
     ] = None,
+    criterion: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="TITLE=POINTS[:GUIDANCE] that staff mark, once for each, or `none`. Replaces the rubric."
+        ),
+    ] = None,
+    write_up: Annotated[bool | None, typer.Option(help="Whether students hand in a PDF or Markdown.")] = None,
     yes: Yes = False,
 ) -> None:
     """Create an assignment, or change the terms that are given."""
@@ -92,6 +109,7 @@ def set_assignment(
         "speed_target": speed_target,
         "release": release,
         "release_at": release_at,
+        "write_up": write_up,
     }
     earlier = {one["slug"]: one for one in client.json("GET", route("assignments"))}.get(slug, {})
     if not earlier and not (problem and due):
@@ -102,6 +120,8 @@ def set_assignment(
     if section_due:
         times = terms.get("section_due_at", {}) | dict(map(_section_time, section_due))
         terms["section_due_at"] = {name: time for name, time in times.items() if time != _NONE}
+    if criterion:
+        terms["rubric"] = [_criterion(text, terms.get("rubric", [])) for text in criterion if text != _NONE]
     saved = send_confirmed(client, "PUT", route("assignments", slug), yes, json=terms, params=params)
     say(f"{slug} is due at {local_time(saved['terms']['due_at'])}, for {saved['mine']['points']:g} points.")
 

@@ -29,7 +29,7 @@ def _list(found: list[dict[str, Any]], columns: tuple[str, ...], as_json: bool, 
     print_json(found) if as_json else print_table([c.replace("_", " ") for c in columns], rows, if_empty)
 
 
-def _user_id(client: Client, name: str) -> int:
+def user_id_of(client: Client, name: str) -> int:
     alike = [
         one for one in client.every(route("users"), search=name) if one["name"].casefold() == name.casefold()
     ]
@@ -88,7 +88,7 @@ def set_user(
         {"role": role, "active": active, "email": email, "name": login, "section": section},
     )
     given = {key: value for key, value in changes.items() if value is not None}
-    user = send_confirmed(client, "PATCH", route("users", _user_id(client, name)), yes, json=given)
+    user = send_confirmed(client, "PATCH", route("users", user_id_of(client, name)), yes, json=given)
     say(f"{user['name']}: {user['role']}, {'active' if user['active'] else 'switched off'}.")
 
 
@@ -100,8 +100,8 @@ def merge(
 ) -> None:
     """Make one account of a person's two."""
     client = connect()
-    path = route("users", _user_id(client, name), "merge")
-    user = send_confirmed(client, "POST", path, yes, json={"into": _user_id(client, into)})
+    path = route("users", user_id_of(client, name), "merge")
+    user = send_confirmed(client, "POST", path, yes, json={"into": user_id_of(client, into)})
     say(f"The two accounts are now {user['name']}.")
 
 
@@ -109,7 +109,7 @@ def merge(
 def erase(name: str, preview: Preview = False, yes: YesErase = False) -> None:
     """Delete a student and all their work in the course, for good."""
     client = connect()
-    erase_after_preview(client, route("users", _user_id(client, name)), preview, yes)
+    erase_after_preview(client, route("users", user_id_of(client, name)), preview, yes)
 
 
 @roster.command()
@@ -126,7 +126,7 @@ def invite(
     """Make a CSV of links, for a mail merge, for the students who have neither joined nor a live link."""
     client = connect()
     if name is not None:
-        return say(client.json("POST", route("users", _user_id(client, name), "link"))["url"])
+        return say(client.json("POST", route("users", user_id_of(client, name), "link"))["url"])
     if out and (out.exists() or not out.parent.is_dir()):  # links are shown once, so none may be lost
         raise UsageError(f"--out takes a new file in a folder that exists, not {out}.")
     columns = {"login": "user", "email": "email", "link": "url", "expires": "expires_at"}
@@ -156,7 +156,9 @@ def show_gradebook(
     headers = ["student", *(found[0]["assignments"] if found else ())]
     print_json(found) if as_json else print_table(headers, rows, "No students.")
     marks = (mark for one in found for progress in one["assignments"].values() for mark in progress["marks"])
-    _warn_of(sum(any(map(mark.get, ("pending", "needs_rejudge", "awaits_time"))) for mark in marks))
+    parts = (progress.get("by_hand") for one in found for progress in one["assignments"].values())
+    by_hand = sum(part["is_unsettled"] for part in parts if part)
+    _warn_of(by_hand + sum(any(map(mark.get, ("pending", "needs_rejudge", "awaits_time"))) for mark in marks))
 
 
 @gradebook.command()
@@ -198,7 +200,7 @@ def export(
 def _warn_of(unsettled: int) -> None:
     if unsettled:
         say(
-            f"Marks that may still change: {unsettled}. They wait for a grade or a time, or need a rejudge.",
+            f"Marks that may still change: {unsettled}. They wait for a grade, a time, a rejudge, a marker or a release.",
             aside=True,
         )
 
@@ -292,7 +294,7 @@ def create_token(
         "priority": priority,
     }
     say(
-        client.json("POST", route("tokens"), json=asked | {"user_id": user and _user_id(client, user)})[
+        client.json("POST", route("tokens"), json=asked | {"user_id": user and user_id_of(client, user)})[
             "token"
         ]
     )
@@ -302,7 +304,7 @@ def create_token(
 def list_tokens(user: str | None = None, as_json: AsJson = False) -> None:
     """List your tokens, or as an instructor another user's."""
     client = connect()
-    found = client.json("GET", route("tokens"), params={"user_id": user and _user_id(client, user)})
+    found = client.json("GET", route("tokens"), params={"user_id": user and user_id_of(client, user)})
     _list(
         found,
         ("id", "label", "created_at", "expires_at", "per_minute", "max_queued", "priority"),

@@ -45,6 +45,7 @@ def _add_the_rest(app: typer.Typer) -> None:
         export,
         hosting,
         importing,
+        marking,
         problem,
         publishing,
     )
@@ -53,6 +54,7 @@ def _add_the_rest(app: typer.Typer) -> None:
     problems.add_typer(problem.app)
     problems.add_typer(importing.app)
     problems.add_typer(in_a_course(publishing.problems))
+    app.add_typer(in_a_course(marking.for_students))
     app.add_typer(batch.app)
     app.add_typer(hosting.app)
     app.add_typer(problems, name="problem")
@@ -61,6 +63,7 @@ def _add_the_rest(app: typer.Typer) -> None:
         "rejudge": publishing.rejudges,
         "roster": course.roster,
         "assignment": assignments.app,
+        "marking": marking.app,
         "gradebook": course.gradebook,
         "class": course.the_class,
         "token": course.tokens,

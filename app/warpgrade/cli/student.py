@@ -150,6 +150,15 @@ def status(
         for mark in one["mine"]["marks"]
     )
     print_table(("assignment", "due", "problem", "score", "of", "attempts left"), marks, "No assignments.")
+    for one in assignments:
+        if part := one["mine"].get("by_hand"):
+            missing = " You have handed in no write-up." * bool(
+                one["terms"].get("write_up") and not part["has_write_up"]
+            )
+            state = "is released" if part["is_released"] else "is not released yet"
+            say(
+                f"{one['slug']}: the part that staff mark {state}.{missing} See: warpgrade feedback {one['slug']}"
+            )
     if any(mark.get("awaits_time") for one in assignments for mark in one["mine"]["marks"]):
         say("Some points for speed are still to come: a right file waits to be timed on a GPU.", aside=True)
     rows = (

@@ -12,6 +12,7 @@ from warpgrade.http.body_limits import ARCHIVE_BYTES
 from warpgrade.http.upload import read_upload
 from warpgrade.service.facade import CourseService, Service
 from warpgrade.service.identity.caller import Caller
+from warpgrade.service.marking.write_ups import Document
 from warpgrade.service.models import MAX_ID
 from warpgrade.store.tables import User
 
@@ -71,6 +72,10 @@ async def _upload(request: Request, caller: TheCaller) -> bytes:
     return (await read_upload(request))[0]
 
 
+async def _named_upload(request: Request, caller: TheCaller) -> tuple[bytes, str | None]:
+    return await read_upload(request)
+
+
 async def _archive(request: Request, caller: TheCaller) -> bytes:
     return (await read_upload(request, ARCHIVE_BYTES))[0]
 
@@ -81,6 +86,7 @@ async def _address(request: Request) -> str:
 
 Viewer = Annotated[User, Depends(_viewer)]
 Upload = Annotated[bytes, Depends(_upload)]
+NamedUpload = Annotated[tuple[bytes, str | None], Depends(_named_upload)]
 Archive = Annotated[bytes, Depends(_archive)]
 Address = Annotated[str, Depends(_address)]
 Id = Annotated[int, Path(ge=1, le=MAX_ID)]
@@ -130,14 +136,25 @@ class Pager:
 
 Paged = Annotated[Pager, Depends()]
 
-_MEDIA_TYPES = {"zip": "application/zip", "csv": "text/csv; charset=utf-8", "py": "application/octet-stream"}
+_MEDIA_TYPES = {
+    "zip": "application/zip",
+    "csv": "text/csv; charset=utf-8",
+    "py": "application/octet-stream",
+    "md": "application/octet-stream",
+    "pdf": "application/pdf",
+}
+# Should a browser show the file all the same, it has no origin, and can run and load nothing.
+_INERT = {
+    "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
 
 
-def downloads(kind: str) -> dict[str, Any]:
+def downloads(*kinds: str) -> dict[str, Any]:
     """A route's options, for one that answers with `download`."""
     return {
         "response_class": Response,
-        "responses": {200: {"content": {_MEDIA_TYPES[kind].partition(";")[0]: {}}}},
+        "responses": {200: {"content": {_MEDIA_TYPES[kind].partition(";")[0]: {} for kind in kinds}}},
     }
 
 
@@ -146,6 +163,12 @@ def download(data: bytes, stem: str, kind: str) -> Response:
     return Response(
         data, media_type=_MEDIA_TYPES[kind], headers={"Content-Disposition": f'attachment; filename="{name}"'}
     )
+
+
+def document_download(document: Document) -> Response:
+    response = download(document.data, document.stem, document.kind)
+    response.headers.update(_INERT)
+    return response
 
 
 def site_url(request: Request) -> str:

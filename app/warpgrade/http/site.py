@@ -16,10 +16,13 @@ from warpgrade.http.pages.routes import (
     adjustments,
     assignments,
     authoring,
+    comments,
     courses,
     debugger,
     editor,
     grades,
+    handing_in,
+    marking,
     people,
     pictures,
     rejudges,
@@ -53,6 +56,9 @@ PAGES = (
     assignments,
     adjustments,
     grades,
+    marking,
+    handing_in,
+    comments,
 )
 _YEAR_SECONDS = 365 * 24 * 3600
 

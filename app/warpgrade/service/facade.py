@@ -21,6 +21,10 @@ from warpgrade.service.identity.credentials import Credentials
 from warpgrade.service.identity.identities import Identities
 from warpgrade.service.identity.passwords import Passwords
 from warpgrade.service.identity.sent_forms import SentForms
+from warpgrade.service.marking.comments import Comments
+from warpgrade.service.marking.sheets import Sheets
+from warpgrade.service.marking.turns import Turns
+from warpgrade.service.marking.write_ups import WriteUps
 from warpgrade.service.problems.catalogue import Catalogue
 from warpgrade.service.problems.checks import Checks
 from warpgrade.service.problems.history import History
@@ -84,6 +88,8 @@ class CourseService:
         self.submissions, self.workspace_drafts = Submissions(database), WorkspaceDrafts(database)
         self.assignments, self.adjustments = Assignments(database), Adjustments(database)
         self.gradebook, self.insights = Gradebook(database), Insights(database)
+        self.sheets, self.turns = Sheets(database), Turns(database)
+        self.write_ups, self.comments = WriteUps(database), Comments(database)
         self.rejudges = Rejudges(database, queue, fleet, versions)
         self.debuggings = Debuggings(database, queue, versions)
         self.leaderboards = Leaderboards(database, versions, deployment.signing_key.encode())

@@ -11,6 +11,7 @@ from warpgrade.platforms.roster import EMAIL
 Role = Literal["student", "ta", "instructor"]
 
 MAX_NAME_CHARS, MAX_SLUG_CHARS = 200, 60
+MAX_PARAGRAPHS_CHARS = 4000
 MAX_ID = 2**31 - 1
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -19,6 +20,12 @@ def one_line(text: str) -> str:
     if _CONTROL.search(text):
         raise ValueError("must not hold control characters")
     return unicodedata.normalize("NFC", text.strip())
+
+
+def _paragraphs(text: str) -> str:
+    if _CONTROL.search(re.sub("[\t\n]", "", text := text.replace("\r\n", "\n"))):
+        raise ValueError("must not hold control characters")
+    return text.strip()
 
 
 def made_one_line(text: str) -> str:
@@ -49,6 +56,8 @@ Line = Annotated[str, Field(max_length=MAX_NAME_CHARS), AfterValidator(one_line)
 Name = Annotated[Line, AfterValidator(_not_blank)]
 Email = Annotated[Line, AfterValidator(_email_or_empty)]
 Reason = Annotated[str, Field(max_length=1000), AfterValidator(one_line), AfterValidator(_not_blank)]
+Paragraphs = Annotated[str, Field(max_length=MAX_PARAGRAPHS_CHARS), AfterValidator(_paragraphs)]
+Remark = Annotated[Paragraphs, AfterValidator(_not_blank)]
 Slug = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$", max_length=MAX_SLUG_CHARS)]
 
 

@@ -79,9 +79,9 @@ def _copy_table(table: Table, reader: Connection, writer: Connection) -> int:
     declared = Row.metadata.tables[table.name].c
     for column in table.c:
         column.type = declared.get(column.name, column).type  # an earlier format may have more columns
-    query = select(table)
+    at_once = Row.metadata.tables[table.name].info.get("rows_at_once", _ROWS_AT_ONCE)
     count = 0
-    for rows in reader.execute(query.execution_options(yield_per=_ROWS_AT_ONCE)).mappings().partitions():
+    for rows in reader.execute(select(table).execution_options(yield_per=at_once)).mappings().partitions():
         writer.execute(table.insert(), [dict(row) for row in rows])
         count += len(rows)
     key, *others = table.primary_key

@@ -53,7 +53,7 @@ class Copying:
                 select(table)
                 .where(wanted)
                 .order_by(*table.primary_key)
-                .execution_options(yield_per=_ROWS_AT_ONCE)
+                .execution_options(yield_per=table.info.get("rows_at_once", _ROWS_AT_ONCE))
             )
             counts[table.name] = 0
             for found in self._reader.execute(query).mappings().partitions():

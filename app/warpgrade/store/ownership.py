@@ -21,19 +21,22 @@ class Reach(Enum):
 
 _NAMES = {
     Reach.SERVER: ("accounts", "problem_versions", "secrets", "sent_forms", "sign_in_attempts", "workers"),
-    Reach.HERE: ("courses", "debuggings", "tokens"),
+    Reach.HERE: ("courses", "debuggings", "marking_turns", "tokens"),
     Reach.EXPORT: (
         "adjustments",
         "drafts",
         "events",
         "grades",
+        "hand_marks",
         "jobs",
+        "line_comments",
         "regrades",
         "rejudges",
         "submissions",
         "users",
         "working_copies",
         "workspace_drafts",
+        "write_ups",
     ),
     Reach.NEW_TERM: ("assignments", "problems", "publications"),
 }

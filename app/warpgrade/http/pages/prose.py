@@ -1,4 +1,4 @@
-"""A problem's Markdown as HTML, with its maths as MathML. HTML in the source shows as text."""
+"""Markdown as HTML, with its maths as MathML. HTML in the source shows as text."""
 
 import html
 import re
@@ -19,6 +19,9 @@ from warpgrade.http.pages.listings import highlighted_lines
 from warpgrade.problems.pictures import is_outside, path_of
 
 _MAX_FORMULA_CHARS = 4000
+# A few bytes of Markdown can stand for many cells, links, formulas or listings.
+_MAX_CELLS, _MAX_LINKED_CHARS = 40_000, 500_000
+_MAX_MATCHES = {r"[!-/:-@[-`{-~]": 15_000, r"[$]": 3000, "```|~~~": 300, r"\[": 2000}
 _MACRO = re.compile(r"\\(?:def|(?:re)?new|Declare)")  # macros can grow a short formula without bound
 _ATTRIBUTES = re.compile(
     "accent|accentunder|display|displaystyle|fence|form|largeop|linethickness|mathvariant|movablelimits|"
@@ -80,7 +83,28 @@ _MARKDOWN.add_render_rule("image", _picture)
 
 def to_html(markdown: str, without_title: bool = False, pictures: str = "") -> Markup:
     """`pictures` is the address that serves them, given a `file`."""
-    tokens = _MARKDOWN.parse(markdown)
+    return _rendered(_MARKDOWN.parse(markdown), without_title, pictures)
+
+
+def _most_cells(markdown: str) -> int:
+    """A table ends at an empty line, and its short rows are filled up."""
+    blocks = (block.split("\n") for block in markdown.split("\n\n"))
+    return sum(len(lines) * max(line.count("|") for line in lines) for lines in blocks)
+
+
+def students_html(markdown: str) -> Markup:
+    """With no pictures. What would take far longer to show than its size suggests is shown as it was typed."""
+    markdown = re.sub("\r\n?", "\n", markdown)
+    is_modest = all(len(re.findall(sign, markdown)) <= most for sign, most in _MAX_MATCHES.items())
+    if is_modest and _most_cells(markdown) <= _MAX_CELLS:
+        tokens = _MARKDOWN.parse(markdown)
+        parts = (part for token in tokens for part in token.children or ())
+        if sum(len(str(value)) for part in parts for value in part.attrs.values()) <= _MAX_LINKED_CHARS:
+            return _rendered(tokens, without_title=False, pictures="")
+    return Markup('<pre class="typed" tabindex="0">{}</pre>').format(markdown)
+
+
+def _rendered(tokens: list[Token], without_title: bool, pictures: str) -> Markup:
     if without_title and tokens and tokens[0].tag == "h1":
         tokens = tokens[3:]
     for token in tokens:

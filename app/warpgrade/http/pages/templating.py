@@ -46,6 +46,7 @@ _FILTERS: dict[str, Any] = {
     "moment": _moment,
     "with_code": _with_code,
     "prose": functools.lru_cache(maxsize=64)(prose.to_html),
+    "students_prose": prose.students_html,
     "code_lines": listings.highlighted_lines,
     "first_line_not_in": listings.first_line_not_in,
     "line_at": lambda text, number: "".join(text.split("\n")[number - 1 : number]).strip(),

@@ -52,6 +52,10 @@ _NOT_TYPED = (
     "new_name",
     "withdraws",
     "goes_back",
+    "criterion_name",
+    "replaces",
+    "then",
+    "sheet",
     "path",
     "text",
 )

@@ -3,12 +3,13 @@
 from datetime import datetime
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, UsageError
 from warpgrade.platforms.tables import some_of
+from warpgrade.service.course.hand_part import BY_HAND, HandPart
 from warpgrade.service.course.mark_changes import guarding_marks
 from warpgrade.service.course.marks import Mark, total_of
 from warpgrade.service.course.records import Assigned, Record, assigned_named, record_of, visible_assigned
@@ -18,7 +19,17 @@ from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_instructor
 from warpgrade.service.staleness import require_version, version_of
 from warpgrade.store.scope import CourseDatabase
-from warpgrade.store.tables import Adjustment, Assignment, CurrentProblem, Submission, User, now
+from warpgrade.store.tables import (
+    Adjustment,
+    Assignment,
+    CurrentProblem,
+    HandMark,
+    MarkingTurn,
+    Submission,
+    User,
+    WriteUp,
+    now,
+)
 
 _LOOKS_LIKE_PERCENT = 10
 
@@ -30,22 +41,31 @@ class Progress(Shown):
     closes_at: datetime
     is_open: bool
     is_extended: bool
-    score: float | None
+    score: float | None = Field(description="The total: the marks, and the part by hand once it is released.")
     points: float
     marks: list[Mark]
+    by_hand: HandPart | None = Field(None, description="If there is a rubric or a write-up.")
+
+    @property
+    def feedback(self) -> str:
+        """For a gradebook that students read."""
+        notes = [f"{mark.problem}: {mark.feedback}" for mark in self.marks]
+        return "; ".join([*notes, f"{BY_HAND}: {self.by_hand.note}"] if self.by_hand else notes)
 
     @classmethod
-    def of(cls, record: Record) -> "Progress":
-        standing = record.standing
-        marks = [record.mark(item) for item in standing.terms.problems]
+    def of(cls, record: Record, *, for_staff: bool = False) -> "Progress":
+        """The one source of a student's total, which is the same whoever asks."""
+        standing, marks = record.standing, record.marks()
+        by_hand = record.hand_part(marks) if standing.terms.is_marked_by_hand else None
         return cls(
             due_at=standing.due_at,
             closes_at=standing.closes_at,
             is_open=standing.is_open(now()),
             is_extended=standing.due_at > standing.usual_due_at,
-            score=total_of(marks),
+            score=total_of([*(mark.score for mark in marks), by_hand.score if by_hand else None]),
             points=standing.terms.points,
             marks=marks,
+            by_hand=by_hand if for_staff or not by_hand else by_hand.for_its_student(),
         )
 
 
@@ -54,6 +74,9 @@ class AssignmentView(Shown):
     terms: Terms
     mine: Progress
     revision: str = Field(description="It changes with the terms.")
+    marks_released: bool = Field(
+        False, description="Whether students see the marks by hand, and the comments."
+    )
 
     @classmethod
     def of(cls, assigned: Assigned, record: Record) -> "AssignmentView":
@@ -62,6 +85,7 @@ class AssignmentView(Shown):
             terms=assigned.terms,
             mine=Progress.of(record),
             revision=version_of(assigned.terms),
+            marks_released=assigned.is_released,
         )
 
 
@@ -153,4 +177,8 @@ class Assignments:
             for table in (Submission, Adjustment):
                 if session.scalar(select(table.user_id).where(table.assignment_id == row.id).limit(1)):
                     raise ConflictError("The assignment has submissions or adjustments, so it is kept.")
+            for other in (WriteUp, HandMark):
+                if session.scalar(select(other.user_id).where(other.assignment_id == row.id).limit(1)):
+                    raise ConflictError("The assignment has write-ups or marks by hand, so it is kept.")
+            session.execute(delete(MarkingTurn).filter_by(assignment_id=row.id))
             session.delete(row)

@@ -36,8 +36,9 @@ _NOUNS = {
     "drafts": "checks of problems",
     "publications": "versions of problems",
     "workspace_drafts": "drafts",
+    "write_ups": "write-ups",
 }
-_UNSAID = ("courses", "events", "jobs", "regrades")
+_UNSAID = ("courses", "events", "jobs", "marking_turns", "regrades")
 
 
 class Erasure(Shown):
@@ -61,7 +62,7 @@ def _preview(session: Session, rows: Rows, subject: str, about: object) -> Erasu
         rows=counts,
         accounts=accounts,
         # Drafts and grades come and go while the preview is read.
-        confirmation=version_of(about, counts.get("users"), counts.get("submissions"), accounts),
+        confirmation=version_of(about, *map(counts.get, ("users", "submissions", "write-ups")), accounts),
     )
 
 

@@ -50,8 +50,7 @@ def _table(session: Session, chosen: list[Assigned]) -> tuple[list[formats.Colum
         records = records_of(session, assigned, None)
         for user_id, line in lines.items():
             progress = Progress.of(records[user_id])
-            feedback = "; ".join(f"{mark.problem}: {mark.feedback}" for mark in progress.marks)
-            line.marks.append(formats.Mark(progress.score, feedback))
+            line.marks.append(formats.Mark(progress.score, progress.feedback))
     return [formats.Column(one.terms.title, one.terms.points) for one in chosen], list(lines.values())
 
 
@@ -66,20 +65,18 @@ def _sorted(session: Session, chosen: list[Assigned], users: list[User], sort: s
     column, descends = sort.removeprefix("-"), sort.startswith("-")
     if text_of := _TEXT_COLUMNS.get(column):
         return sorted(users, key=lambda user: natural_order(text_of(user)), reverse=descends)
+    problem = column.removeprefix("problem:") if column.startswith("problem:") else ""
     summed = [
-        (one, item)
-        for one in chosen
-        for item in one.terms.problems
-        if column in ("total", f"assignment:{one.slug}", f"problem:{item.problem}")
+        one for one in chosen if column in ("total", f"assignment:{one.slug}") or one.terms.item(problem)
     ]
     if chosen and not summed:
         raise UsageError(f"The gradebook sorts by {SORTS}.")
-    records = {
-        one.slug: records_of(session, one, None) for one in chosen if any(one is its for its, _ in summed)
-    }
+    records = [(records_of(session, one, None), one.terms.item(problem)) for one in summed]
 
     def place(user: User) -> tuple[bool, float]:
-        total = total_of(records[one.slug][user.id].mark(item) for one, item in summed)
+        total = total_of(
+            (its[user.id].mark(item) if item else Progress.of(its[user.id])).score for its, item in records
+        )
         return total is None, (total or 0) * (-1 if descends else 1)
 
     return sorted(users, key=place)
@@ -108,7 +105,9 @@ class Gradebook:
                 user=user.name,
                 display_name=user.display_name,
                 section=user.section,
-                assignments={slug: Progress.of(found[user.id]) for slug, found in records.items()},
+                assignments={
+                    slug: Progress.of(found[user.id], for_staff=True) for slug, found in records.items()
+                },
             )
             for user in users
         ]
@@ -134,7 +133,7 @@ class Gradebook:
         return table if points is None else formats.scaled(*table, points)
 
     def unsettled(self, viewer: User, assignment: str | None) -> int:
-        """How many marks may still change, because an attempt waits for its grade or its time, or the grader failed."""
+        """How many marks may still change, because they wait for a grade, a time, a rejudge, a marker or a release."""
         with self._database.reading() as session:
             count = 0
             for assigned in _chosen(session, viewer, assignment):
@@ -151,6 +150,10 @@ class Gradebook:
                 records = records_of(session, assigned, user_ids if len(user_ids) <= _MOST_NAMED else None)
                 marks = (mark for user_id in user_ids for mark in Progress.of(records[user_id]).marks)
                 count += sum(bool(mark.pending or mark.needs_rejudge or mark.awaits_time) for mark in marks)
+                if assigned.terms.rubric:
+                    records = records_of(session, assigned, None)
+                    students = session.scalars(STUDENTS.with_only_columns(User.id))
+                    count += sum(bool(records[user_id].hand_part().is_unsettled) for user_id in students)
             return count
 
     def fill_worksheet(self, viewer: User, assignment: str, worksheet: bytes) -> formats.FilledWorksheet:

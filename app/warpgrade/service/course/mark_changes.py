@@ -8,6 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from warpgrade.service.confirmation import require_confirmed
+from warpgrade.service.course.hand_part import BY_HAND
 from warpgrade.service.course.records import Assigned, Record, all_assigned, records_of
 from warpgrade.service.models import Shown
 from warpgrade.store.tables import User
@@ -20,7 +21,7 @@ Scores = dict[tuple[str, str, str], float]  # by login, assignment and problem
 class MarkChange(Shown):
     user: str
     assignment: str
-    problem: str
+    problem: str = Field(description=f"Or `{BY_HAND}`.")
     before: float | None = Field(description="Null is no mark, which is not a zero.")
     after: float | None
 
@@ -29,13 +30,20 @@ class MarkChange(Shown):
         return self.before is not None and (self.after is None or self.after < self.before)
 
 
+def _scores_of(record: Record) -> dict[str, float | None]:
+    marks = record.marks()
+    by_hand = {BY_HAND: record.hand_part(marks).earned} if record.given else {}
+    return {mark.problem: mark.score for mark in marks} | by_hand
+
+
 def scores_in(assigned: Assigned, records: Mapping[int, Record], students: Sequence[User]) -> Scores:
+    """With the part by hand even before its release, since a change can lose the staff's work too."""
     return {
-        (user.name, assigned.slug, item.problem): score
+        (user.name, assigned.slug, part): score
         for user in students
         if user.id in records
-        for item in assigned.terms.problems
-        if (score := records[user.id].mark(item).score) is not None
+        for part, score in _scores_of(records[user.id]).items()
+        if score is not None
     }
 
 

@@ -75,9 +75,9 @@ class Mark(Shown):
         return ", ".join(filter(None, notes)) or self.why_void or "nothing submitted"
 
 
-def total_of(marks: Iterable[Mark]) -> float | None:
-    scores = [mark.score for mark in marks if mark.score is not None]
-    return round(math.fsum(scores), 2) if scores else None
+def total_of(scores: Iterable[float | None]) -> float | None:
+    given = [score for score in scores if score is not None]
+    return round(math.fsum(given), 2) if given else None
 
 
 def percent_off(standing: Standing, at: datetime) -> float:

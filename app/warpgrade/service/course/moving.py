@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 from sqlalchemy import Connection, Row, select
 from sqlalchemy.exc import StatementError
 from sqlalchemy.orm import Session
@@ -20,10 +20,11 @@ from warpgrade.errors import UsageError
 from warpgrade.platforms.tables import some_of
 from warpgrade.queue.jobs import Queue
 from warpgrade.service.course.courses import CourseName, CourseView, insert_course, managed_course
-from warpgrade.service.course.terms import Terms
+from warpgrade.service.course.terms import Points, Terms
 from warpgrade.service.course.users import NewUser, other_address_warning
 from warpgrade.service.identity.accounts import changing_users, folded, meant_by, revoke_others_links
 from warpgrade.service.identity.caller import Caller
+from warpgrade.service.marking.write_ups import Kind
 from warpgrade.service.models import Asked, Name, Shown, Slug
 from warpgrade.service.roles import require_admin
 from warpgrade.store.copying import Copying, Edits, Values
@@ -35,6 +36,7 @@ from warpgrade.store.tables import FIRST_COURSE_ID, Account, Course, User
 
 log = logging.getLogger(__name__)
 
+_SCORES, _KIND = TypeAdapter(dict[Slug, Points]), TypeAdapter[Kind](Kind)
 _PEOPLE = select(User.account_id, User.name, User.email, User.sis_login).order_by(User.id)
 _WITH_SIGN_IN = _PEOPLE.add_columns(Account.password_hash, Account.oidc_subject).join(User.account)
 
@@ -75,6 +77,8 @@ def _copy(
         "users": name_by_account,
         "jobs": _requeue,
         "assignments": lambda row: Terms.model_validate(row["terms"]),
+        "hand_marks": lambda row: _SCORES.validate_python(row["scores"], strict=True),
+        "write_ups": lambda row: _KIND.validate_python(row["kind"]),
     }
     ids = {old: account.id for old, account in accounts.items()}
     copying = Copying(reader, session.connection(), (source_id, course.id), ids)

@@ -65,7 +65,8 @@ def _edits(days: int) -> Edits:
         "users": lambda row: row.update(created_at=now(), section=None),
         "problems": lambda row: row.update(released=False),  # the new class has yet to earn the answers
         "assignments": lambda row: row.update(
-            terms=shifted(Terms.model_validate(row["terms"]), days).model_dump(mode="json")
+            terms=shifted(Terms.model_validate(row["terms"]), days).model_dump(mode="json"),
+            marks_released_at=None,
         ),
     }
 

@@ -1,13 +1,16 @@
-"""Reads what is on record for an assignment: its terms, the adjustments and the attempts."""
+"""Reads what is on record for an assignment: its terms, the adjustments, the attempts and the marks by hand."""
 
 import functools
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
+from warpgrade.service.course.hand_part import Given, HandPart, Work, hand_part_of
 from warpgrade.service.course.marks import Attempt, Effect, Mark, effects_of, mark_of
 from warpgrade.service.course.terms import Item, Standing, Terms
 from warpgrade.store.tables import (
@@ -16,12 +19,14 @@ from warpgrade.store.tables import (
     Adjustment,
     Assignment,
     Grade,
+    HandMark,
     Submission,
     User,
+    WriteUp,
     now,
 )
 
-_ASSIGNMENTS = select(Assignment.id, Assignment.slug, Assignment.terms)
+_ASSIGNMENTS = select(Assignment.id, Assignment.slug, Assignment.terms, Assignment.marks_released_at)
 _ADJUSTMENTS = (
     select(Adjustment).where(Adjustment.assignment_id == bindparam("assignment_id")).order_by(Adjustment.id)
 )
@@ -44,12 +49,15 @@ class Assigned:
     id: int
     slug: str
     terms: Terms
+    is_released: bool = False  # its marks by hand, and its comments
 
 
 def all_assigned(session: Session) -> list[Assigned]:
     """In order of their due times."""
     rows = session.execute(_ASSIGNMENTS)
-    found = [Assigned(number, slug, Terms.model_validate(terms)) for number, slug, terms in rows]
+    found = [
+        Assigned(number, slug, Terms.model_validate(terms), bool(at)) for number, slug, terms, at in rows
+    ]
     return sorted(found, key=lambda one: (one.terms.due_at, one.slug))
 
 
@@ -71,10 +79,25 @@ class Record:
     overrides: dict[str | None, tuple[float, str] | None] = field(default_factory=dict)
     returned: set[str | None] = field(default_factory=set)
     attempts: dict[str, list[Attempt]] = field(default_factory=lambda: defaultdict(list))
+    write_up_at: datetime | None = None  # of the one that counts
+    given: Given | None = None
+    is_released: bool = False
 
     def mark(self, item: Item) -> Mark:
         attempts, override = self.attempts[item.problem], self.overrides.get(item.problem)
         return mark_of(item, self.standing, attempts, override, self.returned)
+
+    def marks(self) -> list[Mark]:
+        return [self.mark(item) for item in self.standing.terms.problems]
+
+    def work(self, marks: Sequence[Mark] = ()) -> Work:
+        """`marks` saves computing them again."""
+        counting = {mark.submission for mark in marks or self.marks()}
+        attempts = (one for sent in self.attempts.values() for one in sent if one.id in counting)
+        return Work([one.created_at for one in attempts], self.write_up_at)
+
+    def hand_part(self, marks: Sequence[Mark] = ()) -> HandPart:
+        return hand_part_of(self.standing, self.work(marks), self.given, self.is_released)
 
     def effects(self, problem: str) -> dict[str, Effect]:
         attempts = self.attempts[problem]
@@ -84,12 +107,13 @@ class Record:
 
 
 class _Records(dict[int, Record]):
-    def __init__(self, terms: Terms, sections: dict[int, str | None]) -> None:
-        self._terms, self._sections, self._due_in = terms, sections, functools.cache(terms.due_in)
+    def __init__(self, assigned: Assigned, sections: dict[int, str | None]) -> None:
+        self._assigned, self._sections = assigned, sections
+        self._due_in = functools.cache(assigned.terms.due_in)
 
     def __missing__(self, user_id: int) -> Record:
-        standing = Standing(self._terms, section_due_at=self._due_in(self._sections.get(user_id)))
-        return self.setdefault(user_id, Record(standing))
+        standing = Standing(self._assigned.terms, section_due_at=self._due_in(self._sections.get(user_id)))
+        return self.setdefault(user_id, Record(standing, is_released=self._assigned.is_released))
 
 
 def _sections(session: Session, user_ids: list[int] | None) -> dict[int, str | None]:
@@ -97,11 +121,25 @@ def _sections(session: Session, user_ids: list[int] | None) -> dict[int, str | N
     return dict(session.execute(query if user_ids is None else query.where(User.id.in_(user_ids))).all())
 
 
+def _add_marking(session: Session, assigned: Assigned, user_ids: list[int] | None, records: _Records) -> None:
+    log = select(HandMark.user_id, HandMark.id, HandMark.scores, HandMark.feedback, HandMark.work_version)
+    log = log.where(HandMark.assignment_id == assigned.id).order_by(HandMark.id)
+    times = select(WriteUp.user_id, WriteUp.created_at)
+    times = times.where(WriteUp.assignment_id == assigned.id).order_by(WriteUp.created_at)
+    if user_ids is not None:
+        log, times = log.where(HandMark.user_id.in_(user_ids)), times.where(WriteUp.user_id.in_(user_ids))
+    for entry in session.connection().execute(log):
+        records[entry.user_id].given = Given(entry.id, entry.scores, entry.feedback, entry.work_version)
+    for user_id, at in session.connection().execute(times) if assigned.terms.write_up else ():
+        if at <= records[user_id].standing.closes_at:
+            records[user_id].write_up_at = at
+
+
 def records_of(
     session: Session, assigned: Assigned, user_ids: list[int] | None, *, with_attempts: bool = True
 ) -> dict[int, Record]:
     """By user, for these users or for all. A user with nothing on record gets an empty one."""
-    records = _Records(assigned.terms, _sections(session, user_ids) if assigned.terms.section_due_at else {})
+    records = _Records(assigned, _sections(session, user_ids) if assigned.terms.section_due_at else {})
     adjustments, attempts = (
         (_ADJUSTMENTS, _ALL_ATTEMPTS) if user_ids is None else (_THEIR_ADJUSTMENTS, _THEIR_ATTEMPTS)
     )
@@ -120,6 +158,8 @@ def records_of(
             record.returned.discard(entry.submission_id)
     for user_id, problem, *attempt in connection.execute(attempts, scope) if with_attempts else ():
         records[user_id].attempts[problem].append(Attempt(*attempt))
+    if with_attempts and assigned.terms.is_marked_by_hand:
+        _add_marking(session, assigned, user_ids, records)
     return records
 
 

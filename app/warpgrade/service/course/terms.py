@@ -1,5 +1,6 @@
 """An assignment's terms, as an instructor writes them, and as they stand for one student."""
 
+import itertools
 import math
 import zoneinfo
 from dataclasses import dataclass
@@ -11,10 +12,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from warpgrade.scoring import Credit
 from warpgrade.service.course.sections import is_in
-from warpgrade.service.models import Asked, Name, Slug
+from warpgrade.service.models import Asked, Name, Slug, one_line, slug_of
 
 Points = Annotated[float, Field(ge=0, le=100_000)]
-MAX_SECTIONS = 50
+MAX_SECTIONS, MAX_CRITERIA = 50, 20
 YEARS = range(2000, 2201)
 _DAY = timedelta(days=1)
 
@@ -69,6 +70,32 @@ class Item(Asked):
     speed_points: Points = Field(0, title="Points for speed")
 
 
+class Criterion(Asked):
+    """One row of a rubric."""
+
+    title: Name = Field(title="Criterion")
+    points: float = Field(gt=0, le=100_000, title="Out of")
+    guidance: Annotated[str, Field(max_length=500), AfterValidator(one_line)] = ""
+    name: Slug = Field(
+        "", description="Scores go by it, so keep it when you change the title. By default, from that."
+    )
+
+
+def _named(rubric: list[Criterion]) -> list[Criterion]:
+    taken = {one.name for one in rubric}
+
+    def name_for(title: str) -> str:
+        stem = slug_of(title)[:40].rstrip("-") or "criterion"
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        taken.add(name := next(one for one in names if one not in taken))
+        return name
+
+    named = [one if one.name else one.model_copy(update={"name": name_for(one.title)}) for one in rubric]
+    if min(len({one.name for one in named}), len({one.title.casefold() for one in named})) < len(named):
+        raise ValueError("lists a criterion twice")
+    return named
+
+
 class Terms(Asked):
     title: Name
     problems: Annotated[list[Item], Field(min_length=1, max_length=50)]
@@ -91,6 +118,12 @@ class Terms(Asked):
     speed_target: float = Field(0.9, gt=0, le=100, title="Speed that earns all its points")
     release: Literal["closed", "solved", "never"] = Field("closed", title="Release the answers")
     release_at: Moment | None = Field(None, title="Or release them at")
+    rubric: Annotated[list[Criterion], Field(max_length=MAX_CRITERIA), AfterValidator(_named)] = Field(
+        [], description="The part that staff mark.", exclude_if=lambda rubric: not rubric
+    )
+    write_up: bool = Field(
+        False, description="Whether students hand in a PDF or Markdown.", exclude_if=lambda asked: not asked
+    )
 
     @field_validator("opens_at", "due_at", "release_at")
     @classmethod
@@ -116,7 +149,15 @@ class Terms(Asked):
 
     @property
     def points(self) -> float:
-        return math.fsum(item.points + item.speed_points for item in self.problems)
+        return math.fsum(item.points + item.speed_points for item in self.problems) + self.hand_points
+
+    @property
+    def hand_points(self) -> float:
+        return math.fsum(one.points for one in self.rubric)
+
+    @property
+    def is_marked_by_hand(self) -> bool:
+        return bool(self.rubric) or self.write_up
 
     @property
     def earliest_due_at(self) -> datetime:

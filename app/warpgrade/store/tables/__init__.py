@@ -4,6 +4,7 @@ from warpgrade.store.tables.base import InCourse, Row, UtcTime, author_key, now,
 from warpgrade.store.tables.course import FIRST_COURSE_ID, Adjustment, Assignment, Course, User
 from warpgrade.store.tables.debugging import Debugging
 from warpgrade.store.tables.identity import Account, Secret, SentForm, SignInAttempt, Token
+from warpgrade.store.tables.marking import HandMark, LineComment, MarkingTurn, WriteUp
 from warpgrade.store.tables.problems import (
     CurrentProblem,
     ProblemCheck,
@@ -36,8 +37,11 @@ __all__ = [
     "Debugging",
     "Event",
     "Grade",
+    "HandMark",
     "InCourse",
     "Job",
+    "LineComment",
+    "MarkingTurn",
     "Outcome",
     "ProblemCheck",
     "ProblemVersion",
@@ -55,6 +59,7 @@ __all__ = [
     "Worker",
     "WorkingCopy",
     "WorkspaceDraft",
+    "WriteUp",
     "author_key",
     "now",
     "owner_key",

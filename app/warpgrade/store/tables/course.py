@@ -74,6 +74,7 @@ class Assignment(InCourse, Row):
     id: Mapped[int] = mapped_column(primary_key=True)
     slug: Mapped[str]
     terms: Mapped[dict[str, Any]] = mapped_column(JSON)
+    marks_released_at: Mapped[datetime | None]  # those by hand, and the comments
 
 
 class Adjustment(Row):

@@ -31,7 +31,7 @@ from warpgrade.service.submissions.insights import CommonMistake, StuckStudent
 router = APIRouter(prefix=PREFIX, tags=["course"])
 
 _UNSETTLED = (
-    "The marks that may still change: an attempt waits for its grade or its time, or the grader failed."
+    "The marks that may still change: they wait for a grade, a time, a rejudge, a marker or a release."
 )
 
 

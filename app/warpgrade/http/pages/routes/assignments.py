@@ -12,12 +12,14 @@ from warpgrade.http.pages.time_fields import TimeField, time_field, time_sent
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor
 from warpgrade.http.problem_details import describe_form_faults
-from warpgrade.service.course.terms import MAX_SECTIONS, Item, Terms, time_zones
+from warpgrade.service.course.terms import MAX_CRITERIA, MAX_SECTIONS, Criterion, Item, Terms, time_zones
 from warpgrade.service.models import Asked, Slug
 
 router = APIRouter(prefix="/course")
 
 _TIMES = ("opens_at", "due_at", "release_at")
+_CRITERION_FIELDS = ("name", "title", "points", "guidance")
+_EMPTY_CRITERIA = 3
 
 
 class _Named(Asked):
@@ -35,6 +37,25 @@ def _section_rows(visit: Visit, stored: dict[str, datetime], time_zone: str) -> 
         (name, time_field(visit, f"due_in_{at}", stored.get(name), time_zone))
         for at, name in enumerate(names)
     ]
+
+
+def _criteria_sent(visit: Visit) -> list[dict[str, str]]:
+    """Without the rows that are left empty."""
+    columns = (visit.texts(f"criterion_{name}") for name in _CRITERION_FIELDS)
+    rows = (dict(zip(_CRITERION_FIELDS, row, strict=True)) for row in zip(*columns, strict=False))
+    return [row for row in rows if (row["title"] + row["points"]).strip()]
+
+
+def _criterion_rows(visit: Visit, stored: list[Criterion]) -> list[dict[str, Any]]:
+    rows = _criteria_sent(visit) if visit.refusal else [one.model_dump() for one in stored]
+    return rows + [dict.fromkeys(_CRITERION_FIELDS, "")] * min(_EMPTY_CRITERIA, MAX_CRITERIA - len(rows))
+
+
+def _criterion(number: int, row: dict[str, str]) -> Criterion:
+    try:
+        return Criterion.model_validate({name: text for name, text in row.items() if text})
+    except ValidationError as error:
+        raise UsageError(f"For criterion {number}: {describe_form_faults(Criterion, error)}") from None
 
 
 def _form(visit: Visit, slug: str | None) -> Response:
@@ -58,6 +79,7 @@ def _form(visit: Visit, slug: str | None) -> Response:
             for name in _TIMES
         },
         section_rows=_section_rows(visit, values["section_due_at"], values["time_zone"]),
+        criterion_rows=_criterion_rows(visit, values["rubric"]),
         chosen=items,
         rows=[(problems[name], items.get(name) or Item(problem=name)) for name in offered],
         time_zones=sorted(time_zones()),
@@ -86,6 +108,7 @@ def _terms_sent(visit: Visit) -> Terms:
         Terms,
         problems=items,
         section_due_at=by_section,
+        rubric=[_criterion(*one) for one in enumerate(_criteria_sent(visit), 1)],
         **{name: time for name, time in times.items() if time},
     )
 

@@ -52,6 +52,7 @@ def submission_page(visit: Member, submission_id: str, against: str = "") -> Res
         submission=shown,
         effects=submissions.effects([shown]),
         files=listings.listed(files.texts) if files else [],
+        comments=visit.service.comments.on(viewer, shown.id),
         earlier=earlier,
         page_size=PAGE_SIZE,
         against=against,

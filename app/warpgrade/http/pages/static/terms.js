@@ -26,5 +26,16 @@ zone.addEventListener("input", () => {
   }
 });
 
+const rubric = document.getElementById("rubric");
+Object.assign(rubric.querySelector("button"), { hidden: false }).addEventListener("click", () => {
+  const rows = rubric.querySelector("tbody");
+  const row = rows.appendChild(rows.lastElementChild.cloneNode(true));
+  for (const input of row.querySelectorAll("input")) {
+    input.value = "";
+    input.ariaLabel &&= input.ariaLabel.replace(/\d+/, rows.children.length);
+  }
+  row.querySelector("[name=criterion_title]").focus();
+});
+
 const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
 if ("ownZone" in zone.dataset && isOffered(own)) zone.value = own;
