@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from warpgrade.cli import debug, local
+from warpgrade.cli import debug, local, script
 from warpgrade.cli.choosing import choose_course, in_a_course
 from warpgrade.cli.options import EXIT_GRADER_ERROR, EXIT_USAGE
 from warpgrade.errors import UsageError, WarpgradeError
@@ -27,7 +27,8 @@ def command_line(first_word: str | None = None) -> typer.Typer:
     )
     app.add_typer(local.app)
     app.add_typer(debug.app)
-    if first_word != "grade":
+    app.add_typer(script.app)
+    if first_word not in ("grade", "debug", "run"):
         from warpgrade.cli import student
 
         app.add_typer(in_a_course(student.app))

@@ -20,6 +20,15 @@ from warpgrade_sandbox.kernels.driver import replace_benchmarks
 
 
 def install(note: Note) -> None:
+    install_for_timers_and_compilers(note)
+    # Nobody is there to type. The report points to the debugger.
+    sys.breakpointhook = _go_on
+    mend_on_import({"pdb": lambda pdb: vars(pdb).update(set_trace=_go_on)})
+    sys.meta_path.insert(0, _NoPlots(note))
+    libraries.drop_those_of_earlier_imports()
+
+
+def install_for_timers_and_compilers(note: Note) -> None:
     def do_bench(fn: Callable[[], object], *args: Any, **kwargs: Any) -> float | list[float]:
         note_timing(note)
         start = time.perf_counter()
@@ -48,18 +57,13 @@ def install(note: Note) -> None:
         )
         return skip_compile if model is None else model
 
-    # Nobody is there to type. The report points to the debugger.
-    sys.breakpointhook = _go_on
-    mend_on_import({"pdb": lambda pdb: vars(pdb).update(set_trace=_go_on)})
     replace_benchmarks(do_bench, skip_report)
     vars(torch)["compile"] = skip_compile
     vars(torch.jit)["script"] = leave_uncompiled
     vars(torch)["_disable_dynamo"] = leave_uncompiled  # or a custom operator imports it, which takes seconds
     vars(torch.library).update(wrap_triton=leave_uncompiled, triton_op=torch.library.custom_op)
     vars(torch.library)["opcheck"] = lambda *args, **kwargs: {}  # it tests an operator for torch.compile
-    sys.meta_path.insert(0, _NoPlots(note))
     mend_on_import(inductor.MENDS)
-    libraries.drop_those_of_earlier_imports()
     missing_tools.install()
 
 

@@ -12,7 +12,8 @@ Phase = Literal["probe", "trial"]
 
 
 class Tuning:
-    def __init__(self) -> None:
+    def __init__(self, tries_every_config: bool = False) -> None:
+        self._tries_every_config = tries_every_config  # for a script, which is run only once
         self.phase: Phase | None = None
         self.config: str | None = None  # that of the launch in hand, if it is one of several
         self.turns = 1  # that it takes for every config met so far to win once
@@ -51,13 +52,14 @@ class Tuning:
         if (tuner, key) in self._decided and key in tuner.cache:
             return tuner.cache[key]
         configs = list(tuner.prune_configs(kwargs))
-        if len(configs) > MAX_CONFIGS:
+        if len(configs) > MAX_CONFIGS and not self._tries_every_config:
             raise Fault("recording-too-large", f"A kernel may have {MAX_CONFIGS} autotune configs.")
         self.turns = max(self.turns, len(configs))
         place = self._first_that_fits(tuner, configs, args, kwargs)
         if len(configs) > 1 and (tuner, key) not in self._tried and self.phase is None:
             # Each config's leftovers meet another config, and the real tuner's last trial is ours too.
-            for trial in sorted((place, (place + 1) % len(configs), len(configs) - 1)):
+            some = sorted((place, (place + 1) % len(configs), len(configs) - 1))
+            for trial in range(len(configs)) if self._tries_every_config else some:
                 with self._in("trial"), contextlib.suppress(Unfit):
                     self._launch(tuner, configs[trial], args, kwargs)
             tuner.pre_hook(tuner.nargs | kwargs | configs[place].all_kwargs(), reset_only=True)
