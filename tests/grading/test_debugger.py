@@ -9,6 +9,8 @@ from support.debugging import HEAD, MATMUL, WRONG_BOUND, debug, history, row_sum
 from support.several_files import in_two_files
 from support.submissions import RIGHT, RIGHT_ADD, codes, edit, in_run, line_of
 from warpgrade import UsageError
+from warpgrade.authoring.template import new_problem_files
+from warpgrade.cli.render_debug import print_debug_run
 from warpgrade.grading.reading.packing import pack
 from warpgrade.grading.running.debugging import Room
 from warpgrade.problems.folder import Problem, bundled_slugs, find_problem
@@ -102,6 +104,15 @@ def test_it_opens_at_the_grades_own_first_wrong_element_and_knows_what_that_need
     ] * 2
 
 
+def test_the_terminal_gives_the_offsets_of_live_lanes_alone(sim, capsys):
+    print_debug_run(debug(sim, WRONG_BOUND, "matmul", shape="M=4,N=10,K=40"))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "loads from b at 0 to 99; 1,948 of 2,048 lanes masked off" in printed
+    assert (
+        "loads from b at no offset; 2,048 of 2,048 lanes masked off b = all 0, with 2,048 masked" in printed
+    )
+
+
 def test_a_run_goes_on_past_an_access_out_of_bounds_and_shows_where_it_went(sim):
     source = edit("mask=inside)", "mask=None)", source=RIGHT_ADD)
     run = debug(sim, source, "vector-add", shape="N=1030")
@@ -141,6 +152,15 @@ def test_the_config_that_fails_is_the_one_that_is_shown(sim):
     failing, chosen = (debug(sim, source, "row-sum", tensors=X, config=config) for config in ("", "1"))
     assert (failing.inside.config, failing.is_right, history(failing, "at")) == (1, False, [[0, 1, 2, 3]])
     assert (chosen.inside.config, chosen.is_right, len(chosen.inside.configs)) == (0, True, 2)
+
+
+def test_a_result_that_only_the_autotuners_trials_spoil_says_so(sim):
+    tuned = "@triton.autotune([triton.Config({'BLOCK': size}) for size in (8, 4)], key=[])"
+    body = "\n    tl.atomic_add(out + row, tl.load(x + row))"
+    source = row_sum(body, "out.zero_(); row_sum_kernel[(len(x),)](x, out, 1)", before=tuned)
+    run = debug(sim, source, "row-sum", tensors="x = [[1], [2]]")
+    assert (codes(run), run.inside.tensors[0].values.values()) == (["autotune-trials"], (4, 8))
+    assert [one.is_trial for one in run.inside.launches] == [True, True, True, False]
 
 
 def test_what_is_kept_of_a_huge_case_is_bounded_and_says_so(sim):
@@ -217,6 +237,18 @@ def test_a_breakpoint_fails_nothing_and_points_to_the_debugger(sim, source):
     assert note.source_line.endswith(("breakpoint()", "set_trace()"))
 
 
+@pytest.mark.parametrize("entry", ["solve", "returns", "autograd", "module", "launch", "run"])
+def test_every_kind_of_entry_runs_on_tensors_of_ones_own(sim, entry):
+    problem = Problem.from_files("new", new_problem_files("new", entry=entry))
+    source = next(text for name, text in problem.files.items() if name.startswith("solutions/accepted/"))
+    run = debug(
+        sim, source, problem, case=problem.spec.cases[-1].name, tensors="guess = [3, 1]\ntruth = [1, 4]"
+    )
+    given = {one.name: one.values.values() for one in run.inside.tensors if one.role == "input"}
+    assert (run.is_right, given["guess"], given["truth"]) == (True, (3, 1), (1, 4))
+    assert run.inside.walks[0].stops[-1].transfers[-1].kind == "store"
+
+
 @pytest.mark.thorough(*set(bundled_slugs()) - {"matmul-fp8", "softmax-autograd"})
 @pytest.mark.parametrize("slug", bundled_slugs())
 def test_every_right_solution_is_right_in_the_debugger_too(sim, slug):
@@ -225,3 +257,52 @@ def test_every_right_solution_is_right_in_the_debugger_too(sim, slug):
         run = debug(sim, problem.files[name], problem)
         assert run.is_right and all(walk.is_finished for walk in run.inside.walks), name
         assert any(one.kind != "load" for stop in run.inside.walks[0].stops for one in stop.transfers), name
+
+
+def hurried(slug):
+    files = find_problem(slug).files
+    limits = "\n[limits]\ncapture_seconds = 4\nreplay_seconds = 3\n"
+    return Problem.from_files(slug, files | {"problem.toml": files["problem.toml"] + limits})
+
+
+def test_an_endless_loop_is_opened_in_a_program_that_never_leaves_it(grader):
+    source = row_sum("""
+    total, at = 0.0, 0
+    while at < N:
+        total += tl.sum(tl.load(x + row * N + at + tl.arange(0, 1)))
+        at += row != 1
+    tl.store(out + row, total)""")  # fmt: skip
+    run = debug(grader, source, hurried("row-sum"), Room(programs=2, nbytes=50_000), tensors=X)
+    walk = run.inside.walks[0]
+    assert [(one.code, one.line) for one in run.findings] == [("time-limit", line_of("while", source))]
+    assert (walk.program.number, walk.is_finished, history(run, "at")[:3]) == (1, False, [[0]] * 3)
+    assert "cut short" in run.stdout
+
+
+def test_a_deadlock_is_opened_at_its_loop(grader):
+    body = "\n    while tl.atomic_cas(N, 0, 1) == 1:\n        pass\n    tl.store(out + row, tl.load(x + row))"
+    launch = "row_sum_kernel[(len(x),)](x, out, torch.zeros(1, dtype=torch.int32, device='cuda'), 4)"
+    run = debug(grader, source := row_sum(body, launch), "row-sum", shape="M=2,N=1")
+    walk = run.inside.walks[0]
+    assert [(one.code, one.line) for one in run.findings] == [("deadlock", line_of("while", source))]
+    assert (walk.is_finished, walk.stops[-1].line) == (False, line_of("while", source))
+
+
+@pytest.mark.parametrize(
+    ("device", "is_hardened"),
+    [("sim", False), *(pytest.param("cuda", one, marks=pytest.mark.gpu) for one in (False, True))],
+)
+def test_on_either_device_python_sees_the_card_and_the_results_and_survives_a_wild_access(
+    graders, device, is_hardened
+):
+    grader = graders(device, hardened=True) if is_hardened else graders(device)
+    body = "\n    at = tl.arange(0, 2)\n    tl.store(out + row, tl.sum(tl.load(x + row * N + at)))"
+    launch = (
+        "row_sum_kernel[(2,)](x, out, 2, 4); print(torch.cuda.get_device_name(), out.tolist());"
+        " row_sum_kernel[(2,)](x, out, 1 << 30, 4); torch.cuda.synchronize()"
+    )
+    run = debug(grader, row_sum(body, launch), "row-sum", tensors="x = [[1, 2], [3, 4]]")
+    card = grader.machine.gpus[0].name if device == "cuda" else "NVIDIA H100"
+    load = run.inside.walks[0].stops[-1].transfers[0]
+    assert (run.stdout, codes(run)[0]) == (f"{card} [3.0, 7.0]\n", "out-of-bounds")
+    assert run.inside.walks[0].numbers[load.offsets].values() == (1 << 30, (1 << 30) + 1)

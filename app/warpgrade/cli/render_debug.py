@@ -1,5 +1,6 @@
 """A run of the debugger, for the terminal: the chosen program's lines, with a summary of each value."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -111,18 +112,33 @@ def _details(stop: Stop, walk: Walk, inside: Inside) -> Iterator[str]:
     for tile in stop.tiles:
         into = "" if tile.tensor is None else f"{inside.tensors[tile.tensor].name} + "
         kind = f" ({tile.dtype}, {' × '.join(map(str, tile.shape))})" if tile.shape else ""
-        yield f"{tile.name} = {into}{_summary(walk.numbers[tile.values].values(), math.prod(tile.shape))}{kind}"
+        summary = _summary(walk.numbers[tile.values].values(), math.prod(tile.shape))
+        masked = 0 if tile.masked is None else sum(_spread(walk.numbers[tile.masked], tile.shape))
+        yield f"{tile.name} = {into}{summary}{f', with {masked:,} masked' * bool(masked)}{kind}"
     yield from filter(None, (stop.note.replace("`", ""), stop.printed.rstrip()))
 
 
 def _transfer_text(transfer: Transfer, walk: Walk, tensor: Tensor) -> str:
-    lanes = math.prod(transfer.shape)
-    flags = () if transfer.masked is None else walk.numbers[transfer.masked].values()
-    masked = int(sum(flags)) * lanes // len(flags) if flags else 0
+    live = offsets = _spread(walk.numbers[transfer.offsets], transfer.shape)
+    if transfer.masked is not None:
+        flags = _spread(walk.numbers[transfer.masked], transfer.shape)
+        live = [offset for offset, is_masked in zip(offsets, flags, strict=True) if not is_masked]
     verb = {"load": "loads from", "store": "stores to", "atomic": "updates"}[transfer.kind]
     outside = f"; {transfer.outside:,} OUT OF BOUNDS" * bool(transfer.outside)
-    offsets = _summary(walk.numbers[transfer.offsets].values(), lanes)
-    return f"{verb} {tensor.name} at {offsets}; {masked:,} of {lanes:,} lanes masked off{outside}"
+    masked = f"; {len(offsets) - len(live):,} of {len(offsets):,} lanes masked off" * (
+        len(live) < len(offsets)
+    )
+    return f"{verb} {tensor.name} at {_summary(live, len(live)) if live else 'no offset'}{masked}{outside}"
+
+
+def _spread(numbers: Numbers, shape: Sequence[int]) -> list[float]:
+    """A value for each lane."""
+    values, inner = list(numbers.values()), 1
+    for own, size in itertools.zip_longest(reversed(numbers.shape), reversed(shape), fillvalue=1):
+        if own != size:
+            values = [one for at in range(0, len(values), inner) for one in values[at : at + inner] * size]
+        inner *= size
+    return values
 
 
 def _summary(values: Sequence[float], lanes: int) -> str:

@@ -14,6 +14,7 @@ from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Launcher, SlotPlan
 from warpgrade.isolation.mishaps import BusyError
 from warpgrade.isolation.slot import Event, Job, Slot
+from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.replay import FROM_REPLAY, Replayed, ReplayJob
 from warpgrade_sandbox.protocol.slots import Ending
 
@@ -41,6 +42,7 @@ class Pool:
         self._launching = 0
         self._failure: SandboxError | None = None
         self._closed = False
+        self._card: Card | None = None
         self.rehearsal: Rehearsal | None = None  # what a new child does before it is offered
 
     def fill(self) -> None:
@@ -95,6 +97,7 @@ class Pool:
         with self._changed:
             self._renewing.discard(slot)
             self._idle[slot] = has_run
+            self._card = self._card or (slot.ready.card if slot.ready else None)
             self._changed.notify_all()
 
     def _on_gone(self, slot: Slot) -> None:
@@ -123,6 +126,13 @@ class Pool:
     def wait_until_full(self) -> None:
         with self._changed:
             self._wait_until(lambda: len(self._idle) >= len(self._slots) + self._launching)
+
+    def card(self) -> Card | None:
+        """The GPU that its children have opened."""
+        with self._changed:
+            if not self._card:
+                self._wait_until(lambda: bool(self._idle))
+            return self._card
 
     def _fit_for(self, code: Code) -> Slot | None:
         """If there is none, makes room for a new child, so that one is on its way for each who waits."""

@@ -14,6 +14,7 @@ from warpgrade.isolation.sizing import size_for, usable_cores
 from warpgrade.isolation.turns import Turns
 from warpgrade.paths import BUNDLED_PROBLEMS, PACKAGE
 from warpgrade.settings import Settings
+from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.slots import Limits
 
 _HARD_LIMITS = ("memory_mib", "tasks", "scratch_mib")
@@ -53,6 +54,13 @@ class Station:
     def limits_within_share(self, limits: Limits) -> Limits:
         share_mib = self.size.gpu_share_mib or limits.gpu_memory_mib
         return limits.model_copy(update={"gpu_memory_mib": min(limits.gpu_memory_mib, share_mib)})
+
+    def real_card(self, limits: Limits) -> Card | None:
+        """As replay sees it. A hardened capture cannot."""
+        if not self.gpu:
+            return None
+        with self.pools(limits) as (_, replay):
+            return replay.card()
 
     @contextlib.contextmanager
     def pools(self, limits: Limits) -> Iterator[tuple[Pool, Pool]]:

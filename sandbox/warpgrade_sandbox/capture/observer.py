@@ -1,7 +1,6 @@
 """Receives every launch that the student's file makes, and decides whether it runs."""
 
 import contextlib
-import dataclasses
 import functools
 import hashlib
 import sys
@@ -9,10 +8,10 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+from warpgrade_sandbox.capture.on_the_executor import OutOfPatience, Patience, run_on_copies
 from warpgrade_sandbox.capture.shortcuts import Shortcuts
 from warpgrade_sandbox.devices.calls import bind
 from warpgrade_sandbox.devices.interface import Device
-from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.devices.placement import Placement
 from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.faults import DeviceFault, Fault, Unfit
@@ -34,6 +33,9 @@ from warpgrade_sandbox.tracing.tracer import Tracer, aside
 
 # A GPU would go on after these. Whether they count is for replay to say: the outputs may not depend on the launch.
 _LEFT_TO_REPLAY = ("forbidden-operation", "out-of-bounds", "false-promise")
+# After these a GPU would not, but the debugger can still show the way to them.
+_LEFT_TO_THE_DEBUGGER = ("deadlock", "device-assert", "misaligned-access")
+_LITERAL_SHARE_OF_THE_TIME = 0.1
 _MOST_ANNOUNCED_EARLY = 4  # the outputs may turn out not to depend on them
 
 
@@ -50,8 +52,7 @@ class LaunchObserver:
         self._job, self._send = job, send
         self._device, self._placement = device, placement
         self._tracer, self._shortcuts = tracer, shortcuts
-        # For the debugger a kernel prints in replay, where it has the real inputs.
-        self._printable_chars = -1 if job.is_literal else job.task.limits.output_kib * KIB
+        self._printable_chars = job.task.limits.output_kib * KIB
         self.refusals: dict[str, str] = {}  # by code that has been checked: why the card cannot run it, or ""
         self.announced: dict[str, None] = {}  # the kernels that replay has been sent
         self._compiled: set[str] = set()
@@ -67,6 +68,7 @@ class LaunchObserver:
         self._sizes_to_skip = {layout.elements for layout in tensors.values()}
         self._shortcuts.skipped_a_launch, self._shortcuts.needs_only_the_trace = False, bool(tensors)
         self.stopped_by: Remark | None = None
+        self._patience = Patience(_LITERAL_SHARE_OF_THE_TIME * self._job.task.limits.capture_seconds)
 
     def announce(self, kernel: Kernel) -> None:
         if kernel.id not in self.announced:
@@ -109,8 +111,13 @@ class LaunchObserver:
     def _leaving_to_replay(self) -> Iterator[None]:
         try:
             yield
+        except OutOfPatience:
+            pass
         except Fault as fault:
-            if isinstance(fault, DeviceFault) or fault.remark.code not in _LEFT_TO_REPLAY:
+            left = _LEFT_TO_REPLAY + (
+                _LEFT_TO_THE_DEBUGGER if self._job.is_literal and self._tracer.recorder else ()
+            )
+            if isinstance(fault, DeviceFault) or fault.remark.code not in left:
                 raise
             if fault.remark.code != "forbidden-operation":
                 self.stopped_by = self.stopped_by or fault.remark
@@ -123,11 +130,17 @@ class LaunchObserver:
 
     def _execute(self, call: Call) -> None:
         recorder, flow = self._tracer.recorder, call.code.program.flow
-        if recorder and not (self._sizes_to_skip or self._job.is_literal):
+        reachable = list(self._tracer.addressed) if flow.effects.follows_integers else []
+        if self._job.is_literal:  # a kernel prints in replay, where it has the real inputs
+            if self._device.sees_every_fault or flow.effects.follows_integers:
+                self._device.run([bind(call, reachable)], self._patience.watch())
+            else:  # a stray access or an endless loop would cost a GPU its context, and us the trace
+                run_on_copies(call, self._patience.watch(), keeps_results=True)
+            return
+        if recorder and not self._sizes_to_skip:
             self._compile_for_the_example(recorder.kernel_of(call), call.code)
         if not self._device.sees_every_fault and _may_wait(flow.module) and not flow.effects.follows_integers:
             _look_for_a_deadlock(call)
-        reachable = list(self._tracer.addressed) if flow.effects.follows_integers else []
         self._device.run(
             [bind(call, reachable)], Watch(write=self._print if self._printable_chars >= 0 else None)
         )
@@ -173,16 +186,8 @@ def _may_wait(module: Module) -> bool:
 
 def _look_for_a_deadlock(call: Call) -> None:
     """On copies, on the executor: a GPU would spin until the time limit, and name no line."""
-    storages = {tensor.untyped_storage(): None for tensor in tensors_in(call.arguments)}
-    copies = {storage: storage.cpu() for storage in storages}
-
-    def copied(tensor: torch.Tensor) -> torch.Tensor:
-        place = (copies[tensor.untyped_storage()], tensor.storage_offset(), tensor.shape, tensor.stride())
-        return torch.empty(0, dtype=tensor.dtype).set_(*place)
-
-    arguments = [copied(value) if isinstance(value, torch.Tensor) else value for value in call.arguments]
     try:
-        SIMULATOR.run([bind(dataclasses.replace(call, arguments=arguments))])
+        run_on_copies(call)
     except Fault as fault:
         if fault.remark.code == "deadlock":
             raise

@@ -15,7 +15,7 @@ from warpgrade_sandbox.debugging.tensors import index_at
 from warpgrade_sandbox.debugging.trial import SHARE_OF_THE_TIME, Trial
 from warpgrade_sandbox.debugging.walking import Walking
 from warpgrade_sandbox.devices.opening import SIMULATOR
-from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.faults import Fault, remark
 from warpgrade_sandbox.protocol.debugging import Debugged, DebugJob, Inside, NotShown
 from warpgrade_sandbox.protocol.replay import ProblemBroken
 from warpgrade_sandbox.protocol.task import Draw
@@ -30,6 +30,9 @@ from warpgrade_sandbox.replay.runner import Runner
 
 _SEARCH_SECONDS = 3.0  # for a config and a kind of input that fail
 _SHARE_FOR_TENSORS = 0.45
+_SPOILED = (
+    "One launch gives the right result, but not after the autotuner's trial launches, which are shown too."
+)
 
 
 def debug(job: DebugJob) -> Debugged | ProblemBroken:
@@ -48,7 +51,10 @@ class _Debugging:
         self._job, self._replay = job, job.inspection.replay
         task = self._replay.task
         (self._case,), self._limits = task.cases, task.limits
-        self._problem = Problem(self._replay.files, task.contract, SIMULATOR, task.card)
+        files = {
+            path: text for path, text in self._replay.files.items() if path != "reference.py"
+        }  # never run
+        self._problem = Problem(files, task.contract, SIMULATOR, task.card)
         self._kernels = Kernels(task.card, compiles=False)
         for kernel in job.inspection.kernels:
             self._kernels.add(kernel)
@@ -91,7 +97,11 @@ class _Debugging:
                 right = next((one for one in itertools.chain([likeliest], trials) if one.is_right), None)
                 yield config, right or likeliest
                 if right and (after_tuning := right.plan.with_trials()):
-                    yield config, Trial(self._problem, self._case, draw, inputs, after_tuning, self._limits)
+                    tuned = Trial(self._problem, self._case, draw, inputs, after_tuning, self._limits)
+                    if not tuned.is_right and not tuned.faults:
+                        line = next(one.line for one in after_tuning.launches if one.is_trial)
+                        tuned.faults.append(remark("autotune-trials", _SPOILED, line))
+                    yield config, tuned
 
     def _first_failure(self) -> tuple[int, Trial]:
         deadline, trials = time.thread_time() + _SEARCH_SECONDS, self._trials()

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,10 +22,23 @@ from warpgrade_sandbox.replay.authors_code import Tensors
 from warpgrade_sandbox.replay.runner import Runner
 
 _MOST_FAULTS = 4
+_TOO_LONG = "The debugger stopped here, because the run takes too long. Try a smaller shape."
+_ENDLESS = (
+    "The debugger stopped {} in this `while` loop, because the run takes too long. The loop may never end."
+)
 
 
 class SeenEnough(Exception):
     pass
+
+
+@dataclass
+class _Loop:
+    """The outermost `while` that is running."""
+
+    op: Operation
+    frame: Frame  # of programs that are still in it
+    began: float
 
 
 class Watcher:
@@ -44,7 +58,8 @@ class WatchedRun:
         self.culprit: ProgramId | None = None  # in which the first fault lies
         self.ran_to_the_end = False
         self._watcher, self._launch = watcher, -1
-        self._deadline = time.thread_time() + seconds
+        self._seconds, self._deadline = seconds, time.thread_time() + seconds
+        self._loop: _Loop | None = None
         self._watch = Watch()
         self._frame: Frame | None = None
         runner.arena.load(inputs)
@@ -89,11 +104,23 @@ class WatchedRun:
         def timed(frame: Frame, *operands: Value) -> Sequence[Value]:
             self._frame = frame
             if time.thread_time() > self._deadline:
-                message = "The debugger stopped here, because the run takes too long. Try a smaller shape."
-                raise Fault("time-limit", message, op.line)
-            return watched(frame, *operands)
+                raise self._out_of_time(op)
+            if op.name != "scf.while":
+                if self._loop and frame.run is self._loop.frame.run:
+                    self._loop.frame = frame
+                return watched(frame, *operands)
+            outer, self._loop = self._loop, self._loop or _Loop(op, frame, time.thread_time())
+            results = watched(frame, *operands)
+            self._loop = outer
+            return results
 
         return timed
+
+    def _out_of_time(self, op: Operation) -> Fault:
+        if (loop := self._loop) and self._deadline - loop.began > self._seconds / 2:
+            program = loop.frame.run.describe(int(loop.frame.programs[0]))
+            return Fault("time-limit", _ENDLESS.format(program), loop.op.line)
+        return Fault("time-limit", _TOO_LONG, op.line)
 
     def _lenient(self, op: Operation, step: Step) -> Step:
         """Lanes that leave their buffer write nothing, and read NaN, or 0 as integers."""

@@ -105,12 +105,13 @@ def test_a_wrong_bound_is_found_at_a_shape_of_ones_own_and_staff_see_the_same(op
     another_case(page, shape="M=0")
     says(page, "M must be a whole number, from 1.", "#refusal")
     page.get_by_label("Your own shape").fill("M=4, N=10, K=40")
+    page.get_by_label("Your own tensors").fill(f"a = {[[1] * 40] * 4}\nb = {[[1] * 10] * 40}")
     press(page, "Run")
     says(page, "Your own case M=4 N=10 K=40", "#case")
     the_map = page.get_by_role("application", name="Map of c")
     box = the_map.bounding_box()
     the_map.click(position={"x": box["width"] - 10, "y": box["height"] - 10})
-    says(page, "c[3, 9]Wrong", "#element")
+    says(page, "c[3, 9]WrongYours10Expected40", "#element")
     # Of 40 terms, it has as many as there are columns.
     expect(page.get_by_role("list", name="Where it came from").locator("code")).to_have_text(
         ["a[3, 0:10]", "b[0:10, 9]"]

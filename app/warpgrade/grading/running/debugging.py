@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _SHARE_OF_THE_CHANNEL = 0.6  # as base64, numbers take a third more
 _WORTH_SAYING = CAPTURE_CAVEATS - {"out-of-bounds", "false-promise"}  # the executor finds those for itself
+_FATAL = {"deadlock", "device-assert", "misaligned-access"}  # even in a launch on which no output depends
 _BEYOND_THE_PROBLEM = "The problem has no inputs, or no right answer, for that shape and those values."
 
 
@@ -60,7 +61,8 @@ class Debugger:
 
     def run(self, data: bytes, problem: Problem, request: DebugRequest, seed: int) -> DebugRun:
         problem, case = at_one_case(problem, request, seed)
-        job, seen = replay_job(problem, "sample", seed, self.station, self.card), _Seen()
+        card = self.station.real_card(problem.spec.limits) or self.card
+        job, seen = replay_job(problem, "sample", seed, self.station, card), _Seen()
         job = job.model_copy(update={"task": job.task.model_copy(update={"cases": [case]})})
         try:
             seen.sources, _ = sources_for(read_files(data, problem.spec.limits.source_kib), problem)
@@ -109,9 +111,8 @@ class Debugger:
         question = _question(request, captured, seen.sources, self.room)
         answer = ask_replay(problem, job, question, Debugged, self.station, on_tick=self.on_tick).answer
         if isinstance(answer, Inside):
-            caveats = (
-                [] if answer.is_right else [one for one in recording.caveats if one.code in _WORTH_SAYING]
-            )
+            said = _FATAL if answer.is_right else _FATAL | _WORTH_SAYING
+            caveats = [one for one in recording.caveats if one.code in said]
             seen.inside, faults = answer, [*answer.faults, *caveats]
         elif answer.fault:
             faults = [answer.fault]
