@@ -4,7 +4,7 @@ TORCH_INDEX ?=
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test quick lint bench bench-service
+.PHONY: run test quick lint bench bench-service bench-debugger
 
 run: $(VENV)/installed
 	$(BIN)/warpgrade serve $(ARGS)
@@ -20,6 +20,9 @@ bench: $(VENV)/installed
 
 bench-service: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/service.py $(ARGS)
+
+bench-debugger: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/debugger.py $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
