@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from support.course import in_process
 from support.deployment import script, wait_until
+from support.lms import FROM_AN_LMS, platform_by_hand, stored_connection
 from support.pictures import SVG
 from support.site import browsers
 from support.submissions import problem
@@ -38,7 +39,7 @@ API = {
         GET users, POST assignments/{slug}/extensions, POST assignments/{slug}/overrides,
         GET assignments/{slug}/adjustments, POST assignments/{slug}/moodle-worksheet, GET gradebook,
         GET gradebook/export, GET gradebook/canvas-warnings, GET class/mistakes, GET class/stuck, GET class/sources,
-        GET queue, POST submissions/{submission_id}/reinstate, GET rejudges/{rejudge_id}/marks,
+        GET queue, GET lms/connections, POST submissions/{submission_id}/reinstate, GET rejudges/{rejudge_id}/marks,
         GET problems/{slug}/versions, GET problems/{slug}/versions/{version_id}/changes, GET write-ups/{write_up_id},
         GET assignments/{slug}/sheets, GET assignments/{slug}/sheets/{user_id}, PATCH assignments/{slug}/sheets/{user_id},
         POST assignments/{slug}/turns, GET submissions/{submission_id}/comments,
@@ -53,12 +54,13 @@ API = {
         DELETE assignments/{slug}/marks-release""",
     "admin": """POST courses, POST courses/{course}/instructors, POST accounts/link, GET administrators,
         POST administrators, POST courses/{course}/copies, POST course-imports, GET courses/{course}/erasure,
-        DELETE courses/{course}""",
+        DELETE courses/{course}, GET lms/platforms, POST lms/platforms, PUT lms/platforms/{platform_id}, POST lms/keys""",
 }
 OPERATIONS = {"nobody": "GET healthz, GET readyz, GET openapi.json", "ta": "GET metrics"}
 PAGES = {
     "nobody": """GET sign-in, POST sign-in, POST sign-out, GET join/{secret}, POST join/{secret}, GET oidc/start,
-        GET oidc/callback""",
+        GET oidc/callback, GET lti/jwks.json, GET lti/register/{secret}, GET lti/login, POST lti/login, POST lti/launch,
+        GET lti/arrive/{secret}, POST lti/arrive/{secret}, POST lti/connect, POST lti/pick""",
     "student": """GET , GET account, POST account/password, POST account/name, POST account/tokens, GET problems/{slug},
         POST problems/{slug}, POST problems/{slug}/draft, GET problems/{slug}/picture, POST source, GET submissions,
         GET courses, GET assignments/{slug}, POST assignments/{slug}""",
@@ -70,6 +72,7 @@ PAGES = {
         GET course/people, GET course/people/{user_id}, GET course/assignments, GET course/assignments/{slug},
         POST course/assignments/{slug}/extensions, POST course/assignments/{slug}/overrides, GET course/gradebook,
         GET course/gradebook/export, POST course/gradebook/moodle, GET course/class, GET course/class/sources,
+        GET course/lms, POST course/lms/{connection_id}/sync,
         GET course/queue, GET course/gradebook/canvas, GET course/gradebook/moodle,
         GET course/problems/{slug}/versions/{version_id}, POST submissions/{submission_id}/reinstate,
         GET write-ups/{write_up_id}, GET course/assignments/{slug}/marking, POST course/assignments/{slug}/turns,
@@ -87,9 +90,12 @@ PAGES = {
         POST course/edits/{copy_id}/discard, POST course/drafts/{draft_id}/cancel, POST course/drafts/{draft_id}/discard,
         GET course/picture, POST course/invitations/again, POST course/people/{user_id}/merge,
         GET courses/{course}, POST courses/{course}, POST courses/{course}/archive, GET courses/{course}/export,
-        POST course/people/{user_id}/erase, POST course/assignments/{slug}/marks-release""",
+        POST course/people/{user_id}/erase, POST course/lms/code, POST course/lms/{connection_id}/disconnect,
+        POST course/lms/{connection_id}/columns/{column_id}/forget, POST course/assignments/{slug}/marks-release""",
     "admin": """POST courses, POST courses/{course}/instructors, POST accounts/link, POST administrators,
-        POST courses/{course}/copies, POST course-imports, POST courses/{course}/erase""",
+        POST courses/{course}/copies, POST course-imports, POST courses/{course}/erase, GET lms, POST lms/invitations,
+        POST lms/keys, POST lms/platforms, GET lms/platforms/{platform_id}, POST lms/platforms/{platform_id},
+        POST lms/platforms/{platform_id}/remove""",
 }
 
 
@@ -112,6 +118,7 @@ BODIES = {
     "password": {"old": "the owner's password", "new": "the owner's password"},
     "return": {"reason": "A reason."},
     "reinstate": {"reason": "A reason."},
+    **dict.fromkeys(("platforms", "{platform_id}"), platform_by_hand("walked")),
     "merge": {"into": 1},
     "extensions": ADJUSTMENT,
     "overrides": ADJUSTMENT | {"problem": "softmax", "score": 1},
@@ -171,6 +178,7 @@ def course(tmp_path_factory, gpu_reports):
         course.rejudge = course.instructor.post("problems/softmax/rejudges")["id"]
         wait_until(lambda: course.instructor.get(f"rejudges/{course.rejudge}")["status"] == "ready")
         course.instructor.post(f"rejudges/{course.rejudge}/apply")
+        course.lms = stored_connection(course, "softmax")
         course.other = other = course.another("other")
         other.user("instructor_outside").call("PUT", "assignments/softmax", TERMS | {"title": "Theirs"})
         other.user("student_outside").submit(script())
@@ -187,6 +195,7 @@ def filled(course, path):
         "slug": PICTURED.slug if path.endswith("picture") else "softmax",
         "version_id": problem().version,
         "copy_id": "gone",
+        **course.lms,
         "debugging_id": course.debugging,
         "write_up_id": course.write_up,
         "comment_id": 99,  # one that is gone, since a TA may remove only their own
@@ -253,11 +262,13 @@ def test_the_pages(course, method, path, least):
         statuses[role] = browser.client.request(
             method, filled(course, path)[0], data=data, **options
         ).status_code
-        if method == "POST" and role == "admin":
+        if method == "POST" and role == "admin" and path not in FROM_AN_LMS:
             forged = browser.client.request(method, filled(course, path)[0], data=FIELDS, **options)
             assert (forged.status_code, "out of date" in forged.text) == (403, True), last
     if path.startswith("/oidc"):  # no provider is set up
         assert set(statuses.values()) == {404}
+    elif path.startswith("/lti/") and last != "jwks.json":  # only a launch opens these, and no session
+        assert set(statuses.values()) == {404 if "register" in path else 403}
     else:
         assert_guarded(statuses, least)
 
@@ -271,9 +282,10 @@ def stored_of(course):
 
 
 ABOUT_NO_COURSE = re.compile(
-    r"/(api/v1/)?(sign-|join|oidc|healthz|readyz|openapi|metrics|courses|course-imports|accounts/link|administrators)"
+    r"/(api/v1/)?(sign-|join|oidc|healthz|readyz|openapi|metrics|courses|course-imports|accounts/link|administrators"
+    r"|lms(?!/connections))"
 )
-PRIVATE = ("student_owner", "pictured", "invited_")
+PRIVATE = ("student_owner", "pictured", "invited_", "In the LMS")
 
 
 @pytest.mark.parametrize(
@@ -286,7 +298,8 @@ def test_every_role_of_another_course(course, method, path, least):
     picture = {"file": "a.svg", "slug": PICTURED.slug, "version": PICTURED.version}
     params = picture if last == "picture" else {"assignment": "softmax"}
     names_our_own = re.search(
-        r"\{(submission_id|rejudge_id|draft_id|user_id|token_id|write_up_id|course)\}|picture$", path
+        r"\{(submission_id|rejudge_id|draft_id|user_id|token_id|connection_id|write_up_id|course)\}|picture$",
+        path,
     )
     before = stored_of(course)
 

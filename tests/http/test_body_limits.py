@@ -9,6 +9,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from support.course import in_process
+from support.lms import FROM_AN_LMS
 from support.site import browsers
 from warpgrade.http.site import create_site
 
@@ -35,7 +36,14 @@ LARGE = {
     "/course/problems/{slug}/autosave": "3 MiB",
     "/course/preview": "3 MiB",
 }
-FOR_ANYONE = ("/api/v1/sign-in", "/api/v1/join", "/sign-in", "/sign-out", "/join/{secret}")
+FOR_ANYONE = (
+    "/api/v1/sign-in",
+    "/api/v1/join",
+    "/sign-in",
+    "/sign-out",
+    "/join/{secret}",
+    "/lti/arrive/{secret}",
+)
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +95,9 @@ def test_only_routes_that_take_files_or_code_have_a_large_limit(course, routes):
 
 def test_a_stranger_gets_no_large_limit(course, routes):
     for method, path in routes:
-        allowed = [(413, "16 KiB")] * (path not in LARGE) + [(401, None)] * (path not in FOR_ANYONE)
+        allowed = [(413, "128 KiB" if path in FROM_AN_LMS else "16 KiB")] * (path not in LARGE) + [
+            (401, None)
+        ] * (path not in FOR_ANYONE)
         assert announce(course, method, path, {}) in allowed, path
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from support.deployment import script
 from support.homework import PDF, RUBRIC, Homework, staffed_course
+from support.lms import FROM_AN_LMS, arriving, platform_by_hand, stored_connection
 from support.site import Page, browsers
 from support.submissions import problem
 from warpgrade.http.site import create_site
@@ -30,7 +31,7 @@ class Form:
     refused: it changes nothing, says why, and hands back what was typed.
     idle: it changes nothing, since what it asks for is so already.
     adds: it is a request of its own, and leaves all that was there.
-    replaces: it opens a session, or makes a link, in place of the last.
+    replaces: it opens a session, makes a link, or sets a time, in place of the last.
     """
 
     page: str
@@ -41,6 +42,7 @@ class Form:
     file: bytes | str | None = None
     user: str | None = "instructor"
     stores: bool = True
+    cookies: dict = field(default_factory=dict)
     meanwhile: object = None  # happens between the form's sending and the stale page's
 
 
@@ -52,6 +54,7 @@ def form_for(route):
 def course(new_storage):
     """With no worker, so that only a form changes anything."""
     with staffed_course(None, **new_storage()) as course, browsers(course) as course.browser:
+        course.service.deployment.lms.dispatching.close()
         course.service.deployment.accounts.set_admin(course.user("instructor_other").name, True)
         yield course
 
@@ -461,6 +464,67 @@ def _(one):
     return Form(path, path, "idle", {"shape": "M=2"}, user=one.student.name)
 
 
+def connection_of(one):
+    one.set()
+    return stored_connection(one.course, one.slug)
+
+
+@form_for("/lms/invitations")
+def _(one):
+    return Form("/lms", "/lms/invitations", "adds", {"title": "One"}, {"title": "Two"})
+
+
+@form_for("/lms/keys")
+def _(one):
+    return Form("/lms", "/lms/keys", "refused")
+
+
+@form_for("/lms/platforms")
+def _(one):
+    return Form(
+        "/lms", "/lms/platforms", "refused", typed := platform_by_hand(one.slug), typed | {"title": "Twin"}
+    )
+
+
+@form_for("/lms/platforms/{platform_id}")
+def _(one):
+    page = f"/lms/platforms/{connection_of(one)['platform_id']}"
+    return Form(page, page, "refused", {"title": "First"}, {"deployments": "second"})
+
+
+@form_for("/lms/platforms/{platform_id}/remove")
+def _(one):
+    return Form(page := f"/lms/platforms/{connection_of(one)['platform_id']}", f"{page}/remove", "refused")
+
+
+@form_for("/course/lms/code")
+def _(one):
+    connection_of(one)
+    return Form("/course/lms", "/course/lms/code", "adds")
+
+
+@form_for("/course/lms/{connection_id}/sync")
+def _(one):
+    return Form("/course/lms", "/course/lms/{connection_id}/sync".format(**connection_of(one)), "replaces")
+
+
+@form_for("/course/lms/{connection_id}/columns/{column_id}/forget")
+def _(one):
+    action = "/course/lms/{connection_id}/columns/{column_id}/forget".format(**connection_of(one))
+    return Form("/course/lms", action, "idle")
+
+
+@form_for("/course/lms/{connection_id}/disconnect")
+def _(one):
+    return Form("/course/lms", "/course/lms/{connection_id}/disconnect".format(**connection_of(one)), "idle")
+
+
+@form_for("/lti/arrive/{secret}")
+def _(one):
+    page, cookies = arriving(one.course, connection_of(one)["platform_id"])
+    return Form(page, page, "refused", user=one.student.name, cookies=cookies)
+
+
 def opened(browser, form):
     """The fields of a new copy of the form's page."""
     response = browser.post(form.page) if form.page.endswith("/publish") else browser.get(form.page)
@@ -483,7 +547,7 @@ def test_no_form_is_left_out(course):
     posted = {
         one.path for one in routes if "POST" in (one.methods or ()) and not one.path.startswith("/api/")
     }
-    assert posted == FORMS.keys() | BY_SCRIPTS
+    assert posted == FORMS.keys() | BY_SCRIPTS | FROM_AN_LMS
 
 
 @pytest.mark.thorough("postgres-*")  # what keeps a form from acting twice runs on both in test_sent_forms.py
@@ -491,6 +555,8 @@ def test_no_form_is_left_out(course):
 def test_a_form_acts_once_and_only_on_what_its_user_saw(course, route):
     form = FORMS[route](Homework(course))
     browser = course.browser(form.user)
+    for name, value in form.cookies.items():
+        browser.client.cookies.set(name, value, domain="127.0.0.1")
     fields, stale = (
         opened(browser, form) | form.typed,
         opened(browser, form) | (form.typed_stale or form.typed),
@@ -508,7 +574,7 @@ def test_a_form_acts_once_and_only_on_what_its_user_saw(course, route):
 
     before, cookies = stored(course), dict(browser.client.cookies)
     first = send(browser, form, fields)
-    if first.status_code == 409 and route.endswith(("/merge", "/erase")):  # which always ask first
+    if first.status_code == 409 and route.endswith(("/merge", "/erase", "/remove")):  # which always ask first
         question = Page(first.text)
         first = send(
             browser, form, fields := question.form(form.action) | {"confirmed": question.value("confirmed")}

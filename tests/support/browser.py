@@ -11,6 +11,7 @@ AXE = Path(__file__).parents[2] / "editor/node_modules/axe-core/axe.min.js"
 PASSWORD = "a long password"
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 375, "height": 740}
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-proxy-server"]
+_LOOPBACK = ("http://127.0.0.1:", "http://127.0.0.2:")  # to a browser, the second is another site
 # Chromium itself tries to style what is typed over a selection. The editor draws that line again anyway.
 # The violation is reported later, when the focus may have moved on.
 _WATCH_POLICY = """let hasTyped = false;
@@ -48,9 +49,7 @@ def window(browser, url, **options):
         context.on("weberror", lambda error: faults.append(error.error))
         context.expose_function("reportViolation", lambda what: faults.append(what))
         context.add_init_script(_WATCH_POLICY)
-        context.on(
-            "request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url)
-        )
+        context.on("request", lambda sent: sent.url.startswith(_LOOPBACK) or faults.append(sent.url))
         yield context.new_page()
     assert not faults, faults
 

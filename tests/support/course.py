@@ -76,7 +76,8 @@ class Course:
 
 @contextlib.contextmanager
 def working(service, make_grader=StandIn, **settings):
-    worker = Worker(service.settings.model_copy(update=settings), service.deployment.queue, make_grader)
+    deployment, settings = service.deployment, service.settings.model_copy(update=settings)
+    worker = Worker(settings, deployment.queue, make_grader, deployment.lms.courier.run)
     with contextlib.closing(worker):
         worker.open()
         yield worker

@@ -48,7 +48,9 @@ def _start(stack: contextlib.ExitStack, settings: Settings) -> Service:
 
 
 def _start_worker(stack: contextlib.ExitStack, service: Service, make_grader: MakeGrader) -> Worker:
-    worker = stack.enter_context(contextlib.closing(Worker(service.settings, service.queue, make_grader)))
+    worker = Worker(service.settings, service.queue, make_grader, service.lms.courier.run)
+    stack.callback(worker.close)
+    stack.callback(service.lms.courier.close)  # an errand ends early, and hands its lease back
     service.reaper.watch(worker.health.id, worker.in_hand)
     worker.open()
     return worker

@@ -10,6 +10,7 @@ from starlette.middleware.sessions import SessionMiddleware
 from warpgrade.http.api.app import create_app
 from warpgrade.http.pages import cookies, repeats
 from warpgrade.http.pages.course_paths import CoursePaths
+from warpgrade.http.pages.embedded import Embedded, log_refusal
 from warpgrade.http.pages.links import STATIC_PREFIX, Links
 from warpgrade.http.pages.routes import (
     account,
@@ -17,14 +18,17 @@ from warpgrade.http.pages.routes import (
     assignments,
     authoring,
     comments,
+    connections,
     courses,
     debugger,
     editor,
     grades,
     handing_in,
+    lti,
     marking,
     people,
     pictures,
+    platforms,
     rejudges,
     sending,
     sign_in,
@@ -59,6 +63,9 @@ PAGES = (
     marking,
     handing_in,
     comments,
+    lti,
+    platforms,
+    connections,
 )
 _YEAR_SECONDS = 365 * 24 * 3600
 
@@ -72,9 +79,12 @@ class _Static(StaticFiles):
 
 
 async def _as_page(request: Request, error: Exception) -> Response:
+    log_refusal(error)
     if request.url.path.startswith(PREFIX) or "text/html" not in request.headers.get("accept", ""):
         return await as_problem_details(request, error)
     refusal = status, _, headers = explain(error)
+    if getattr(request.state, "is_embedded", False):
+        return Embedded(request, []).page("refused.html", status, error=refusal[1])
     visit: Visit = getattr(request.state, "visit", None) or Visit(request)
     if status == 401 and request.method == "GET":
         return visit.go(visit.sign_in_path)

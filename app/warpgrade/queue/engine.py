@@ -1,4 +1,7 @@
-"""The only user of DBOS. Each crew has one queue, and each offer is a workflow with no arguments."""
+"""The only user of DBOS. Each crew has one queue, and each offer is a workflow with no arguments.
+
+Errands, which wait on another server and need no slot, have a queue and an allowance of their own.
+"""
 
 import contextlib
 import contextvars
@@ -12,6 +15,7 @@ from sqlalchemy.orm import Session
 from warpgrade.store.database import Database
 
 _APPLICATION, _WORKFLOW = "warpgrade", "job"
+_ERRAND, _ERRANDS, _ERRANDS_AT_ONCE, _ERRAND_POLL_SECONDS = "errand", "errands", 4, 1.0
 _VERSION = "1"  # never changed: DBOS would strand the work that an earlier release had queued
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 _AT_ONCE = 500
@@ -65,6 +69,9 @@ class Producer:
         self._client.register_queue(
             crew.name, worker_concurrency=crew.slots, polling_interval_sec=_POLL_SECONDS
         )
+        self._client.register_queue(
+            _ERRANDS, worker_concurrency=_ERRANDS_AT_ONCE, polling_interval_sec=_ERRAND_POLL_SECONDS
+        )
 
     def enqueue(self, session: Session, offer: Offer, priority: int) -> None:
         """Commits or rolls back with the session."""
@@ -92,12 +99,29 @@ class Producer:
 
     def _takers(self, **filters: Any) -> dict[Offer, str | None]:
         """The worker that took each offer."""
-        found = self._client.list_workflows(**filters, load_input=False, load_output=False)
+        found = self._client.list_workflows(name=_WORKFLOW, **filters, load_input=False, load_output=False)
         return {Offer.of(workflow.workflow_id): workflow.executor_id for workflow in found}
 
     def forget(self, offers: Iterable[Offer]) -> None:
         if workflow_ids := [offer.workflow_id for offer in offers]:
             self._client.delete_workflows(workflow_ids)
+
+    def enqueue_errand(self, session: Session, ticket: str) -> None:
+        """Commits or rolls back with the session."""
+        options = EnqueueOptions(
+            workflow_name=_ERRAND, queue_name=_ERRANDS, workflow_id=ticket, app_version=_VERSION
+        )
+        self._client.enqueue_in_transaction(session, options)
+
+    def ended_errands(self) -> list[str]:
+        found = self._client.list_workflows(
+            name=_ERRAND, status=_ENDED, limit=10 * _AT_ONCE, load_input=False, load_output=False
+        )
+        return [workflow.workflow_id for workflow in found]
+
+    def forget_errands(self, tickets: list[str]) -> None:
+        if tickets:
+            self._client.delete_workflows(tickets)
 
     def close(self) -> None:
         self._client.destroy()
@@ -106,7 +130,14 @@ class Producer:
 class Consumer:
     """Takes a crew's offers until it is closed. A process has one at a time."""
 
-    def __init__(self, database: Database, worker_id: str, crew: Crew, run: Callable[[Offer], None]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        worker_id: str,
+        crew: Crew,
+        run: Callable[[Offer], None],
+        run_errand: Callable[[str], None] | None = None,
+    ) -> None:
         self._queue_name = crew.name
         DBOS(
             config={
@@ -129,17 +160,22 @@ class Consumer:
             finally:  # DBOS frees the slot only once this has returned
                 threading.Timer(_RELEASE_SECONDS, self.wake).start()
 
+        @DBOS.workflow(name=_ERRAND)
+        def errand() -> None:
+            if run_errand:
+                contextvars.Context().run(run_errand, str(DBOS.workflow_id))
+
         try:
-            DBOS.listen_queues([crew.name])
+            DBOS.listen_queues([crew.name, _ERRANDS] if run_errand else [crew.name])
             DBOS.launch()
         except BaseException:
             self.close()
             raise
         self.wake()
 
-    def wake(self) -> None:
+    def wake(self, *, for_errands: bool = False) -> None:
         with contextlib.suppress(error.DBOSException):  # it has closed
-            DBOS.wake_queue(self._queue_name)
+            DBOS.wake_queue(_ERRANDS if for_errands else self._queue_name)
 
     def close(self, wait_seconds: int = 0) -> None:
         """Stops taking at once, and waits for the jobs in hand. A job must therefore not call it."""

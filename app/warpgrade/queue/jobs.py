@@ -17,7 +17,7 @@ from warpgrade.report import Mode
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Event, Job, ProblemCheck, Submission, UtcTime, Worker, now
 
-NEW_JOBS = "jobs"  # a signal; the others are submissions' ids
+NEW_JOBS, NEW_ERRANDS = "jobs", "errands"  # signals; the others are submissions' ids
 SUBMITTED = Job.kind.in_([literal(mode) for mode in get_args(Mode)])
 IS_IN_LINE = Job.worker_id.is_(None) & or_(
     Job.retry_at.is_(None), Job.retry_at <= bindparam("now", callable_=now, type_=UtcTime)

@@ -21,6 +21,8 @@ from warpgrade.service.identity.credentials import Credentials
 from warpgrade.service.identity.identities import Identities
 from warpgrade.service.identity.passwords import Passwords
 from warpgrade.service.identity.sent_forms import SentForms
+from warpgrade.service.lms.connections import Connections
+from warpgrade.service.lms.room import Lms
 from warpgrade.service.marking.comments import Comments
 from warpgrade.service.marking.sheets import Sheets
 from warpgrade.service.marking.turns import Turns
@@ -58,6 +60,7 @@ class Service:
             self.credentials, self.passwords = Credentials(database), Passwords(database)
             self.courses, self.sent_forms = Courses(database), SentForms(database)
             self.new_terms, self.moving, self.erasing = NewTerms(database), Moving(queue), Erasing(database)
+            self.lms = stack.enter_context(contextlib.closing(Lms(queue, self.signing_key)))
             self.following = following.Following(database)
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
@@ -81,7 +84,7 @@ class CourseService:
         self.database = database = CourseDatabase(deployment.database, course)
         queue, fleet, versions = deployment.queue, deployment.fleet, deployment.versions
         self.users, self.roster = Users(database), Roster(database, settings)
-        self.merging = Merging(database)
+        self.merging, self.connections = Merging(database), Connections(database)
         self.catalogue, self.checks = Catalogue(database, versions), Checks(database, queue, fleet)
         self.history, self.working_copies = History(database), WorkingCopies(database)
         self.intake = Intake(settings, database, queue, fleet, versions)

@@ -15,8 +15,8 @@ from warpgrade.store.database import FILE_NAME, Database, cause_of, sqlite_url
 from warpgrade.store.tables import Row
 
 _ROWS_AT_ONCE = 200
-_LEFT_OUT = ("workers", "sign_in_attempts", "sent_forms")
-_MADE_AT_START = ("secrets", "problems", "publications", "problem_versions", "courses")
+_LEFT_OUT = ("workers", "sign_in_attempts", "sent_forms", "lms_passes")
+_MADE_AT_START = ("secrets", "problems", "publications", "problem_versions", "courses", "lms_keys")
 
 
 def back_up(settings: Settings, path: Path) -> dict[str, int]:

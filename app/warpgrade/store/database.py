@@ -34,6 +34,7 @@ from warpgrade.store.signals import Signals
 from warpgrade.store.tables import Secret, User, UtcTime, now
 
 FILE_NAME = "warpgrade.sqlite3"
+COURSE_KEY = "course_id"  # in the `info` of a session that is confined to a course
 # What an outage or a full disk raises. Trying again later is safe.
 OUTAGES = (OperationalError, TimeoutError)
 
@@ -98,6 +99,7 @@ class Database:
         self._writer = self.engine.execution_options(writes=True)
         # SQLite makes a second writer sleep and retry; a lock hands over at once.
         self._writing = threading.Lock() if self.is_sqlite else contextlib.nullcontext()
+        self._written_courses: set[int] = set()
         try:
             self.revision = self._migrate(revision)
         except DBAPIError as error:
@@ -155,6 +157,12 @@ class Database:
         with self._writing, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
         self.signals.after_commit(session)
+        if COURSE_KEY in session.info:
+            self._written_courses.add(session.info[COURSE_KEY])
+
+    def take_written_courses(self) -> list[int]:
+        """Those in which this process has written since it was last asked."""
+        return [self._written_courses.pop() for _ in range(len(self._written_courses))]
 
     def snapshot(self) -> Connection:
         """All that is read through it is of one moment."""

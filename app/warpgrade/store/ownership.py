@@ -20,8 +20,27 @@ class Reach(Enum):
 
 
 _NAMES = {
-    Reach.SERVER: ("accounts", "problem_versions", "secrets", "sent_forms", "sign_in_attempts", "workers"),
-    Reach.HERE: ("courses", "debuggings", "marking_turns", "tokens"),
+    Reach.SERVER: (
+        "accounts",
+        "problem_versions",
+        "secrets",
+        "sent_forms",
+        "sign_in_attempts",
+        "workers",
+        "lms_keys",
+        "lms_passes",
+        "lms_platforms",
+    ),
+    Reach.HERE: (
+        "courses",
+        "debuggings",
+        "marking_turns",
+        "tokens",
+        "lms_columns",
+        "lms_contexts",
+        "lms_marks",
+        "lms_members",
+    ),
     Reach.EXPORT: (
         "adjustments",
         "drafts",

@@ -13,26 +13,24 @@ from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 from sqlalchemy.orm.interfaces import ORMOption
 
 from warpgrade.errors import ConflictError
-from warpgrade.store.database import Database
+from warpgrade.store.database import COURSE_KEY, Database
 from warpgrade.store.tables import Course, InCourse
-
-_KEY = "course_id"
 
 
 def confine(session: Session, course_id: int) -> Session:
-    session.info[_KEY] = course_id
+    session.info[COURSE_KEY] = course_id
     return session
 
 
 def course_id_of(session: Session) -> int:
-    return int(session.info[_KEY])
+    return int(session.info[COURSE_KEY])
 
 
 @contextlib.contextmanager
 def across_courses(session: Session) -> Iterator[None]:
     """For the few questions that are about an account or the queue, and not about the course."""
     session.flush()
-    course_id = session.info.pop(_KEY, None)
+    course_id = session.info.pop(COURSE_KEY, None)
     try:
         yield
     finally:
@@ -49,13 +47,13 @@ def _only(course_id: int) -> ORMOption:
 
 @event.listens_for(Session, "do_orm_execute")
 def _filter(state: ORMExecuteState) -> None:
-    if _KEY in state.session.info:
+    if COURSE_KEY in state.session.info:
         state.statement = state.statement.options(_only(course_id_of(state.session)))
 
 
 @event.listens_for(Session, "transient_to_pending")
 def _fill_in(session: Session, row: object) -> None:
-    if _KEY in session.info and isinstance(row, InCourse):
+    if COURSE_KEY in session.info and isinstance(row, InCourse):
         row.course_id = course_id_of(session)
 
 

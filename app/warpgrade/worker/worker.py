@@ -12,7 +12,7 @@ from warpgrade.errors import SandboxError
 from warpgrade.grading.grader import Grader
 from warpgrade.isolation.containers import DockerLauncher
 from warpgrade.queue.engine import Consumer, Crew, Offer
-from warpgrade.queue.jobs import NEW_JOBS, Queue
+from warpgrade.queue.jobs import NEW_ERRANDS, NEW_JOBS, Queue
 from warpgrade.queue.routine import Routine
 from warpgrade.settings import Settings
 from warpgrade.store import tables
@@ -41,8 +41,13 @@ class Worker:
     """Returns once it has graded a right solution. Raises SandboxError if it cannot."""
 
     def __init__(
-        self, settings: Settings, queue: Queue, make_grader: Callable[[Settings], Grader] = Grader
+        self,
+        settings: Settings,
+        queue: Queue,
+        make_grader: Callable[[Settings], Grader] = Grader,
+        run_errand: Callable[[str], None] | None = None,
     ) -> None:
+        self._run_errand = run_errand
         self._queue, self._database = queue, queue.database
         self.health = Health(self._database, self._on_health_change)
         self.in_hand: set[Offer] = set()
@@ -123,7 +128,9 @@ class Worker:
             is_ready = self.health.state == "ready"
             # A new consumer would not count the jobs that an earlier one left in hand.
             if is_ready and not self._consumer and not self.in_hand:
-                self._consumer = Consumer(self._database, self.health.id, self._crew, self._run)
+                self._consumer = Consumer(
+                    self._database, self.health.id, self._crew, self._run, self._run_errand
+                )
             elif not is_ready and (consumer := self._consumer):
                 self._consumer = None
                 consumer.close(DRAIN_SECONDS if self.in_hand else 0)
@@ -131,6 +138,8 @@ class Worker:
     def _on_signal(self, topic: str) -> None:
         if topic == NEW_JOBS and (consumer := self._consumer) and len(self.in_hand) < self._crew.slots:
             consumer.wake()
+        elif topic == NEW_ERRANDS and self._run_errand and (consumer := self._consumer):
+            consumer.wake(for_errands=True)
 
     def _run(self, offer: Offer) -> None:
         self.in_hand.add(offer)

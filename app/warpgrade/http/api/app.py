@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 
 from warpgrade.http.api import operations
-from warpgrade.http.api.routes import accounts, course, courses, marking, problems, submissions
+from warpgrade.http.api.routes import accounts, course, courses, lms, marking, problems, submissions
 from warpgrade.http.guards import Guards
 from warpgrade.http.problem_details import (
     KINDS,
@@ -34,7 +34,7 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(
         Guards, seconds=Histogram("warpgrade_request_seconds", "To answer.", labels, registry=registry)
     )
-    for module in (submissions, problems, accounts, course, courses, marking, operations):
+    for module in (submissions, problems, accounts, course, courses, lms, marking, operations):
         app.include_router(module.router)
     for kind in KINDS:
         app.add_exception_handler(kind, as_problem_details)

@@ -1,12 +1,17 @@
-"""Two cookies: `session` says who is signed in, and the signed `browser` holds the forms' token and a notice."""
+"""Two cookies: `session` says who is signed in, and the signed `browser` holds the forms' token and a notice.
+
+A launch from an LMS has a third while it lasts.
+"""
 
 import hmac
 import secrets
+from datetime import timedelta
 
 from fastapi import Request, Response
 
 from warpgrade.errors import ForbiddenError
 from warpgrade.service.identity.credentials import LIFETIMES
+from warpgrade.service.lms import passes
 from warpgrade.settings import Settings
 
 
@@ -19,11 +24,24 @@ def name_of(kind: str, settings: Settings) -> str:
     return f"{'__Host-' * is_secure(settings)}warpgrade_{kind}"
 
 
+def name_of_launch(nonce: str, settings: Settings) -> str:
+    """Each has its own, since several may be under way."""
+    return name_of(f"launch_{nonce[:12]}", settings)
+
+
 def set_session(response: Response, settings: Settings, secret: str | None) -> None:
+    _set(response, settings, name_of("session", settings), secret, LIFETIMES["session"])
+
+
+def set_launch(response: Response, settings: Settings, nonce: str, proof: str | None) -> None:
+    _set(response, settings, name_of_launch(nonce, settings), proof, passes.LIFETIME)
+
+
+def _set(response: Response, settings: Settings, name: str, secret: str | None, lifetime: timedelta) -> None:
     response.set_cookie(
-        name_of("session", settings),
+        name,
         secret or "",
-        max_age=int(LIFETIMES["session"].total_seconds()) if secret else 0,
+        max_age=int(lifetime.total_seconds()) if secret else 0,
         secure=is_secure(settings),
         httponly=True,
         samesite="lax",

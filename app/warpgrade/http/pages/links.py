@@ -12,7 +12,7 @@ from warpgrade.http.pages.course_paths import prefix_of
 from warpgrade.store.tables import Course
 
 STATIC_PREFIX = "/static"
-_OUTSIDE_COURSES = ("sign_in.", "single_sign_on.")
+_OUTSIDE_COURSES = ("sign_in.", "single_sign_on.", "lti.")
 # Macros that are imported without context make links too, so the page's course cannot be a template's variable.
 _prefix = ContextVar("prefix", default="")
 

@@ -56,6 +56,7 @@ _NOT_TYPED = (
     "replaces",
     "then",
     "sheet",
+    "is_mine",
     "path",
     "text",
 )

@@ -34,11 +34,13 @@ _JOBS = Row.metadata.tables["jobs"]
 # Any other table is named by its own name.
 _NOUNS = {
     "drafts": "checks of problems",
+    "lms_contexts": "connections to an LMS",
+    "lms_marks": "marks for an LMS",
     "publications": "versions of problems",
     "workspace_drafts": "drafts",
     "write_ups": "write-ups",
 }
-_UNSAID = ("courses", "events", "jobs", "marking_turns", "regrades")
+_UNSAID = ("courses", "events", "jobs", "lms_columns", "lms_members", "marking_turns", "regrades")
 
 
 class Erasure(Shown):

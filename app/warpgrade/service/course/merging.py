@@ -1,6 +1,6 @@
 """Makes one user of two that belong to the same person."""
 
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError
@@ -11,7 +11,7 @@ from warpgrade.service.identity.accounts import changing_users, delete_if_idle, 
 from warpgrade.service.identity.caller import Caller
 from warpgrade.service.roles import require_instructor
 from warpgrade.store.scope import CourseDatabase
-from warpgrade.store.tables import Row, Submission, Token, User
+from warpgrade.store.tables import LmsMember, Row, Submission, Token, User
 
 _FILLED_IN = (
     "display_name",
@@ -32,6 +32,14 @@ def _move_work(session: Session, source: User, target: User) -> None:
     columns = [key.parent for key in keys if key.column.table is User.__table__]
     for column in columns:
         session.execute(update(column.table).where(column == source.id).values({column: target.id}))
+
+
+def _hand_over_lms(session: Session, caller: Caller, source: User, target: User) -> None:
+    """Whoever the LMS sent to the source will get into the target's account."""
+    if session.scalar(select(LmsMember.id).where(LmsMember.user_id == source.id).limit(1)):
+        if not may_vouch(session, caller, target.account):
+            raise refusal_of(target.account, "give it another's way to sign in")
+        target.account.uses_lms = True
 
 
 def _hand_over_account(session: Session, caller: Caller, source: User, target: User) -> bool:
@@ -82,6 +90,7 @@ class Merging:
                 scores_now(session, user_id=source.id), scores_now(session, user_id=target.id), target.name
             )
             details = {name: getattr(target, name) or getattr(source, name) for name in _FILLED_IN}
+            _hand_over_lms(session, caller, source, target)
             _move_work(session, source, target)
             is_deleted = _hand_over_account(session, caller, source, target)
             for name, value in details.items():

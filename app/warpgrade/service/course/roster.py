@@ -38,7 +38,7 @@ _NO_ADDRESSES = (
     "WARPGRADE_OIDC_DOMAINS or WARPGRADE_OIDC_LOGIN_CLAIM, or import their logins with their addresses."
 )
 _NOT_JOINED = STUDENTS.join(User.account).where(
-    Account.password_hash.is_(None), Account.oidc_subject.is_(None)
+    Account.password_hash.is_(None), Account.oidc_subject.is_(None), ~Account.uses_lms
 )
 
 

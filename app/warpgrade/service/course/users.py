@@ -60,7 +60,9 @@ class UserView(Shown):
     section: str | None
     canvas_id: str | None
     shows_name: bool
-    has_joined: bool = Field(description="Whether they have chosen a password, or used single sign-on.")
+    has_joined: bool = Field(
+        description="Whether they have a password, single sign-on, or an LMS to come from."
+    )
     created_at: datetime
 
     @computed_field(description="It changes with whatever an instructor can set.")  # type: ignore[prop-decorator]

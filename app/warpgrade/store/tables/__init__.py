@@ -4,6 +4,7 @@ from warpgrade.store.tables.base import InCourse, Row, UtcTime, author_key, now,
 from warpgrade.store.tables.course import FIRST_COURSE_ID, Adjustment, Assignment, Course, User
 from warpgrade.store.tables.debugging import Debugging
 from warpgrade.store.tables.identity import Account, Secret, SentForm, SignInAttempt, Token
+from warpgrade.store.tables.lms import LmsColumn, LmsContext, LmsKey, LmsMark, LmsMember, LmsPass, LmsPlatform
 from warpgrade.store.tables.marking import HandMark, LineComment, MarkingTurn, WriteUp
 from warpgrade.store.tables.problems import (
     CurrentProblem,
@@ -41,6 +42,13 @@ __all__ = [
     "InCourse",
     "Job",
     "LineComment",
+    "LmsColumn",
+    "LmsContext",
+    "LmsKey",
+    "LmsMark",
+    "LmsMember",
+    "LmsPass",
+    "LmsPlatform",
     "MarkingTurn",
     "Outcome",
     "ProblemCheck",

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from warpgrade.store.tables.base import Row, owner_key
@@ -29,13 +29,14 @@ class Account(Row):
     is_admin: Mapped[bool] = mapped_column(default=False)
     password_hash: Mapped[str | None]
     oidc_subject: Mapped[str | None] = mapped_column(unique=True)
+    uses_lms: Mapped[bool] = mapped_column(default=False, server_default=text("false"))
     # Single sign-on finds the account by these, so only those who may vouch for it can set them.
     email: Mapped[str | None]
     sis_login: Mapped[str | None]
 
     @property
     def has_joined(self) -> bool:
-        return bool(self.password_hash or self.oidc_subject)
+        return bool(self.password_hash or self.oidc_subject or self.uses_lms)
 
 
 class Token(Row):

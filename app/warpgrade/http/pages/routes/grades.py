@@ -31,6 +31,7 @@ def gradebook_page(
         sort=sort,
         assignments=assignments,
         unsettled=gradebook.unsettled(visit.user, assignment or None),
+        held_up=visit.service.connections.held_up(visit.user),
         chosen=next((one for one in assignments if one.slug == assignment), None),
     )
 

@@ -26,12 +26,16 @@ def _landing(visit: Visit) -> str:
     return visit.url_in(None, "courses.list_page")
 
 
-def admit(visit: Visit, account: Account, destination: str) -> Response:
+def admit(
+    visit: Visit, account: Account, destination: str, notice: str | None = None, *, is_chosen: bool = False
+) -> Response:
+    """Unless it `is_chosen`, the root is wherever the account usually starts."""
     if visit.signed_in:
         visit.deployment.credentials.revoke(visit.caller, visit.caller.token.id)
     secret = visit.deployment.credentials.open_session(account)
     visit.signed_in = visit.deployment.credentials.identify(secret, "session")
-    response = visit.go(_landing(visit) if (path := local_path(destination)) == "/" else path)
+    path = local_path(destination)
+    response = visit.go(_landing(visit) if path == "/" and not is_chosen else path, notice)
     cookies.set_session(response, visit.deployment.settings, secret)
     return response
 
