@@ -519,10 +519,18 @@ def _(one):
     return Form("/course/lms", "/course/lms/{connection_id}/disconnect".format(**connection_of(one)), "idle")
 
 
+@form_for("/course/people/{user_id}/untie")
+def _(one):
+    page, cookies = arriving(one.course, connection_of(one)["platform_id"])
+    (browser := one.course.browser(one.student.name)).client.cookies.update(cookies)
+    browser.post(page, is_mine="yes").raise_for_status()
+    return Form(page := f"/course/people/{user_of(one).id}", f"{page}/untie", "idle")
+
+
 @form_for("/lti/arrive/{secret}")
 def _(one):
     page, cookies = arriving(one.course, connection_of(one)["platform_id"])
-    return Form(page, page, "refused", user=one.student.name, cookies=cookies)
+    return Form(page, page, "refused", {"is_mine": "yes"}, user=one.student.name, cookies=cookies)
 
 
 def opened(browser, form):
@@ -609,5 +617,7 @@ def test_a_form_acts_once_and_only_on_what_its_user_saw(course, route):
     if form.stale == "refused":
         texts = (form.typed_stale or form.typed).items()
         assert [
-            text for name, text in texts if name not in (*PASSWORD, "old") and text not in late.text
+            text
+            for name, text in texts
+            if name not in (*PASSWORD, "old", "is_mine") and text not in late.text
         ] == []

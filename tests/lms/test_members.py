@@ -132,6 +132,17 @@ def test_a_person_joins_their_account_by_signing_in_and_is_asked_once(term):
     assert login_of(later) != row["login"]
 
 
+def test_an_account_that_the_wrong_person_took_is_untied(term):
+    one = term()
+    browser, owner = one.server.browser(one.homework.student.name), one.homework.student
+    path = f"{one.course.prefix}/course/people/{owner.get('me')['id']}/untie"
+    browser.post(one.arrive(one.lms.enrol("next at this computer"), browser).url.path, is_mine="yes")
+    assert login_of(browser) == owner.name
+    one.server.browser(one.staff.name).post(path).raise_for_status()
+    assert browser.get("/account").url.path == "/sign-in"
+    assert one.person("next at this computer").name != owner.name
+
+
 def test_a_merge_takes_the_lmss_way_in_along_only_where_the_instructor_may_vouch(term):
     one = term()
     twin, own = one.person("twin").get("me")["id"], one.homework.student

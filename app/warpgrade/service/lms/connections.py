@@ -9,12 +9,15 @@ from sqlalchemy.orm import Session
 
 from warpgrade.errors import NotFoundError
 from warpgrade.service.course.records import all_assigned
+from warpgrade.service.course.users import user_numbered
+from warpgrade.service.identity.accounts import changing_users, governs, refusal_of, users_of
+from warpgrade.service.identity.caller import Caller
 from warpgrade.service.lms import passes
 from warpgrade.service.lms.outbox import marks_in
 from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.store.scope import CourseDatabase
-from warpgrade.store.tables import LmsColumn, LmsContext, LmsMark, LmsMember, LmsPlatform, User, now
+from warpgrade.store.tables import LmsColumn, LmsContext, LmsMark, LmsMember, LmsPlatform, Token, User, now
 
 MAX_LISTED = 200
 
@@ -169,6 +172,25 @@ class Connections:
         with self._database.writing(even_if_archived=True) as session:
             context = _numbered(session, context_id)
             session.execute(delete(LmsColumn).filter_by(id=column_id, context_id=context.id))
+
+    def knows(self, viewer: User, user_id: int) -> bool:
+        """Whether somebody of an LMS gets into the user's account."""
+        require_staff(viewer)
+        with self._database.reading() as session:
+            return user_numbered(session, user_id).account.uses_lms
+
+    def untie(self, caller: Caller, user_id: int) -> None:
+        """In every course, since any one tie opens the account. Whoever came that way is signed out."""
+        require_instructor(caller.user)
+        with changing_users(self._database, even_if_archived=True) as session:
+            if not (account := user_numbered(session, user_id).account).uses_lms:
+                return
+            if not governs(session, caller, account):
+                raise refusal_of(account, "untie it")
+            user_ids = [one.id for one in users_of(session, account.id)]
+            session.execute(delete(LmsMember).where(LmsMember.user_id.in_(user_ids)))
+            session.execute(delete(Token).where(Token.account_id == account.id, Token.id != caller.token.id))
+            account.uses_lms = False
 
     def disconnect(self, viewer: User, context_id: int) -> None:
         require_instructor(viewer)

@@ -39,6 +39,7 @@ def _roster(visit: Visit, search: str = "", after: int = 0, imported: RosterImpo
 def _person(visit: Visit, user_id: int, link: Invitation | None = None) -> Response:
     return visit.page(
         "course/person.html",
+        is_tied=visit.service.connections.knows(visit.user, user_id),
         person=visit.service.users.get(visit.user, user_id),
         link=link,
         link_state=visit.service.roster.link_state(visit.user, user_id),
@@ -129,6 +130,15 @@ def make_link(visit: Instructor, user_id: Id) -> Response:
         ),
         lambda: _person(visit, user_id),
     )
+
+
+@router.post("/people/{user_id}/untie")
+def untie(visit: Instructor, user_id: Id) -> Response:
+    def act() -> Response:
+        visit.service.connections.untie(visit.caller, user_id)
+        return visit.go(visit.url_for("people.person_page", user_id=user_id), "The account is untied.")
+
+    return visit.attempt(act, lambda: _person(visit, user_id))
 
 
 @router.post("/people/{user_id}/merge")
