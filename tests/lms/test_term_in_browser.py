@@ -139,8 +139,7 @@ def test_a_term(tmp_path):
         for label, text in (("Student", roster[2]["name"]), ("Score", "7.5"), ("Reason", "Agreed")):
             form.get_by_label(re.compile(f"^{label}")).fill(text)
         form.get_by_role("button").click()
-        says(assistant, "This lowers 1 mark")
-        assistant.locator("main button.primary").click()
+        press(assistant, "Go ahead")
         wait_until(lambda: gradebook() == {"sam": [7.5, 10]})
         follow(assistant, "LMS")
         expect(row(assistant, "Homework 1")).to_have_text(re.compile(r"Homework 1\s+1\s+0\s+0"))
