@@ -142,5 +142,7 @@ def test_a_term(tmp_path):
         press(assistant, "Go ahead")
         wait_until(lambda: gradebook() == {"sam": [7.5, 10]})
         follow(assistant, "LMS")
-        expect(row(assistant, "Homework 1")).to_have_text(re.compile(r"Homework 1\s+1\s+0\s+0"))
+        expect(row(assistant, "Homework 1").get_by_role("cell")).to_have_text(
+            ["Homework 1", "1", "0", "0", ""]
+        )
         assert serious_findings(assistant) == []
