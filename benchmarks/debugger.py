@@ -42,6 +42,14 @@ def busy_share(seconds):
     return 1 - (idle_now - idle) / (total_now - total)
 
 
+def quiet_moment(most_seconds):
+    """Waits for half a second in which the cores are nearly idle. Returns the last share that it saw, in percent."""
+    deadline = time.monotonic() + most_seconds
+    while (share := busy_share(0.5)) > 0.15 and time.monotonic() < deadline:
+        pass
+    return 100 * share
+
+
 def opening(page, act):
     """The seconds until the first step is drawn, and the run that was shown."""
     with page.expect_response(
@@ -67,12 +75,13 @@ def measure(course, page, options):
         submission = student.submit({"source": f"{ATTENTION}# {turn}\n"}, "attention", mode="sample")
         page.goto(f"/submissions/{submission['id']}")
         time.sleep(options.pause)  # the slots refill
-        busy.append(100 * busy_share(0.5))
+        busy.append(quiet_moment(options.patience))
         seconds, _ = opening(page, lambda: browser.follow(page, "Look inside with the debugger"))
         opens.append(seconds)
+        busy.append(quiet_moment(options.patience))
         steps += page.evaluate(STEP_THROUGH)
     print(
-        f"{len(os.sched_getaffinity(0))} cores, busy with other work before each click: {spread(busy, '%', 0)}"
+        f"{len(os.sched_getaffinity(0))} cores, busy with other work before each measurement: {spread(busy, '%', 0)}"
     )
     print(f"attention's example, from the click to the first step: {spread(opens, 's', 2)}")
     print(f"a step: {spread(steps, 'ms', 0)}; p99 {statistics.quantiles(steps, n=100)[-1]:.0f}")
@@ -84,6 +93,7 @@ def measure(course, page, options):
         with page.expect_navigation():
             browser.press(page, "Run")
 
+    quiet_moment(options.patience)
     seconds, answer = opening(page, run_the_largest)
     walk = (run := answer.json())["inside"]["walks"][0]
     print(
@@ -96,6 +106,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--opens", type=int, default=9, help="each of another submission")
     parser.add_argument("--pause", type=float, default=1.5, help="seconds before each of those")
+    parser.add_argument("--patience", type=float, default=5, help="seconds to wait for idle cores")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as data,

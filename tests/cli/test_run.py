@@ -43,7 +43,8 @@ def run(tmp_path):
         (tmp_path / "work").mkdir()
         (tmp_path / "work/kernels.py").write_text(KERNELS)
         (tmp_path / "work/main.py").write_text(source := HEAD + textwrap.dedent(body))
-        result = warpgrade("run", *options, "work/main.py", *arguments, cwd=tmp_path, **more)
+        env = os.environ | {"PYTHONWARNINGS": "ignore"}  # each Triton has its own
+        result = warpgrade("run", *options, "work/main.py", *arguments, cwd=tmp_path, env=env, **more)
         result.at = lambda text: f"work/main.py:{line_of(text, source)}"
         result.headlines = [line for line in result.stderr.splitlines() if not line.startswith(" ")]
         return result
@@ -148,7 +149,7 @@ def test_a_script_for_the_interpreter_may_use_the_cpu_and_its_own_error_is_pytho
     ids=["race", "exit", "cpu"],
 )
 def test_the_exit_status_is_the_scripts_unless_there_was_a_fault(run, body, status, words):
-    result = run(body, env=os.environ | {"TRITON_INTERPRET": "0"})
+    result = run(body)
     assert result.returncode == status and words in result.stderr
 
 
