@@ -4,7 +4,7 @@ TORCH_INDEX ?=
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test quick lint bench bench-service bench-debugger
+.PHONY: run test quick lint bench bench-service bench-debugger bench-courses
 
 run: $(VENV)/installed
 	$(BIN)/warpgrade serve $(ARGS)
@@ -23,6 +23,9 @@ bench-service: $(VENV)/installed
 
 bench-debugger: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python benchmarks/debugger.py $(ARGS)
+
+bench-courses: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python benchmarks/courses.py $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

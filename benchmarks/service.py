@@ -124,8 +124,6 @@ def lists(database, options):
             "the last page": (staff, f"submissions?before={oldest}"),
             "users": (staff, "users"),
             "the gradebook, nine students": (staff, "gradebook?limit=9"),
-            "the class's mistakes": (staff, "class/mistakes"),
-            "who is stuck": (staff, "class/stuck"),
         }
 
         def milliseconds(headers, path):

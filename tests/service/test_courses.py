@@ -130,6 +130,14 @@ def test_each_course_invites_a_student_who_has_yet_to_arrive(first, second):
     assert first.nobody.refused("POST", "join", {"link": theirs, "password": PASSWORD}).startswith("404")
 
 
+def test_a_write_up_is_work_that_another_course_cannot_invite_itself_to(first, second):
+    (homework := Homework(first)).set(write_up=True)
+    path = f"users/{second.instructor.post('users', {'name': homework.student.name})['id']}/link"
+    assert second.instructor.post(path)["url"]
+    homework.hand_in("Mine")
+    assert "only an administrator" in second.instructor.refused("POST", path)
+
+
 def test_a_link_from_one_course_ends_when_its_account_joins_anothers_staff(first, second):
     user = second.instructor.post("users", {"name": f"future_{next(NUMBERS)}"})
     link = second.instructor.post(f"users/{user['id']}/link")["url"]

@@ -4,7 +4,7 @@ import contextlib
 import re
 
 import pytest
-from sqlalchemy import delete, func, insert, literal, select, update
+from sqlalchemy import delete, event, func, insert, literal, select, update
 from sqlalchemy.orm import aliased
 
 from warpgrade import Settings
@@ -12,7 +12,7 @@ from warpgrade.service.course.courses import CourseName, Courses
 from warpgrade.store.database import Database
 from warpgrade.store.ownership import REACH, USERS, Reach, rows_of_course
 from warpgrade.store.scope import CourseDatabase, across_courses
-from warpgrade.store.tables import Assignment, Row
+from warpgrade.store.tables import Assignment, Row, Submission
 
 TABLES = Row.metadata.sorted_tables
 # Columns that look like keys, and name nothing that moves or is erased with a course.
@@ -78,3 +78,14 @@ def test_a_courses_session_sees_and_changes_only_its_own_rows(twins):
         assert session.execute(delete(Assignment)).rowcount == 1
     with twins[1].reading() as session:
         assert session.scalars(select(Assignment.slug)).all() == ["same"]
+
+
+def test_sqlite_finds_many_ids_without_reading_the_whole_course(tmp_path):
+    with contextlib.closing(Database.of(Settings(data=tmp_path))) as database:
+        course, sent = CourseDatabase(database, Courses(database).named(None)), []
+        event.listen(database.engine, "before_cursor_execute", lambda _, __, *more: sent.append(more[:2]))
+        with course.reading() as session:
+            session.execute(select(Submission.problem).where(Submission.id.in_(map(str, range(200)))))
+            statement, values = sent[-1]
+            (step,) = session.connection().exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", values)
+    assert step.detail.endswith("(id=?)")

@@ -17,6 +17,7 @@ from support.events import events_in
 from support.server import warpgrade
 from support.site import browsers
 from warpgrade import Report, Settings, UsageError
+from warpgrade.service.identity.credentials import digest
 from warpgrade.store.backup import back_up, restore
 from warpgrade.store.database import FILE_NAME, Database
 from warpgrade.store.tables import Grade, Row
@@ -105,6 +106,41 @@ def test_a_releases_sqlite_database_opens_whole(tmp_path, fixture):
 def test_a_releases_postgres_database_opens_whole(tmp_path, postgres_server, fixture):
     postgres_server.load(unpacked(fixture, tmp_path), url := postgres_server.new_database())
     assert_it_answers_as_it_did({"data": tmp_path, "database_url": url}, fixture)
+
+
+def test_a_server_from_before_courses_keeps_its_links_and_sessions_and_shows_no_chooser(
+    tmp_path, new_storage, request
+):
+    if "database_url" in (storage := new_storage()):
+        request.getfixturevalue("postgres_server").load(
+            unpacked("0002.postgres", tmp_path), storage["database_url"]
+        )
+    else:
+        storage["data"].mkdir(exist_ok=True)
+        unpacked("0002.sqlite3", storage["data"])
+    new_token = """INSERT INTO tokens (user_id, sha256, kind, label, expires_at, created_at)
+        SELECT min(id), :sha256, :kind, '', '2199-01-01 00:00:00', min(created_at) FROM users WHERE role = :role"""
+    with contextlib.closing(Database.of(Settings(**storage), None)) as old, old.writing() as session:
+        for kind, role in (("link", "student"), ("session", "instructor")):
+            session.execute(text(new_token), {"sha256": digest(f"old-{kind}"), "kind": kind, "role": role})
+    with in_process(None, **storage) as course, browsers(course) as browser:
+        student, staff = browser(), browser()
+        staff.client.cookies.set("warpgrade_session", "old-session", domain="127.0.0.1")
+        joined = student.post("/join/old-link", password="a long password", repeated="a long password")
+        assert (joined.status_code, joined.url.path) == (200, "/")
+        pages = [student.open(path) for path in ("/", "/problems/own", "/submissions")]
+        pages += [
+            staff.open(f"/course/{path}") for path in ("assignments/one", "gradebook", "people", "class")
+        ]
+        links = {one.get("href", "") for page in pages for _, one in page.elements}
+        assert "/course/gradebook" in links
+        assert not [one for one in links if one.startswith("/c/") or one == "/courses"]
+        kind = "postgres" if "database_url" in storage else "sqlite3"
+        kept = json.loads((FIXTURES / f"0002.{kind}.json").read_text())
+        token = course.as_token(kept["tokens"]["instructor"])
+        assert [(one["slug"], one["role"]) for one in token.get("courses")] == [("main", "instructor")]
+        assert token.post("courses", {"title": "Next"})["role"] == "instructor"
+        assert [one["slug"] for one in token.get("assignments")] == ["one"]
 
 
 @pytest.mark.thorough("sqlite-0002.sqlite3", "postgres-0001.sqlite3", "sqlite-0003.sqlite3")

@@ -7,10 +7,13 @@ new row. It cannot do so for a statement that is sent through `session.connectio
 import contextlib
 import functools
 from collections.abc import Iterator
+from typing import Any
 
-from sqlalchemy import event
+from sqlalchemy import FunctionElement, event
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 from sqlalchemy.orm.interfaces import ORMOption
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from warpgrade.errors import ConflictError
 from warpgrade.store.database import COURSE_KEY, Database
@@ -38,10 +41,29 @@ def across_courses(session: Session) -> Iterator[None]:
             confine(session, course_id)
 
 
+class _Often(FunctionElement[bool]):
+    """Tells SQLite that many rows pass. It would take a course for ten rows, and read it whole to find twenty ids."""
+
+    inherit_cache = True
+
+
+@compiles(_Often)
+def _plain(element: _Often, compiler: SQLCompiler, **options: Any) -> str:
+    return compiler.process(element.clauses, **options)
+
+
+@compiles(_Often, "sqlite")
+def _hinted(element: _Often, compiler: SQLCompiler, **options: Any) -> str:
+    return f"likelihood({_plain(element, compiler, **options)}, 0.02)"
+
+
 @functools.lru_cache(maxsize=1024)
 def _only(course_id: int) -> ORMOption:
     return with_loader_criteria(
-        InCourse, lambda table: table.course_id == course_id, include_aliases=True, propagate_to_loaders=False
+        InCourse,
+        lambda table: _Often(table.course_id == course_id),
+        include_aliases=True,
+        propagate_to_loaders=False,
     )
 
 

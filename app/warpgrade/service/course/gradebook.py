@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import UsageError
@@ -82,6 +83,22 @@ def _sorted(session: Session, chosen: list[Assigned], users: list[User], sort: s
     return sorted(users, key=place)
 
 
+def _doubtful(session: Session, assigned: Assigned) -> list[int]:
+    """The students with an attempt that lacks a grade or a time."""
+    items, senders = assigned.terms.problems, select(Submission.user_id)
+    # The sum keeps SQLite on the index of outcomes, which holds all of this.
+    ungraded = senders.where(
+        Submission.problem.in_(item.problem for item in items),
+        Submission.assignment_id + 0 == assigned.id,
+        Submission.verdict.is_(None) | (Submission.verdict == Verdict.GRADER_ERROR),
+    )
+    found = set(session.scalars(ungraded))
+    if timed := [item.problem for item in items if item.speed_points]:
+        attempts = senders.join(Grade, IS_LATEST_GRADE).where(Submission.assignment_id == assigned.id)
+        found.update(session.scalars(attempts.where(Submission.problem.in_(timed), AWAITS_TIME)))
+    return list(found.intersection(session.scalars(STUDENTS.with_only_columns(User.id)))) if found else []
+
+
 class Gradebook:
     def __init__(self, database: CourseDatabase) -> None:
         self._database = database
@@ -137,16 +154,7 @@ class Gradebook:
         with self._database.reading() as session:
             count = 0
             for assigned in _chosen(session, viewer, assignment):
-                timed = [item.problem for item in assigned.terms.problems if item.speed_points]
-                is_untimed = Submission.problem.in_(timed) & AWAITS_TIME
-                doubtful = (
-                    STUDENTS.with_only_columns(User.id)
-                    .join(Submission, Submission.user_id == User.id)
-                    .outerjoin(Grade, IS_LATEST_GRADE)
-                    .where(Submission.assignment_id == assigned.id)
-                    .where(Grade.id.is_(None) | (Grade.verdict == Verdict.GRADER_ERROR) | is_untimed)
-                )
-                user_ids = list(session.scalars(doubtful.distinct()))
+                user_ids = _doubtful(session, assigned)
                 records = records_of(session, assigned, user_ids if len(user_ids) <= _MOST_NAMED else None)
                 marks = (mark for user_id in user_ids for mark in Progress.of(records[user_id]).marks)
                 count += sum(bool(mark.pending or mark.needs_rejudge or mark.awaits_time) for mark in marks)

@@ -14,7 +14,7 @@ from warpgrade.service.identity.caller import Caller
 from warpgrade.service.models import made_one_line
 from warpgrade.store.database import Database
 from warpgrade.store.scope import CourseDatabase, across_courses
-from warpgrade.store.tables import Account, SentForm, Submission, Token, User
+from warpgrade.store.tables import Account, SentForm, Submission, Token, User, WriteUp
 
 # No index can keep names apart by case, since older databases may hold such pairs.
 _NAMES_LOCK = select(func.pg_advisory_xact_lock(0x77676E6D))
@@ -81,8 +81,9 @@ def is_unused(session: Session, account: Account) -> bool:
     if account.has_joined or account.is_admin or any(one.is_staff for one in users):
         return False
     with across_courses(session):
-        work = select(Submission.number).where(Submission.user_id.in_([one.id for one in users]))
-        return session.scalar(work.limit(1)) is None
+        ids = [one.id for one in users]
+        work = (select(table.id).where(table.user_id.in_(ids)).limit(1) for table in (Submission, WriteUp))
+        return not any(map(session.scalar, work))
 
 
 def may_vouch(session: Session, caller: Caller, account: Account) -> bool:

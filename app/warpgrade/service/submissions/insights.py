@@ -1,11 +1,12 @@
 """What staff want to know of the class: its mistakes, who is stuck, and what it wrote."""
 
-import itertools
+import math
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, func, select
+from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
 from sqlalchemy.orm import Session
+from typing_extensions import TypedDict
 
 from warpgrade.platforms.sources import sources_zip
 from warpgrade.report import Verdict
@@ -14,13 +15,20 @@ from warpgrade.service.models import Shown
 from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.roles import require_staff
 from warpgrade.store.scope import CourseDatabase
-from warpgrade.store.tables import IS_LATEST_GRADE, Grade, Submission, User
+from warpgrade.store.tables import IS_LATEST_GRADE, CurrentProblem, Grade, Submission, User
 
 STUCK_AFTER = 3
-_HAS_FAILED = Grade.verdict.not_in((Verdict.ACCEPTED, Verdict.GRADER_ERROR))
+_HAS_FAILED = Submission.verdict.not_in((Verdict.ACCEPTED, Verdict.GRADER_ERROR))
+_MADE = (
+    select(Submission.user_id, Submission.id)
+    .where(
+        Submission.problem == bindparam("problem"), Submission.mistake == bindparam("mistake"), _HAS_FAILED
+    )
+    .order_by(Submission.user_id, Submission.number)
+)
 
 
-class MadeBy(Shown):
+class MadeBy(TypedDict):  # and no model, since a page of mistakes holds tens of thousands
     user: str
     submission: str  # their latest with the mistake
 
@@ -56,38 +64,52 @@ def _students_work(*columns: Any) -> "Select[*tuple[Any, ...]]":
 def _scope(
     session: Session, viewer: User, problem: str | None, assignment: str | None
 ) -> list[ColumnElement[bool]]:
-    """An assignment stands for its problems, since sample runs and practice show mistakes too."""
+    """An assignment stands for its problems, since sample runs and practice show mistakes too.
+
+    It always names problems, with which the indexes begin.
+    """
     require_staff(viewer)
     scope = [] if problem is None else [Submission.problem == visible_problem(session, viewer, problem).slug]
     if assignment is not None:
         items = assigned_named(session, viewer, assignment).terms.problems
         scope.append(Submission.problem.in_([item.problem for item in items]))
-    return scope
+    return scope or [Submission.problem.in_(session.scalars(select(CurrentProblem.slug)).all())]
 
 
-def _latest(session: Session, number: int) -> tuple[Submission, Grade]:
-    return session.execute(
-        select(Submission, Grade).join(Grade, IS_LATEST_GRADE).where(Submission.number == number)
-    ).one()
+def _by_students(session: Session) -> ColumnElement[bool]:
+    """A join would look the user up for each submission, where this needs nothing but the index of mistakes."""
+    return Submission.user_id.not_in(session.scalars(select(User.id).where(User.role != "student")).all())
 
 
-def _makers(session: Session, scope: list[ColumnElement[bool]]) -> list[list[Row[*tuple[Any, ...]]]]:
-    """For each problem and mistake, a row for each student who made it, with their latest such submission."""
-    theirs = (
-        _students_work(
-            Grade.mistake, func.count().label("times"), func.max(Submission.number).label("number")
-        )
-        .join(Grade, IS_LATEST_GRADE)
-        .where(_HAS_FAILED, Grade.mistake.is_not(None), *scope)
-        .group_by(Submission.problem, Grade.mistake, Submission.user_id)
-        .subquery()
+def _summaries(session: Session, numbers: list[int]) -> dict[int, Row[*tuple[Any, ...]]]:
+    query = select(Submission.number, Submission.id, Grade.report).join(Grade, IS_LATEST_GRADE)
+    return {row.number: row for row in session.execute(query.where(Submission.number.in_(numbers)))}
+
+
+def _commonest(scope: list[ColumnElement[bool]]) -> "Select[*tuple[Any, ...]]":
+    kind = Submission.problem, Submission.mistake
+    students, submissions = (
+        func.count(Submission.user_id.distinct()).label("students"),
+        func.count().label("times"),
     )
-    rows = session.execute(
-        _students_work(Submission.problem, Submission.id, User.name, theirs)
-        .join(theirs, theirs.c.number == Submission.number)
-        .order_by(Submission.problem, theirs.c.mistake, User.folded_name)
+    return (
+        select(*kind, students, submissions, func.max(Submission.number).label("latest"))
+        .where(Submission.mistake.is_not(None), *scope)
+        .group_by(*kind)
+        .order_by(students.desc(), submissions.desc(), *kind)
     )
-    return [list(makers) for _, makers in itertools.groupby(rows, lambda row: (row.problem, row.mistake))]
+
+
+def _makers(session: Session, kinds: list[Row[*tuple[Any, ...]]]) -> dict[tuple[str, str], list[MadeBy]]:
+    """By problem and mistake, in the order of the logins."""
+    students = select(User.id, User.name).where(User.role == "student").order_by(User.folded_name, User.name)
+    names, found = session.execute(students).all() if kinds else [], {}
+    for kind in kinds:
+        latest = dict(session.execute(_MADE, {"problem": kind.problem, "mistake": kind.mistake}).all())
+        found[kind.problem, kind.mistake] = [
+            MadeBy(user=name, submission=latest[user_id]) for user_id, name in names if user_id in latest
+        ]
+    return found
 
 
 class Insights:
@@ -95,56 +117,69 @@ class Insights:
         self._database = database
 
     def mistakes(
-        self, viewer: User, problem: str | None, assignment: str | None, limit: int, skip: int = 0
+        self,
+        viewer: User,
+        problem: str | None,
+        assignment: str | None,
+        limit: int,
+        skip: int = 0,
+        most_named: float = math.inf,
     ) -> list[CommonMistake]:
-        """Those that most students made come first."""
+        """Those that most students made come first. One that over `most_named` made is given without their names."""
         with self._database.reading() as session:
-            found = _makers(session, _scope(session, viewer, problem, assignment))
-            found.sort(key=lambda makers: (-len(makers), -sum(one.times for one in makers)))
-            return [
-                CommonMistake(
-                    problem=example.problem,
-                    code=makers[0].mistake,
-                    students=len(makers),
-                    submissions=sum(one.times for one in makers),
-                    example=example.id,
-                    summary=grade.report["summary"],
-                    made_by=[MadeBy(user=one.name, submission=one.id) for one in makers],
-                )
-                for makers in found[skip : skip + limit]
-                for example, grade in [_latest(session, max(one.number for one in makers))]
-            ]
+            scope = [*_scope(session, viewer, problem, assignment), _HAS_FAILED, _by_students(session)]
+            kinds = session.execute(_commonest(scope).limit(limit).offset(skip)).all()
+            examples = _summaries(session, [kind.latest for kind in kinds])
+            makers = _makers(session, [kind for kind in kinds if kind.students <= most_named])
+        return [
+            CommonMistake(
+                problem=kind.problem,
+                code=kind.mistake,
+                students=kind.students,
+                submissions=kind.times,
+                example=examples[kind.latest].id,
+                summary=examples[kind.latest].report["summary"],
+                made_by=makers.get((kind.problem, kind.mistake), []),
+            )
+            for kind in kinds
+            if kind.latest in examples  # unless it has just been erased
+        ]
 
     def stuck(
         self, viewer: User, problem: str | None, assignment: str | None, limit: int, skip: int = 0
     ) -> list[StuckStudent]:
         """Those who have failed a problem several times, and never solved it."""
-        failures = func.count().filter(_HAS_FAILED)
-        solved = func.count().filter(Grade.verdict == Verdict.ACCEPTED, Submission.mode == "full")
-        query = (
-            _students_work(User.name, failures, func.max(Submission.number).filter(_HAS_FAILED))
-            .join(Grade, IS_LATEST_GRADE)
-            .where(User.active)
-            .group_by(User.name, Submission.problem)
-            .having(failures >= STUCK_AFTER, solved == 0)
-            .order_by(failures.desc(), User.name, Submission.problem)
-        )
+        failures = func.count().filter(_HAS_FAILED).label("failures")
+        solved = func.count().filter(Submission.verdict == Verdict.ACCEPTED, Submission.mode == "full")
         with self._database.reading() as session:
-            rows = session.execute(
-                query.where(*_scope(session, viewer, problem, assignment)).limit(limit).offset(skip)
-            ).all()
-            return [
-                StuckStudent(
-                    user=name,
-                    problem=last.problem,
-                    failures=count,
-                    last_at=last.created_at,
-                    last_submission=last.id,
-                    last_mistake=grade.mistake,
-                )
-                for name, count, number in rows
-                for last, grade in [_latest(session, number)]
-            ]
+            theirs = (
+                select(Submission.problem, Submission.user_id, failures)
+                .add_columns(func.max(Submission.number).filter(_HAS_FAILED).label("number"))
+                .where(*_scope(session, viewer, problem, assignment))
+                .group_by(Submission.problem, Submission.user_id)
+                .having(failures >= STUCK_AFTER, solved == 0)
+                .subquery()
+            )
+            page = (
+                select(User.name.label("user"), theirs)
+                .join(theirs, theirs.c.user_id == User.id)
+                .where(User.role == "student", User.active)
+                .order_by(theirs.c.failures.desc(), User.name, theirs.c.problem)
+            )
+            rows = session.execute(page.limit(limit).offset(skip)).all()
+            wanted = select(Submission).where(Submission.number.in_([row.number for row in rows]))
+            last = {one.number: one for one in session.scalars(wanted)}
+        return [
+            StuckStudent(
+                user=row.user,
+                problem=row.problem,
+                failures=row.failures,
+                last_at=last[row.number].created_at,
+                last_submission=last[row.number].id,
+                last_mistake=last[row.number].mistake,
+            )
+            for row in rows
+        ]
 
     def sources(
         self, viewer: User, problem: str | None, assignment: str | None, *, latest_only: bool

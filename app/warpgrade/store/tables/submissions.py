@@ -19,6 +19,8 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from warpgrade.store.tables.base import InCourse, Row, author_key, owner_key
 
+_OF_A_PROBLEM = ("problem", "course_id")
+
 
 def _problem_key() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(["problem", "course_id"], ["problems.slug", "problems.course_id"])
@@ -28,21 +30,16 @@ class Submission(InCourse, Row):
     __tablename__ = "submissions"
     __table_args__ = (
         _problem_key(),
-        # A course's session names the course in every query. An index without it would lose to the first.
+        # A course's session names the course in every query. So the indexes hold it too.
         Index(None, "course_id", "number"),
         Index(None, "user_id", "course_id", "number"),
         Index(None, "problem", "course_id", "number"),
         Index(None, "assignment_id", "course_id", "number"),
+        # These two hold all that the summaries of a class read.
         Index(
-            "ix_submissions_outcomes",
-            "course_id",
-            "problem",
-            "user_id",
-            "mistake",
-            "verdict",
-            "mode",
-            "number",
+            "ix_submissions_outcomes", *_OF_A_PROBLEM, "user_id", "verdict", "mode", "assignment_id", "number"
         ),
+        Index("ix_submissions_mistakes", *_OF_A_PROBLEM, "mistake", "user_id", "number", "verdict", "id"),
         Index(None, "idempotency_key", "user_id", unique=True),
         Index("ix_submissions_recent", "user_id", "created_at"),
     )

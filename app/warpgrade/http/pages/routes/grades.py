@@ -1,5 +1,6 @@
 """What staff read: the gradebook and its exports, the class's mistakes, and the queue."""
 
+import math
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -99,7 +100,9 @@ def class_page(
 ) -> Response:
     service, scope = visit.service, (visit.user, problem or None, assignment or None, PAGE_SIZE + 1)
     mistakes, more_mistakes = visit.paged(
-        service.insights.mistakes(*scope, skip_mistakes), "skip_mistakes", lambda _: skip_mistakes + PAGE_SIZE
+        service.insights.mistakes(*scope, skip_mistakes, math.inf if problem else PAGE_SIZE),
+        "skip_mistakes",
+        lambda _: skip_mistakes + PAGE_SIZE,
     )
     stuck, more_stuck = visit.paged(
         service.insights.stuck(*scope, skip_stuck), "skip_stuck", lambda _: skip_stuck + PAGE_SIZE

@@ -172,8 +172,10 @@ def _work() -> None:
     _index("submissions", "course_id", "number")
     for column in ("user_id", "problem", "assignment_id"):
         _index("submissions", column, "course_id", "number")
-    outcomes = ["course_id", "problem", "user_id", "mistake", "verdict", "mode", "number"]
+    outcomes = ["problem", "course_id", "user_id", "verdict", "mode", "assignment_id", "number"]
     op.create_index("ix_submissions_outcomes", "submissions", outcomes)
+    mistakes = ["problem", "course_id", "mistake", "user_id", "number", "verdict", "id"]
+    op.create_index("ix_submissions_mistakes", "submissions", mistakes)
     with op.batch_alter_table("adjustments") as batch:
         _refer(batch, "adjustments", "submission_id", "submissions")
     _index("adjustments", "submission_id")
