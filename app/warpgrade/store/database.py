@@ -51,7 +51,8 @@ _DEAD_PEER_OPTIONS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "30000",
 }
-_SESSION_OPTIONS = "-c timezone=UTC -c idle_in_transaction_session_timeout=120s"
+# At its default cost, which is a spinning disk's, PostgreSQL reads every course's grades to find one assignment's.
+_SESSION_OPTIONS = "-c timezone=UTC -c idle_in_transaction_session_timeout=120s -c random_page_cost=1.1"
 _USER = select(User.id).where(User.id == bindparam("id")).with_for_update(key_share=True)
 
 

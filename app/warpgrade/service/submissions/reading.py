@@ -74,17 +74,17 @@ def _within_sight(viewer: User, query: "Select[*tuple[Any, ...]]") -> "Select[*t
     return query if viewer.is_staff else query.where(Submission.user_id == viewer.id)
 
 
+# No joins: from two tables that each name the course, PostgreSQL expects so few rows that it reads them all for a page.
 _SUMMARIES = (
     select(Submission.id, Submission.status, Submission.problem, Submission.mode, Submission.created_at)
-    .add_columns(
-        Submission.file_name, User.name.label("user"), Grade.verdict, Assignment.slug.label("assignment")
-    )
-    .join(User, User.id == Submission.user_id)
-    .outerjoin(Assignment, Assignment.id == Submission.assignment_id)
-    .outerjoin(Grade, IS_LATEST_GRADE)
+    .add_columns(Submission.file_name, Submission.verdict)
+    .add_columns(select(User.name).where(User.id == Submission.user_id).label("user"))
+    .add_columns(select(Assignment.slug).where(Assignment.id == Submission.assignment_id).label("assignment"))
 )
-_DETAIL = _SUMMARIES.add_columns(Grade.report, Submission.number, Submission.user_id).where(
-    Submission.id == bindparam("id")
+_DETAIL = (
+    _SUMMARIES.add_columns(Grade.report, Submission.number, Submission.user_id)
+    .outerjoin_from(Submission, Grade, IS_LATEST_GRADE)
+    .where(Submission.id == bindparam("id"))
 )
 _ITS_JOB = select(Job).where(SUBMITTED, Job.submission_number == bindparam("number"))
 
