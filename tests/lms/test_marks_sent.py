@@ -78,6 +78,8 @@ def test_a_mark_by_hand_arrives_in_the_total_only_while_it_is_released(term):
     assert (one.sync()["unsent"], one.lms.grade("ada")) == ([], (10, points))
     one.staff.post(f"{homework.path}/marks-release")
     arrives(one, 18.5, points)
+    homework.give({"clarity": 4})
+    arrives(one, 19.5, points)
     one.staff.call("DELETE", f"{homework.path}/marks-release")
     arrives(one, 10, points)
 
