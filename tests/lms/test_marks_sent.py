@@ -32,7 +32,7 @@ def override(one, score):
     one.homework.adjust("overrides", problem=one.homework.slug, score=score)
 
 
-@pytest.mark.thorough("postgres-canvas")
+@pytest.mark.thorough("postgres-canvas", "sqlite-moodle")
 @pytest.mark.parametrize("kind", ["canvas", "moodle"])
 def test_every_kind_of_change_arrives_by_itself(term, kind):
     one = with_student(term, kind)
@@ -218,6 +218,18 @@ def test_staff_see_what_is_refused_and_why_and_it_holds_up_nobody_else(term):
     lms.tokens.clear()  # as if they were revoked
     one.sync(resends_all="yes")
     assert (lms.grade("ada"), lms.grade("bob")) == ((5, 10), (10, 10))
+
+
+@on_sqlite
+def test_a_student_who_left_the_lms_and_is_back_gets_their_mark_again(term):
+    one = with_student(term, "moodle")
+    override(one, 5)
+    arrives(one, 5)
+    del one.lms.people["ada"]
+    one.lms.grades.clear()
+    one.sync()
+    one.lms.enrol("ada")
+    assert (one.sync()["unsent"], one.lms.grade("ada")) == ([], (5, 10))
 
 
 @on_sqlite

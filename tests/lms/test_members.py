@@ -11,7 +11,7 @@ from warpgrade.store.tables import LmsColumn, LmsContext, LmsMark, LmsMember
 
 pytestmark = pytest.mark.thorough("postgres*")
 
-QUESTION = "Have you an account here?"
+QUESTION = "Do you have an account?"
 
 
 @pytest.mark.parametrize("kind", ["canvas", "moodle"])

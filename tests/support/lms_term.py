@@ -1,12 +1,12 @@
 """A course that is tied to a mock LMS, set up through the pages."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from support.deployment import wait_until
 from support.homework import Homework
 from support.lms import NUMBERS
 from support.site import Page
-from warpgrade.store.tables import LmsContext, LmsPlatform, now
+from warpgrade.store.tables import LmsContext, now
 
 
 def new_course(server):
@@ -27,11 +27,14 @@ class Term:
         lms.enrol("teacher", "instructor", name="The Teacher")
         self.frame = server.browser()
         self.items = lms.take_picked(self.pick(self.connect(code=self.code()), assignment=self.homework.slug))
+        wait_until(self.is_idle, 30)  # or the first reading of the roster would race with the test
 
     def close(self):
         """So that no errand calls a port that the mock has given up."""
-        with self.server.service.deployment.database.writing() as session:
-            session.execute(delete(LmsPlatform).filter_by(client_id=self.lms.client_id))
+        deployment = self.server.service.deployment
+        admin = deployment.credentials.identify(self.server.admin.token, "api")
+        (own,) = (one for one in deployment.lms.platforms.all(admin) if one.client_id == self.lms.client_id)
+        deployment.lms.platforms.remove(admin, own.id)
 
     def press(self, path, **fields):
         return self.server.browser(self.staff.name).post(f"{self.course.prefix}/course/lms{path}", **fields)

@@ -12,6 +12,7 @@ from warpgrade.service.course.courses import course_named
 from warpgrade.service.course.users import user_numbered
 from warpgrade.service.identity.accounts import changing_users, delete_if_idle, enrol
 from warpgrade.service.identity.caller import Caller
+from warpgrade.service.lms.contexts import lock_contexts
 from warpgrade.service.models import Shown
 from warpgrade.service.roles import require_admin, require_instructor
 from warpgrade.service.staleness import version_of
@@ -22,6 +23,7 @@ from warpgrade.store.tables import (
     Account,
     Course,
     Job,
+    LmsContext,
     ProblemVersion,
     Publication,
     Regrade,
@@ -154,6 +156,7 @@ class Erasing:
         require_admin(caller)
         with changing_users(self._database) as session:
             rows = rows_of_course((course := course_named(session, name)).id)
+            lock_contexts(session, LmsContext.course_id == course.id)
             self._database.lock(session, select(USERS.c.id).where(rows[USERS]).with_for_update())
             erased, idle = _confirmed(_of_course(session, course), confirmed), _left_idle(session, rows)
             _delete(session, rows)

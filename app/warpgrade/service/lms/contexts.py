@@ -1,6 +1,6 @@
 """Which course an LMS's course is connected to, and what launches teach us about it."""
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from warpgrade.lti.messages import Launch
@@ -13,6 +13,11 @@ def connected(session: Session, platform_id: int, launch: Launch) -> LmsContext 
     query = select(LmsContext).filter_by(platform_id=platform_id, key=launch.context.id, is_connected=True)
     with across_courses(session):
         return session.scalar(query)
+
+
+def lock_contexts(session: Session, which: ColumnElement[bool]) -> None:
+    """An errand locks its context before any other row. Whoever did so in another order could deadlock with it."""
+    session.execute(select(LmsContext.id).where(which).order_by(LmsContext.id).with_for_update())
 
 
 def title_of(launch: Launch) -> str:

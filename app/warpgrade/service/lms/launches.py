@@ -170,6 +170,7 @@ class Launches:
             )
             context = _context_of(session, platform_id, launch)
             course = confine(session, context.course_id).get_one(Course, context.course_id)
+            contexts.lock_contexts(session, LmsContext.id == context.id)
             member = members.member_of(session, context, launch.subject)
             if member is None and course.archived_at:
                 raise ConflictError(f"{course.title} is archived, so nobody can join it.")

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, delete, false, func, select
+from sqlalchemy import ColumnElement, delete, false, func, select, update
 from sqlalchemy.orm import Session, joinedload
 
 from warpgrade.lti.messages import Person
@@ -23,7 +23,7 @@ from warpgrade.service.identity.accounts import (
 )
 from warpgrade.service.models import made_one_line, slug_of
 from warpgrade.store.scope import across_courses
-from warpgrade.store.tables import Account, LmsContext, LmsMember, Token, User
+from warpgrade.store.tables import Account, LmsContext, LmsMark, LmsMember, Token, User, now
 
 _RANKS = ("student", "ta", "instructor")
 _MAX_LOGIN_STEM = 30
@@ -159,6 +159,10 @@ def follow(session: Session, member: LmsMember, role: str | None) -> None:
         return
     user, before = member.user, _role_in_lms(session, member.user)
     member.role = role
+    if role == "student":  # the LMS may have dropped their grades while they were none
+        session.execute(
+            update(LmsMark).filter_by(member_id=member.id).values(state="pending", retry_at=now())
+        )
     if (after := _role_in_lms(session, user)) == before:
         return
     others = select(User.id).where(User.role == "instructor", User.active, User.id != user.id)

@@ -17,6 +17,7 @@ from warpgrade.lti.registration import register
 from warpgrade.service.confirmation import require_confirmed
 from warpgrade.service.identity.caller import Caller
 from warpgrade.service.lms import passes
+from warpgrade.service.lms.contexts import lock_contexts
 from warpgrade.service.models import Asked, Name
 from warpgrade.service.roles import require_admin
 from warpgrade.service.staleness import require_version, version_of
@@ -115,6 +116,7 @@ class Platforms:
     def remove(self, caller: Caller, platform_id: int, confirmed: str | None = None) -> None:
         require_admin(caller)
         with self._changing() as session:
+            lock_contexts(session, LmsContext.platform_id == platform_id)
             row = _numbered(session, platform_id, locks=True)
             warning = (
                 f"Nobody can arrive from {row.title} any more, no mark goes there, and which of its users has "
