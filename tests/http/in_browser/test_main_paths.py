@@ -342,7 +342,7 @@ def test_every_page_in_light_and_dark_and_at_phone_width(site):
     with site.window(**site.as_staff) as page:
         for path in every_page(site):
             page.goto(path)
-            if page.locator("textarea").count():
+            if page.locator("textarea.code").count():
                 expect(page.locator(".cm-content").first).to_be_visible()
             for scheme, viewport in (("light", DESKTOP), ("dark", PHONE)):
                 page.emulate_media(color_scheme=scheme)
