@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from warpgrade.debug_run import MAX_OWN_ELEMENTS, DebugRequest, OwnTensor
 from warpgrade.errors import UsageError
+from warpgrade.report import Report
 
 FIELDS = ("case", "shape", "scalars", "tensors", "draw", "config", "launch", "program", "element")
 MAX_TYPED_CHARS = 40_000
@@ -126,3 +127,11 @@ def _nested(node: ast.expr) -> tuple[list[int], list[float]]:
         case ast.Constant(str(word)) | ast.Name(word) | ast.Attribute(attr=word):
             return [], [float(_number(word))]
     raise ValueError
+
+
+def shrunk_shape(report: Report) -> str:
+    """The failure's shape as it is typed, if the search has made that smaller than its case's."""
+    failure = report.failure
+    if not failure or any((case.name, case.shape) == (failure.case, failure.shape) for case in report.cases):
+        return ""
+    return ",".join(f"{name}={size}" for name, size in failure.shape.items())

@@ -91,6 +91,7 @@ class Failure(_Model):
     shape: dict[str, int]
     inputs: str
     reproduce: str
+    apart: Text | None = None  # what the cases that fail have in common, and no other has
     tensor: str | None = None
     index: list[int] | None = None
     actual: str | None = None
@@ -200,6 +201,7 @@ class Report(_Model):
     performance: list[Performance] = []
     launches: list[LaunchFacts] = []
     profile: Profile | None = None
+    search: Literal["pending", "done"] | None = None  # for the mistake's line; None if there is none to make
     timing: Timing
     seed: int
     sandbox: str

@@ -36,7 +36,10 @@ def test_a_kernel_prints_as_python_would_be_asked_to(grader):
     report = grader.grade(SOURCE.replace("pass", "; ".join(PRINTS)), ADD, mode="sample")
     assert report.passed, report.summary
     lines = [f"pid (0, 0, 0) {line}" for lines in PRINTS.values() for line in lines]
-    assert report.stdout.splitlines() == lines
+    printed = report.stdout.splitlines()
+    if not report.timing.simulated:  # on a GPU, each thread that holds a value prints it, in any order
+        printed, lines = set(printed), set(lines)
+    assert printed == lines
 
 
 @pytest.mark.parametrize("call", ["tl.device_print(tile)", "print(f'tile: {tile}')"])

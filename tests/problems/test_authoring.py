@@ -57,7 +57,7 @@ def test_a_new_problem_passes_with_no_warning_and_is_never_parsed_here(grader, m
     ]
     assert [mutant.caught for mutant in report.mutants] == [True] * 12
     assert f"Grading {WRONG}" in progress
-    assert not any("guess" in str(source) for source in parsed)
+    assert not any("guess, truth" in str(source) for source in parsed)
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 A file is JSON: {"verdict", "code", "seconds", "speed", "dies", "name"}, or a whole {"report"}. One with "loops" is slow
 from the start, and runs while a file of that name is in the folder. One with "waits" does so without seeming slow.
+One with "finds" is searched afterwards, for as long as `searching` is in the folder, and gains that code.
 The folder in STAND_IN steers a running grader:
 while `hold` is there no grade ends, while `broken-PID` is there that process fails, and `runs` lists what began.
 As a program it takes `serve`, `api` or `worker`.
@@ -63,6 +64,16 @@ class StandIn:
             request.on_case(case)
         return report
 
+    def search(self, data, problem, report, on_tick):
+        with open(self._folder / "runs", "a") as runs:
+            print(json.dumps({"name": "a search", "pid": os.getpid()}), file=runs)
+        while (self._folder / "searching").exists():
+            on_tick()
+            time.sleep(0.02)
+        found = Finding(code=json.loads(data)["finds"], severity="error", message="Here.", line=1)
+        changes = {"search": "done", "summary": "Line 1: Here.", "findings": [found, *report.findings]}
+        return report.model_copy(update=changes)
+
     def debug(self, *_):
         raise UsageError("The stand-in has no debugger.")
 
@@ -94,6 +105,7 @@ class StandIn:
                 ],
                 disturbed=script.get("disturbed", False),
             ),
+            search="pending" if "finds" in script else None,
             seed=seed,
             sandbox="stand-in",
             versions={},

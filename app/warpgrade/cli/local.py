@@ -12,7 +12,9 @@ from warpgrade.cli.options import (
     Files,
     ProblemName,
     Sandbox,
+    Search,
     SimGpu,
+    announce_search,
     settings_from,
     show_and_exit,
 )
@@ -36,6 +38,7 @@ def grade(
     show_hidden: Annotated[
         bool, typer.Option("--show-hidden", help="Describe the hidden cases in the problem's folder too.")
     ] = False,
+    search: Search = True,
     device: Device = None,
     sandbox: Sandbox = None,
     sim_gpu: SimGpu = None,
@@ -47,7 +50,16 @@ def grade(
 
     settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
     graded_as = revealed(find_problem(problem)) if show_hidden else problem
-    show_and_exit(grade_file(files, graded_as, mode=mode, seed=seed, settings=settings), as_json)
+    report = grade_file(
+        files,
+        graded_as,
+        mode=mode,
+        seed=seed,
+        settings=settings,
+        search=search,
+        on_search=None if as_json else announce_search,
+    )
+    show_and_exit(report, as_json)
 
 
 @app.command()

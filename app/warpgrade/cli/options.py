@@ -21,6 +21,7 @@ Files = Annotated[
     ),
 ]
 ProblemName = Annotated[str, typer.Option(help="A bundled problem's name, or a problem's folder.")]
+Search = Annotated[bool, typer.Option(help="After the verdict, look for a wrong kernel's mistake.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Device = Annotated[Literal["auto", "cuda", "sim"] | None, typer.Option(help="A real GPU, or the simulator.")]
 Sandbox = Annotated[
@@ -46,6 +47,11 @@ def settings_from(**flags: Any) -> "Settings":
         raise UsageError("\n".join(faults)) from None
     except SettingsError as error:
         raise UsageError(str(error)) from None
+
+
+def announce_search(verdict: str) -> None:
+    """The verdict does not wait for the search."""
+    print(f"The verdict is {verdict.replace('_', ' ')}. Looking for the mistake's line…", file=sys.stderr)
 
 
 def show_and_exit(report: "Report", as_json: bool) -> None:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from warpgrade.cli.render_speed import print_launches, print_performance, print_profile, print_times
 from warpgrade.cli.text import indented, plain, shape_text
+from warpgrade.debug_text import shrunk_shape
 from warpgrade.display.overview import in_words, tenths_of
 from warpgrade.report import CaseResult, Failure, Finding, Overview, Report
 
@@ -31,7 +32,10 @@ def print_report(report: Report) -> None:
         print_finding(console, finding, is_summary=position == 0 and not report.passed)
     # An error at the example needs no recipe: running the file shows it.
     if report.failure and (report.failure.tensor or report.failure.case != report.cases[0].name):
-        _print_failure(console, report.failure, f"--problem {report.problem} --case {report.failure.case}")
+        shape = f" --shape {shrunk}" if (shrunk := shrunk_shape(report)) else ""
+        _print_failure(
+            console, report.failure, f"--problem {report.problem} --case {report.failure.case}{shape}"
+        )
     if report.run_result not in (None, "None"):  # older reports of `solve` problems hold the latter
         console.print(plain(f"\nrun() returned {report.run_result}"))
     if report.profile:
@@ -66,6 +70,8 @@ def print_finding(console: Console, finding: Finding, is_summary: bool) -> None:
 
 def _print_failure(console: Console, failure: Failure, debug_options: str) -> None:
     console.print(plain(f"\nSmallest failing case: {shape_text(failure.shape)}, on {failure.inputs}", "bold"))
+    if failure.apart:
+        console.print(indented(failure.apart))
     if failure.tensor:
         console.print(
             indented(f"{failure.tensor}{failure.index}: {failure.actual}, expected {failure.expected}\n")

@@ -2,21 +2,24 @@
 
 import contextlib
 import socket
+import time
 import uuid
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import typer
 
 from warpgrade.cli.choosing import chosen_course
 from warpgrade.cli.client import Client, connect, login_path, route, save_login, saved_login, server_url
-from warpgrade.cli.options import AsJson, Files, show_and_exit
+from warpgrade.cli.options import AsJson, Files, announce_search, show_and_exit
 from warpgrade.cli.output import local_time, print_json, print_table, say
 from warpgrade.errors import NotSignedInError, UnavailableError, UsageError, WarpgradeError
 from warpgrade.grading.basics import DEFAULT_PROBLEM, MAX_SEED
 from warpgrade.grading.reading.packing import read_paths
 
 app = typer.Typer()
+
+_SEARCH_SECONDS = 30
 
 
 @app.command()
@@ -168,6 +171,19 @@ def status(
     return print_table(("submission", "sent", "problem", "mode", "result"), rows, "No submissions.")
 
 
+def _after_the_search(client: Client, path: str, submission: dict[str, Any]) -> dict[str, Any]:
+    """On a busy server it may be long in coming, and the report is of use without it."""
+    announce_search(submission["verdict"])
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    with contextlib.suppress(UnavailableError, KeyboardInterrupt):
+        while submission["is_searching"] and time.monotonic() < deadline:
+            time.sleep(0.5)
+            submission = client.json("GET", path)
+    if submission["is_searching"]:
+        say(f"The search goes on. See its result with: warpgrade status {submission['id']}", aside=True)
+    return submission
+
+
 def _follow_and_exit(client: Client, submission_id: str, as_json: bool) -> None:
     path = route("submissions", submission_id)
     try:
@@ -188,6 +204,8 @@ def _follow_and_exit(client: Client, submission_id: str, as_json: bool) -> None:
                     result = "skipped" if data["skipped"] else "ok" if data["passed"] else "failed"
                     say(f"  {data['name']}: {result}", aside=True)
             submission = client.json("GET", path)
+        if submission.get("is_searching") and not as_json:
+            submission = _after_the_search(client, path, submission)
     except (UnavailableError, KeyboardInterrupt):
         say(
             f"The submission is stored, and will be graded. See it with: warpgrade status {submission_id}",

@@ -72,7 +72,7 @@ class Autograder:
 
     def _grade(self, source: bytes) -> Report:
         with self._grader() as grader:
-            return grader.grade(source, self._problem)
+            return grader.find_mistake(source, self._problem, grader.grade(source, self._problem))
 
     def _grader(self) -> Grader:
         settings = Settings(device="sim", sandbox="local", sim_gpu=self._config.sim_gpu)

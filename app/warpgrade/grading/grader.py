@@ -23,6 +23,7 @@ from warpgrade.grading.reporting.concealment import reached_its_end, with_hidden
 from warpgrade.grading.reporting.failure import describe_failure
 from warpgrade.grading.reporting.headline import headline
 from warpgrade.grading.reporting.judgement import ranked
+from warpgrade.grading.reporting.located import symptom_of, with_search
 from warpgrade.grading.reporting.performance import describe_performance
 from warpgrade.grading.reporting.placing import placed, without_package_paths
 from warpgrade.grading.reporting.profile import describe_profile
@@ -32,6 +33,7 @@ from warpgrade.grading.running.debugging import Debugger, Room
 from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.problem_check import OnTick, check_authors_code, rule_out_the_problem
 from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
+from warpgrade.grading.running.search import Searcher
 from warpgrade.grading.running.survey import survey_task
 from warpgrade.isolation.machine import Machine, examine
 from warpgrade.isolation.mishaps import BusyError, KilledError
@@ -61,6 +63,12 @@ def _found(problem: str | Path | Problem) -> Problem:
 
 def _encoded(source: bytes | str) -> bytes:
     return source.encode(errors="surrogatepass") if isinstance(source, str) else source
+
+
+def _packed(source: bytes | str | Mapping[str, bytes | str]) -> bytes:
+    if isinstance(source, Mapping):
+        return pack((path, _encoded(one)) for path, one in source.items())
+    return _encoded(source)
 
 
 class Grader:
@@ -129,14 +137,40 @@ class Grader:
         """
         if mode not in get_args(Mode) or not 0 <= (seed or 0) <= MAX_SEED:
             raise UsageError(f"The mode must be sample, full or profile, and the seed from 0 to {MAX_SEED}.")
-        data = (
-            pack((path, _encoded(one)) for path, one in source.items())
-            if isinstance(source, Mapping)
-            else _encoded(source)
-        )
         request = Request(_found(problem), mode, new_seed() if seed is None else seed, on_case)
         self.check_device(request.problem)
-        return self.grade_request(data, request)
+        return self.grade_request(_packed(source), request)
+
+    def find_mistake(
+        self,
+        source: bytes | str | Mapping[str, bytes | str],
+        problem: str | Path | Problem,
+        report: Report,
+    ) -> Report:
+        """The report of that source's grade, with the smallest failing case and the mistake's line, if it finds them.
+
+        It may take some seconds, and never changes the verdict.
+        """
+        return self.search(_packed(source), _found(problem), report, lambda: None)
+
+    def search(self, data: bytes, problem: Problem, report: Report, on_tick: OnTick) -> Report:
+        """Private. `on_tick` may end it by raising MadeWay."""
+        if report.problem_version != problem.version:
+            raise UsageError(
+                f"The report is of another problem than {problem.slug}, or another version of it."
+            )
+        if report.search == "done" or not (symptom := symptom_of(report)):
+            return report
+        problem, done = visible_part(problem), report.model_copy(update={"search": "done"})
+        try:
+            sources, _ = sources_for(read_files(data, problem.spec.limits.source_kib), problem)
+            with self._stations.reserve(is_urgent=False) as station:
+                card = station.real_card(problem.spec.limits) or CARDS[self.settings.sim_gpu]
+                found = Searcher(problem, report, sources, station, card, on_tick).search(symptom)
+        except (Rejected, SandboxError) as error:
+            log.warning("The search for a mistake's line ended early: %s", error)
+            return done
+        return with_search(done, found.searched, found.case, problem.spec, sources) if found else done
 
     def debug(
         self,
@@ -249,7 +283,7 @@ class Grader:
         returned = outcome.returned if outcome and spec.entry.function == "run" else None
         right = judgement if verdict is Verdict.ACCEPTED else None
         card = judgement.task.card if judgement else gpus[0] if gpus else CARDS[self.settings.sim_gpu]
-        return Report(
+        report = Report(
             problem=request.problem.slug,
             problem_version=request.problem.version,
             mode=request.mode,
@@ -279,6 +313,7 @@ class Grader:
             sandbox=sandbox,
             versions={"triton": result.ready.triton, "torch": result.ready.torch} if result else {},
         )
+        return report.model_copy(update={"search": "pending"}) if symptom_of(report) else report
 
 
 def _failure_finding(error: Exception) -> Finding:
@@ -297,12 +332,20 @@ def grade_file(
     mode: Mode = "full",
     seed: int | None = None,
     settings: Settings | None = None,
+    search: bool = True,
+    on_search: Callable[[Verdict], object] | None = None,
 ) -> Report:
     """Grades a file, a folder or a list of them as one submission, on sandboxes of its own.
 
+    With `search`, it then looks for a wrong kernel's mistake; `on_search` gets the verdict before that.
     For many submissions, a `Grader` is far quicker.
     """
     paths = path if isinstance(path, Sequence) and not isinstance(path, str) else [path]
     data, found = read_paths(paths), _found(problem)
     with Grader(settings, once=True) as grader:
-        return grader.grade(data, found, mode=mode, seed=seed)
+        report = grader.grade(data, found, mode=mode, seed=seed)
+        if not (search and report.search):
+            return report
+        if on_search:
+            on_search(report.verdict)
+        return grader.find_mistake(data, found, report)

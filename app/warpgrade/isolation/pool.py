@@ -69,7 +69,11 @@ class Pool:
         with self._changed:
             rehearsal, waiting = self.rehearsal, list(self._waiting)
         # On a GPU a rehearsal pays even in a rush: it keeps that work out of the timed sections' way.
-        if rehearsal and all(self._plan.gpu and rehearsal.code <= code for code in waiting):
+        if (
+            rehearsal
+            and not self._plan.once
+            and all(self._plan.gpu and rehearsal.code <= code for code in waiting)
+        ):
             self._rehearse(slot, rehearsal)
         else:
             self._offer(slot, Code())

@@ -92,7 +92,7 @@ class Fleet:
         with self._database.reading() as session:
             oldest = session.scalar(
                 select(func.min(Job.created_at)).where(
-                    *its_own, is_waiting, Job.kind.not_in(("rejudge", "timing"))
+                    *its_own, is_waiting, Job.kind.not_in(("rejudge", "timing", "search"))
                 )
             )
             return QueueStatus(

@@ -7,7 +7,7 @@ Level = Literal["high", "normal", "low"]
 
 _RESUMED = 1
 _HIGH, _FIRST_SAMPLE, _GRADES, CHECK, _LOW, _PROFILES, REJUDGE = range(1_000_000, 8_000_000, 1_000_000)
-SLOW, DEBUG, TIMING = CHECK - 1, CHECK, _PROFILES - 1
+SLOW, DEBUG, TIMING, SEARCH = CHECK - 1, CHECK, _PROFILES - 1, REJUDGE - 1
 
 
 def priority_of(mode: str, unfinished: Mapping[str, int], level: str | None = None) -> int:

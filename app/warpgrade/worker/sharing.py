@@ -10,6 +10,7 @@ import itertools
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from warpgrade.queue import priorities
 from warpgrade.queue.jobs import IS_IN_LINE, Queue
 from warpgrade.store.tables import Course, Job
 from warpgrade.worker.slow_lane import SlowLane
@@ -52,7 +53,8 @@ class Sharing:
             heads = sorted(
                 heads,
                 key=lambda one: (
-                    one.is_slow and is_lane_full,  # it would only make way again
+                    one.priority == priorities.SEARCH,  # these two would only make way again
+                    one.is_slow and is_lane_full,
                     running.get(one.course_id, 0),
                     self._last_turn.get(one.course_id, 0),
                     one.priority,

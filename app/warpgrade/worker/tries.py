@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from warpgrade.grading.grader import Grader
 from warpgrade.grading.running.run import MadeWay
 from warpgrade.isolation.mishaps import BusyError
-from warpgrade.queue.jobs import Queue
+from warpgrade.queue.jobs import SEARCH, Queue
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Job
 from warpgrade.worker.claim import Claim
@@ -21,11 +21,14 @@ from warpgrade.worker.tasks.base import PAUSES_AFTER_A_FAILURE, PAUSES_ON_A_BUSY
 from warpgrade.worker.tasks.checking import Checking
 from warpgrade.worker.tasks.debugging import DebuggerRun
 from warpgrade.worker.tasks.grading import Grading
+from warpgrade.worker.tasks.searching import Searching
 
 log = logging.getLogger(__name__)
 
 
 def _task_for(job: Job) -> Task:
+    if job.kind == SEARCH:
+        return Searching(job)
     if job.debugging_id:
         return DebuggerRun(job)
     return Checking(job) if job.check_id else timing.Timing(job) if job.kind == timing.KIND else Grading(job)

@@ -8,12 +8,14 @@ from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput, written_prefix
 from warpgrade_sandbox.diagnose.watchers import Origin, Pattern
 from warpgrade_sandbox.faults import remark
+from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.task import Layout, TorchType, dense_strides
 from warpgrade_sandbox.protocol.trace import TorchStep
 
 _HALVES: dict[str, TorchType] = {"f16": "float16", "bf16": "bfloat16"}
 _EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7, "TF32": 2**-10}
+_FLOAT32_EPSILON, _CANCELLING = 2**-23, 3e4
 _OPERATIONS = {
     "divf": "division",
     "approx_divf": "division",
@@ -40,6 +42,8 @@ def _rows_and_lanes(kernel: Evidence) -> tuple[int, int]:
 def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
     """The grid or the block is to blame if what was written is exactly what they span."""
     unwritten, programs = wrong.unwritten, kernel.programs
+    if any(flow.walks_with_the_grid for flow in {node.flow for node in kernel.nodes}):
+        return None  # any grid should do
     if len(kernel.stored_tile) == 2 and _multiplies_inputs(kernel) and unwritten.dim() >= 2:
         return _too_few_tiles(wrong, kernel)
     if unwritten.dim() not in (1, 2):
@@ -136,6 +140,17 @@ def half_precision(typical_error: float, kernel: Evidence, torch_steps: Iterable
         if "TF32" in fitting and asks_for_tf32(node.flow.producer[node.value]):
             message = f"The error, about {typical_error:.1e}, is the size of TF32 rounding, which tl.dot applies to float32 here."
             return remark("tf32-dot", message, node.line)
+    return None
+
+
+def cancellation(typical_error: float, ratios: dict[Operation, float]) -> Remark | None:
+    for op, ratio in ratios.items():
+        if ratio > _CANCELLING and 1 / 64 < typical_error / (ratio * _FLOAT32_EPSILON) < 8:
+            message = (
+                f"This line subtracts numbers that agree in their first {math.log10(ratio):.0f} digits, of the 7 that "
+                f"float32 has. The error, about {typical_error:.1e}, is the size of what is left."
+            )
+            return remark("cancellation", message, op.line)
     return None
 
 

@@ -65,6 +65,23 @@ class NonFiniteOrigins:
         return None
 
 
+class Cancellations:
+    """Notes, for each subtraction of float32, how many times larger than its result its operands typically are."""
+
+    def __init__(self) -> None:
+        self.ratios: dict[Operation, float] = {}
+
+    def __call__(self, op: Operation, step: Step) -> Step:
+        def watched(frame: Frame, left: Array, right: Array) -> Sequence[Value]:
+            (difference,) = step(frame, left, right)
+            ratios = np.abs(left / difference)
+            if (ratios := ratios[np.isfinite(ratios)]).size:
+                self.ratios.setdefault(op, float(np.median(ratios)))
+            return (difference,)
+
+        return watched if op.name == "arith.subf" and op.type.element == "f32" else step
+
+
 class Padding:
     """Gives these masked loads an `other`."""
 

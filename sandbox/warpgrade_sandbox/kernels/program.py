@@ -1,6 +1,7 @@
 """A kernel's IR, parsed and checked, with what is derived from it."""
 
 import functools
+import re
 
 from warpgrade_sandbox.faults import remark
 from warpgrade_sandbox.kernels.ir import allowed
@@ -17,7 +18,7 @@ class Program:
     """`flow` expects IR that Triton has made or verified."""
 
     def __init__(self, ir: str) -> None:
-        self.module = parse(ir)
+        self._ir, self.module = ir, parse(ir)
         read_markers(self.module)
         cast_stored_pointers(self.module)
         self.with_dropped_hints = allowed.drop_unknown_hints(self.module)
@@ -28,6 +29,11 @@ class Program:
     @functools.cached_property
     def clean_text(self) -> str:
         return print_module(self.module)
+
+    def with_block(self, old: int, new: int) -> "Program":
+        """With `new` lanes along each axis that has `old`."""
+        sized = re.sub(rf"(?<=[<x]){old}(?=x)", str(new), self._ir)
+        return Program(re.sub(rf"(?<=end = ){old}(?= : i32)", str(new), sized))
 
     @functools.cached_property
     def flow(self) -> DataFlow:

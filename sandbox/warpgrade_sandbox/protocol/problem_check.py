@@ -8,6 +8,7 @@ from warpgrade_sandbox.protocol.base import Message, Name
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.debugging import DebugJob
 from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
+from warpgrade_sandbox.protocol.search import Screening, Search
 from warpgrade_sandbox.protocol.survey import SurveyJob
 
 
@@ -37,6 +38,6 @@ class ProblemRemark(Message):
     is_fatal: bool = False  # it ended the check
 
 
-_FirstJob = ReplayJob | ProblemCheckJob | SurveyJob | DebugJob
+_FirstJob = ReplayJob | ProblemCheckJob | SurveyJob | DebugJob | Screening | Search
 FIRST_TO_REPLAY = TypeAdapter[_FirstJob](_FirstJob)
 FROM_PROBLEM_CHECK = TypeAdapter[Doing | ProblemRemark | Replayed](Doing | ProblemRemark | Replayed)

@@ -53,6 +53,7 @@ class Limits(Message):
     replay_seconds: float = Field(20, gt=0)
     # Of the processor's, so that a busy host gives the same findings.
     diagnosis_seconds: float = Field(0.35, gt=0)
+    search_seconds: float = Field(20, ge=0)
     memory_mib: int = Field(4096, gt=0)
     gpu_memory_mib: int = Field(4096, gt=0)
     tasks: int = Field(128, gt=0)
@@ -67,7 +68,7 @@ class SlotConfig(Message):
     scratch: str
     scratch_bytes: int  # the hard limit, above any job's
     hidden: list[str]
-    once: bool  # serve one job, with no warming up
+    once: bool  # for one submission: nothing is spent on making later jobs quick
     nice: int
     code: str
 

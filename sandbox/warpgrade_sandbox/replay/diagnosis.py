@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import time
 import traceback
@@ -16,12 +17,13 @@ from warpgrade_sandbox.devices.sim.values import Value
 from warpgrade_sandbox.diagnose import causes
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.diagnose.output import WrongOutput
-from warpgrade_sandbox.diagnose.watchers import NonFiniteOrigins, Origin, Padding, Patterns
+from warpgrade_sandbox.diagnose.watchers import Cancellations, NonFiniteOrigins, Origin, Padding, Patterns
 from warpgrade_sandbox.faults import Fault, at_case, empty_kernel, remark
 from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.replay import FailingCase
 from warpgrade_sandbox.protocol.task import Case, Draw
+from warpgrade_sandbox.protocol.trace import Launch, Trace
 from warpgrade_sandbox.replay import comparison
 from warpgrade_sandbox.replay.arena import SCRATCH_POISON
 from warpgrade_sandbox.replay.authors_code import Tensors
@@ -29,6 +31,7 @@ from warpgrade_sandbox.replay.checker import Checker
 from warpgrade_sandbox.replay.examination import Examination
 from warpgrade_sandbox.replay.examiner import Examiner
 from warpgrade_sandbox.replay.observing import evidence
+from warpgrade_sandbox.replay.plan import Plan
 from warpgrade_sandbox.replay.problem import Refusal
 from warpgrade_sandbox.replay.runner import Runner
 
@@ -95,6 +98,19 @@ def _failing_case(failed: Examination) -> FailingCase:
     return FailingCase(case=failed.case.name, draw=failed.draw.name, mismatch=mismatch)
 
 
+def _has_a_finite_value(outputs: Tensors) -> bool:
+    return any(bool(tensor.double().isfinite().any()) for tensor in outputs.values())
+
+
+def _with_a_number(trace: Trace, old: float, new: float) -> Trace:
+    def changed(launch: Launch) -> Launch:
+        arguments = (new if isinstance(one, float) and one == old else one for one in launch.arguments)
+        return launch.model_copy(update={"arguments": tuple(arguments)})
+
+    steps = (changed(step) if isinstance(step, Launch) else step for step in trace.steps)
+    return trace.model_copy(update={"steps": tuple(steps)})
+
+
 @dataclass
 class _Run:
     case: Case
@@ -152,7 +168,7 @@ class _Specimen:
             yield (missing_other := self._missing_other(draw))
             yield (known := self._known_mistake(draw))
             if not (missing_other or known):
-                yield self._copied_input(draw) or self._wrong_stride(draw) or self._half_precision(draw)
+                yield self._copied_input(draw) or self._wrong_stride(draw) or self._rounding(draw)
             if fault.remark.code == "non-finite-output":
                 self._launch(self._run(draw).inputs, origins := NonFiniteOrigins(SCRATCH_POISON))
                 if (origin := origins.first) and not self._is_a_gap(origin):
@@ -258,6 +274,7 @@ class _Specimen:
         problem, job = self._problem, self._job
         for code in job.mistakes:
             matching: set[int] | None = None
+            may_be_finite = False
             for draw in (failing, *(draw for draw in job.draws if draw != failing)):
                 run = self._run(draw)
                 candidates = {}
@@ -265,13 +282,34 @@ class _Specimen:
                     problem.mistaken(code, self._kernel, self._case, run.inputs)
                 ):
                     self._check_the_time()
+                    may_be_finite |= _has_a_finite_value(outputs)
                     if (matching is None or number in matching) and run.matches(outputs):
                         candidates[number] = line
                 if not (matching := set(candidates)):
                     break
-            if matching:
-                return remark(code, "", candidates[min(matching)])
+            # One NaN is like another. They tell something only of a mistake that makes nothing else.
+            is_telling = not may_be_finite or any(
+                _has_a_finite_value(one.outputs) for one in self._runs.values()
+            )
+            if matching and is_telling:
+                return None if self._lacks_a_scalar(failing) else remark(code, "", candidates[min(matching)])
         return None
+
+    def _lacks_a_scalar(self, failing: Draw) -> bool:
+        """Whether the kernel is right once a launch hands it one of the case's numbers. The search finds the line."""
+        plan, run = self._plan, self._run(failing)
+        given = {one for launch in plan.launches for one in launch.arguments if isinstance(one, float)}
+        wanted = {one for one in self._case.scalars.values() if isinstance(one, float)}
+        for old, new in itertools.product(sorted(given - wanted), sorted(wanted - given)):
+            self._check_the_time()
+            trace = _with_a_number(plan.trace, old, new)
+            runner = Runner(SIMULATOR, Plan(trace, plan.kernels), self._job.task.limits)
+            runner.arena.load(run.inputs)
+            with contextlib.suppress(Fault):
+                runner.run()
+                if run.errors(runner.arena.outputs).max() <= failing.rtol:
+                    return True
+        return False
 
     def _copied_input(self, draw: Draw) -> Remark | None:
         run = self._run(draw)
@@ -291,8 +329,10 @@ class _Specimen:
                     )
         return None
 
-    def _half_precision(self, draw: Draw) -> Remark | None:
+    def _rounding(self, draw: Draw) -> Remark | None:
         run = self._run(draw)
-        return causes.half_precision(
-            run.errors()[run.wrong].median().item(), self._kernel, self._plan.torch_steps
-        )
+        typical_error = run.errors()[run.wrong].median().item()
+        if narrow := causes.half_precision(typical_error, self._kernel, self._plan.torch_steps):
+            return narrow
+        self._launch(run.inputs, watcher := Cancellations())
+        return causes.cancellation(typical_error, watcher.ratios)

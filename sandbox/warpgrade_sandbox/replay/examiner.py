@@ -135,7 +135,7 @@ class Examiner:
         try:
             expected = self.problem.expected_of(outputs, case, inputs)
         except Refusal as refusal:
-            unwritten = [name for name in outputs if self._unwritten(runner, inputs, name).any()]
+            unwritten = [name for name in outputs if runner.unwritten(name, inputs).any()]
             aside = f" Part of `{unwritten[0]}` is never written." if unwritten else ""
             raise Fault(
                 "check-failed", f"On {draw.description}, the problem's check says: {refusal}{aside}"
@@ -147,7 +147,7 @@ class Examiner:
                 examination.max_error = max(error, examination.max_error or 0.0)
             if error > tolerance.rtol:
                 wrong = comparison.errors(actual, expected[name], tolerance) > tolerance.rtol
-                untouched = self._unwritten(runner, inputs, name)
+                untouched = runner.unwritten(name, inputs)
                 raise WrongOutput(name, actual, expected[name], wrong, untouched, draw.description)
         is_compared = case is self._example and device is self.device and examination.reference_error is None
         if is_compared and not self.problem.has_check and (reference := self.problem.reference):
@@ -157,14 +157,6 @@ class Examiner:
                 for name in outputs
             )
         return inputs
-
-    def _unwritten(self, runner: Runner, inputs: Tensors, name: str) -> torch.Tensor:
-        """A fill would hide what no kernel writes, so that takes a run without it."""
-        if unfilled := runner.plan.without_output_fills():
-            runner = Runner(runner.device, unfilled, self._limits)
-            runner.arena.load(inputs)
-            runner.run()
-        return runner.arena.unwritten(name)
 
     def needs_kernel(self, right: Examination, kernel: str) -> bool:
         """Whether the result goes wrong once all that this required kernel writes is spoiled."""

@@ -86,6 +86,15 @@ class Kernels:
             )
         return launch.model_copy(update={"kernel": identity})
 
+    def with_block(self, launch: Launch, old: int, new: int) -> str:
+        """For the executor alone: the id of this kernel with wider tiles."""
+        kernel = self[launch]
+        identity = f"{self._unguessable}/{old}/{new}/{launch.kernel}"
+        if identity not in self._kernels:
+            program = kernel.program.with_block(old, new)
+            self._kernels[identity] = CheckedKernel(kernel.name, program, kernel.options, self.card, None)
+        return identity
+
     def have_compiled(self, recording: Recording) -> bool:
         traces = (trace for readings in recording.calls for trace in readings)
         used = map(self._kernels.get, {launch.kernel for trace in traces for launch in trace.launches})

@@ -22,7 +22,7 @@ from warpgrade_sandbox.tracing.flow import Span
 class Runner:
     def __init__(self, device: Device, plan: Plan, limits: Limits, arena: Arena | None = None) -> None:
         """An arena that is given must be of a plan with the same buffers."""
-        self.device, self.plan = device, plan
+        self.device, self.plan, self._limits = device, plan, limits
         self.arena = arena or Arena(plan, device, limits)
         self.allocations = self.arena.allocations
         self.warnings: list[Remark] = []
@@ -88,6 +88,15 @@ class Runner:
     def work(self) -> Work:
         """One for each of the plan's steps."""
         return list(self._work.values())
+
+    def unwritten(self, name: str, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        """After a run. A fill would hide what no kernel writes, so that takes another without it."""
+        runner = self
+        if unfilled := self.plan.without_output_fills():
+            runner = Runner(self.device, unfilled, self._limits)
+            runner.arena.load(inputs)
+            runner.run()
+        return runner.arena.unwritten(name)
 
     def torch_work(self) -> Work:
         return [work for work in self._work.values() if isinstance(work, BoundTorchStep)]

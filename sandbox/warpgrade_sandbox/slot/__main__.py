@@ -20,7 +20,7 @@ def main() -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):  # the service has gone
         try:
             config = _read_config(sys.argv[1])
-            is_reusable = _check_host(config) and not config.once
+            is_reusable = _check_host(config)
             if config.nice:
                 linux.give_way(config.nice)
             has_tmpfs = config.confinement == "container" or (

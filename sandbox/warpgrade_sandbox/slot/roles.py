@@ -7,6 +7,7 @@ from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.debugging import DebugJob
 from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, ProblemCheckJob
 from warpgrade_sandbox.protocol.replay import ReplayJob
+from warpgrade_sandbox.protocol.search import Screening, Search
 from warpgrade_sandbox.protocol.slots import Role
 
 
@@ -21,6 +22,7 @@ def load(role: Role) -> Callable[[Channel, Device], None]:
     from warpgrade_sandbox.kernelbench.job import survey
     from warpgrade_sandbox.problem_check.job import check_authors_code
     from warpgrade_sandbox.replay.job import Replayer
+    from warpgrade_sandbox.replay.locating.search import answer
 
     def serve_replay(channel: Channel, device: Device) -> None:
         replayer = Replayer(channel, device)
@@ -31,6 +33,8 @@ def load(role: Role) -> Callable[[Channel, Device], None]:
             check_authors_code(job, channel, device)
         elif isinstance(job, DebugJob):
             channel.send(debug(job))
+        elif isinstance(job, Screening | Search):
+            channel.send(answer(job))
         else:
             channel.send(survey(job))
 

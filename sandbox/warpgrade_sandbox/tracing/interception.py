@@ -48,7 +48,9 @@ class Interception(TorchDispatchMode):
             with torch._C.DisableTorchFunction():
                 return self._perform(func, args, kwargs)
         with torch._C.DisableTorchFunction():
-            on_gpu = any(tensor.is_cuda for tensor in tensors_in([*args, *kwargs.values()]))
+            given = [*args, *kwargs.values()]
+            devices = [tensor.device for tensor in tensors_in(given)] or given  # as a factory is told its own
+            on_gpu = any(isinstance(one, torch.device) and one.type == "cuda" for one in devices)
         backend = torch.DispatchKey.CUDA if on_gpu else torch.DispatchKey.CPU
         with self:
             return func.redispatch(torch.DispatchKeySet(backend), *args, **kwargs)

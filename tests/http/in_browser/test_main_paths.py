@@ -83,7 +83,7 @@ def test_a_student_sees_the_marked_line_mends_it_and_passes(student):
     write(page, WRONG)
     page.keyboard.press("Control+Shift+Enter")
     outcome(page, "Wrong answer")
-    expect(page.locator(".outcome p")).to_contain_text(
+    expect(page.locator(".outcome p").first).to_contain_text(
         f"Line {line_of('other=0.0', WRONG)}: The padding lanes"
     )
     expect(page.locator(".cm-line.marked.error")).to_contain_text("other=0.0")
@@ -110,6 +110,16 @@ def test_a_student_sees_the_marked_line_mends_it_and_passes(student):
     page.get_by_role("row").filter(has_text="Run").get_by_role("link").click()
     expect(page.locator("del")).to_contain_text("other=0.0")
     expect(page.locator("ins")).to_contain_text('other=-float("inf")')
+
+
+def test_a_mistake_that_nobody_listed_gets_its_line_after_the_verdict(student):
+    page, source = student, edit("columns < width", "columns < width - 1")
+    write(page, source)
+    page.keyboard.press("Control+Enter")
+    outcome(page, "Wrong answer")
+    expect(page.locator(".outcome")).to_contain_text(f"Line {line_of('width - 1', source)}: ")
+    expect(page.locator(".cm-line.marked.error")).to_contain_text("width - 1")
+    expect(page.locator("[data-searching]")).to_have_count(0)
 
 
 def test_an_instructor_publishes_assigns_and_exports(site):

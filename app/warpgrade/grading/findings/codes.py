@@ -76,7 +76,7 @@ CODES: dict[str, Meaning] = {
     "forbidden-operation": Meaning(Verdict.RULE_VIOLATION),
     "out-of-bounds": Meaning(
         Verdict.OUT_OF_BOUNDS,
-        "Each load and store needs a mask that ends where its tensor does, on every axis. Check the offsets too.",
+        "Work out this access's offsets for that program, and compare them with the tensor's shape and strides.",
     ),
     "no-launch": Meaning(Verdict.WRONG_ANSWER, "A kernel must compute the result at every shape."),
     "no-input": Meaning(
@@ -115,6 +115,10 @@ CODES: dict[str, Meaning] = {
     "half-precision": Meaning(
         Verdict.WRONG_ANSWER, "Keep the values in float32, from the load to the store."
     ),
+    "cancellation": Meaning(
+        Verdict.WRONG_ANSWER,
+        "Subtract early, while the values are exact, and before anything is squared or summed.",
+    ),
     "tf32-dot": Meaning(Verdict.WRONG_ANSWER, 'Give tl.dot input_precision="tf32x3", or "ieee".'),
     "output-is-input": Meaning(
         Verdict.WRONG_ANSWER, "Only what the kernel computes counts, not what torch computed before it."
@@ -125,6 +129,15 @@ CODES: dict[str, Meaning] = {
     ),
     "unset-memory": Meaning(
         Verdict.WRONG_ANSWER, "Start a buffer that the kernel adds to with torch.zeros, not torch.empty."
+    ),
+    # Found after the grade, which keeps its verdict.
+    "faulty-line": Meaning(
+        Verdict.WRONG_ANSWER,
+        "Work this line out by hand for the smallest failing case, and compare in the debugger.",
+    ),
+    "faulty-host-line": Meaning(
+        Verdict.WRONG_ANSWER,
+        "Print what this line gives at the smallest failing case, and compare it with what is needed.",
     ),
     "first-non-finite": Meaning(None, is_warning=True),
     "recorded-number": Meaning(
@@ -215,6 +228,8 @@ CODES: dict[str, Meaning] = {
     "timing-disturbed": Meaning(None),
     "no-sandbox": Meaning(None),
 }
+
+BARE_LINES = ("faulty-line", "faulty-host-line")
 
 # What capture may claim. It can fail its own file, but never blame the grader.
 CAPTURE_FAILURES = frozenset(

@@ -2,18 +2,26 @@
 
 import re
 
+from warpgrade.grading.reporting.apart import setting_apart
 from warpgrade.grading.reporting.calls import call_lines, tensor_lines
 from warpgrade.grading.reporting.judgement import Judgement
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import Failure
+from warpgrade_sandbox.protocol.replay import FailingCase
 from warpgrade_sandbox.protocol.task import Case
 
 
 def describe_failure(judgement: Judgement) -> Failure | None:
     if not (case := judgement.failing_case):
         return None
-    spec, replayed = judgement.spec, judgement.outcome.replayed
-    if (found := replayed and replayed.smallest_failure) and found.case == case.name:
+    replayed = judgement.outcome.replayed
+    found = replayed and replayed.smallest_failure
+    failure = failure_at(judgement.spec, case, found if found and found.case == case.name else None)
+    return failure.model_copy(update={"apart": setting_apart(judgement.task.cases, judgement.cases)})
+
+
+def failure_at(spec: ProblemSpec, case: Case, found: FailingCase | None) -> Failure:
+    if found:
         draw, details = found.draw, found.mismatch.model_dump() if found.mismatch else {}
     else:  # it failed before any input was tried
         draw, details = next(iter(spec.draws)), {}

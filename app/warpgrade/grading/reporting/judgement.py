@@ -80,10 +80,16 @@ class Judgement:
         self.findings += self._time_in_torch()
         self.findings += self._result_findings()
         self.findings += self._rule_findings()
-        self.findings = [on_the_hints_line(item, source) for item in self.findings]
+        self.findings = [on_the_hints_line(self._at_its_origin(item), source) for item in self.findings]
         # Acceptance rests on replay's word for every case, whatever else was or was not said.
         if self.is_passing and (len(self.cases) < len(task.cases) or not all(c.passed for c in self.cases)):
             self.findings.append(_malformed())
+
+    def _at_its_origin(self, item: Finding) -> Finding:
+        if item.code != "non-finite-output":
+            return item
+        origins = (one.line for one in self.findings if one.code == "first-non-finite")
+        return item.model_copy(update={"line": next(origins, None)})
 
     def _case_of_the_headline(self, failed: list[Case], errors: dict[str, list[Finding]]) -> Case | None:
         headline = ranked(self.findings, self.spec)[:1]

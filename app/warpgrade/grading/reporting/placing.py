@@ -16,8 +16,28 @@ def without_package_paths(output: str) -> str:
     return _PACKAGE_PATH.sub(r"\1", output)
 
 
+# What a code's hint advises, and the hint for a file that has that already.
+_IF_ALREADY_THERE = {
+    "grid-too-small": (
+        re.compile(r"cdiv|ceil|- ?1\) ?//"),
+        "Check that the grid is worked out from the output's whole size, and from the block that the kernel gets.",
+    ),
+    "block-too-small": (
+        re.compile("next_power_of_2"),
+        "Check which size the block is worked out from, and whether anything caps it.",
+    ),
+    "wrong-stride": (
+        re.compile(r"\.stride\("),
+        "Check that each index meets the stride of its own tensor and axis, in the kernel and at the launch.",
+    ),
+}
+
+
 def placed(item: Finding, sources: Sources) -> Finding:
     item = _with_the_file_to_add(item)
+    advised, other_hint = _IF_ALREADY_THERE.get(item.code, (None, None))
+    if advised and any(advised.search(text) for text in sources.files.values()):
+        item = item.model_copy(update={"hint": other_hint})
     if not item.line:
         return item
     path, line = sources.place(item.line)

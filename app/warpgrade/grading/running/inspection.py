@@ -1,6 +1,7 @@
 """The two halves of a look inside a submission: a literal capture, and one question to replay. No verdict rests on them."""
 
 import contextlib
+import logging
 import queue
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ from warpgrade_sandbox.protocol.replay import ProblemBroken, ReplayJob
 from warpgrade_sandbox.protocol.slots import Ending
 from warpgrade_sandbox.protocol.sources import Sources
 from warpgrade_sandbox.protocol.trace import Recording
+
+log = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer", bound=Message)
 _DISTURBED = "Your file disturbed the grader's record of its launches."
@@ -108,17 +111,20 @@ def ask_replay(
     answer: type[Answer],
     station: Station,
     on_tick: OnTick = lambda: None,
+    seconds: float | None = None,
 ) -> Answer:
     """Raises Rejected if replay dies of the kernel or reaches a limit, and SandboxError for what is not the file's fault."""
     limits = replay.task.limits
+    seconds = seconds or limits.replay_seconds
     with contextlib.ExitStack() as stack:
         _, pool = stack.enter_context(station.pools(problem.spec.limits))
         job = stack.enter_context(pool.lease(authors_code(problem.files)))
-        event = next(_start(job, question, replay, limits.replay_seconds, on_tick))
+        event = next(_start(job, question, replay, seconds, on_tick))
     if isinstance(event, Ending):
         if event.limit:
-            ended = limit_finding(event, "Running your kernel", limits.replay_seconds, limits)
+            ended = limit_finding(event, "Running your kernel", seconds, limits)
             raise Rejected(ended.code, ended.message)
+        log.info("Replay ended with status %s: %r", event.status, event.output)
         raise Rejected("kernel-crashed", "The executor crashed on your kernel.")
     either: Any = answer | ProblemBroken
     message: Answer | ProblemBroken = TypeAdapter(either).validate_json(event)

@@ -13,7 +13,7 @@ from warpgrade.errors import NotFoundError
 from warpgrade.grading.findings.codes import Rejected
 from warpgrade.grading.reading.files import Files, read_files
 from warpgrade.queue.following import place_of
-from warpgrade.queue.jobs import SUBMITTED
+from warpgrade.queue.jobs import SEARCH, SUBMITTED
 from warpgrade.report import Mode, Report
 from warpgrade.service.course.marks import Effect, Mark
 from warpgrade.service.course.records import all_assigned, records_of
@@ -42,6 +42,7 @@ class SubmissionDetail(SubmissionSummary):
     report: Report | None
     place: int | None = Field(None, description="In the queue, from 1, while it waits.")
     needs_gpu: bool = Field(False, description="Whether it waits for a worker with a real GPU.")
+    is_searching: bool = Field(False, description="Whether the report may yet gain the mistake's line.")
     retry_at: datetime | None = Field(
         None, description="When it is graded again, after a fault of the grader's."
     )
@@ -81,8 +82,11 @@ _SUMMARIES = (
     .add_columns(select(User.name).where(User.id == Submission.user_id).label("user"))
     .add_columns(select(Assignment.slug).where(Assignment.id == Submission.assignment_id).label("assignment"))
 )
+_HAS_A_SEARCH = select(Job.id).where(Job.submission_number == Submission.number, Job.kind == SEARCH).exists()
 _DETAIL = (
-    _SUMMARIES.add_columns(Grade.report, Submission.number, Submission.user_id)
+    _SUMMARIES.add_columns(
+        Grade.report, Submission.number, Submission.user_id, _HAS_A_SEARCH.label("is_searching")
+    )
     .outerjoin_from(Submission, Grade, IS_LATEST_GRADE)
     .where(Submission.id == bindparam("id"))
 )

@@ -19,7 +19,7 @@ class Job(InCourse, Row):
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    kind: Mapped[str]  # sample, full, profile, rejudge, timing, check or debug
+    kind: Mapped[str]  # sample, full, profile, rejudge, timing, check, debug or search
     user_id: Mapped[int] = mapped_column(owner_key())
     submission_number: Mapped[int | None] = mapped_column(ForeignKey("submissions.number"), index=True)
     rejudge_id: Mapped[str | None] = mapped_column(ForeignKey("rejudges.id"))

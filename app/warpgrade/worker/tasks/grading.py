@@ -8,14 +8,15 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session, undefer
 
 from warpgrade import scoring
-from warpgrade.grading.findings.codes import finding
+from warpgrade.grading.findings.codes import BARE_LINES, finding
 from warpgrade.grading.running.run import Request
 from warpgrade.problems.folder import Problem
 from warpgrade.problems.hidden import as_reported
-from warpgrade.queue.jobs import Queue
+from warpgrade.queue import priorities
+from warpgrade.queue.jobs import SEARCH, Queue
 from warpgrade.report import CaseResult, Mode, Report, Timing, Verdict
 from warpgrade.store.problems import Versions
-from warpgrade.store.tables import Grade, Regrade, Rejudge, Submission, now
+from warpgrade.store.tables import Grade, Job, Regrade, Rejudge, Submission, now
 from warpgrade.worker.tasks.base import (
     GAVE_UP,
     PAUSES_AFTER_A_FAILURE,
@@ -34,7 +35,9 @@ _PAUSES_WHILE_WATCHED = 2  # nobody wants the result of a Run minutes later
 
 
 def mistake_of(report: Report) -> str | None:
-    return next((item.code for item in report.findings if item.severity == "error"), None)
+    """A bare line is no kind of mistake, so there its symptom stands for it."""
+    errors = (item.code for item in report.findings if item.severity == "error")
+    return next((code for code in errors if code not in BARE_LINES), None)
 
 
 def outcome_of(report: Report, problem: Problem | None) -> dict[str, Any]:
@@ -104,6 +107,22 @@ class Grading(Task):
 
     def store(self, session: Session, queue: Queue) -> None:
         self._store(session, queue, outcome_of(self.report, self._problem))
+        if self.report.search == "pending" and not self.job.rejudge_id:
+            self._queue_the_search(session, queue)
+
+    def _queue_the_search(self, session: Session, queue: Queue) -> None:
+        """It takes the place of any that still waits for an earlier Run of the same student and problem."""
+        job = self.job
+        earlier_runs = (
+            select(Job)
+            .join(Submission, Submission.number == Job.submission_number)
+            .where(Job.kind == SEARCH, Job.user_id == job.user_id, Job.worker_id.is_(None))
+            .where(Submission.problem == self._submission.problem, Submission.mode == "sample")
+        )
+        for waiting in session.scalars(earlier_runs.with_for_update(of=Job, skip_locked=True)).all():
+            session.delete(waiting)
+        its_own = {"submission_number": job.submission_number, "user_id": job.user_id}
+        queue.add(session, Job(kind=SEARCH, priority=priorities.SEARCH, **its_own))
 
     def give_up(self, session: Session, queue: Queue) -> None:
         submission = session.get_one(Submission, self.job.submission_number)

@@ -52,8 +52,10 @@ STRUCTURE = frozenset(
 
 
 class Executor:
-    def __init__(self, flow: DataFlow, wrap: Wrap = lambda op, step: step) -> None:
-        self.flow, self._wrap = flow, wrap
+    def __init__(
+        self, flow: DataFlow, wrap: Wrap = lambda op, step: step, keeps_values: bool = False
+    ) -> None:
+        self.flow, self._wrap, self._keeps_values = flow, wrap, keeps_values
         self._routines: dict[Block, Routine] = {}
         self._entry, self.widest_tensor = flow.module.entry.regions[0], flow.module.widest_tensor()
         self.signals = Signals(flow)
@@ -132,7 +134,7 @@ class Executor:
 
     def _plan_stretch(self, block: Block, start: int, end: int) -> Stretch:
         # A block that goes on to others may have made values for them.
-        dead = {} if block.operations[-1].successors else _last_uses(block)
+        dead = {} if block.operations[-1].successors or self._keeps_values else _last_uses(block)
         steps = [
             (self._wrap(op, self._plan_step(op)), op.operands, op.results, dead.get(op, ()))
             for op in block.operations[start:end]

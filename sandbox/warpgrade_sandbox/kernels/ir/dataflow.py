@@ -1,5 +1,6 @@
 """Where values come from, and so which arguments a kernel reads and writes."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -78,6 +79,19 @@ class DataFlow:
         if value in self.merges:
             return self.merges[value]
         return self.producer[value].operands if value in self.producer else []
+
+    @functools.cached_property
+    def walks_with_the_grid(self) -> bool:
+        """Whether a loop steps by the number of programs, so that any grid should do."""
+        seen = {op.operands[2] for op in self.module.walk() if op.name == "scf.for"}
+        waiting = list(seen)
+        while waiting:
+            found = set(self.sources(waiting.pop())) - seen
+            seen |= found
+            waiting += found
+        return any(
+            self.producer[value].name == "tt.get_num_programs" for value in seen & self.producer.keys()
+        )
 
     def arguments_behind(self, pointer: int) -> set[int]:
         """The positions of the kernel's arguments that this pointer may lead into."""

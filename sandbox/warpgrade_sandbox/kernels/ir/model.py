@@ -101,6 +101,7 @@ class Operation:
     successors: list[Block]
     line: int | None
     column: int = 0
+    in_library: bool = False  # it belongs to a function of Triton's that the line calls
     variable: str | None = None  # in literal IR, on the operation that stands for an assignment to it
 
     @property

@@ -1,5 +1,6 @@
 """Parses a module in MLIR's generic form. The text is hostile: any flaw in it raises a Fault."""
 
+import dataclasses
 import graphlib
 import itertools
 from collections import ChainMap
@@ -154,6 +155,7 @@ class _Parser:
                 raise malformed("the IR uses a name that it never defines") from None
             if place := self._in_the_file(location):
                 operation.line, operation.column = place.line, place.column
+                operation.in_library = place.is_a_caller
             for inner in operation.regions:
                 self._resolve(inner, scope)
         region[:] = _in_control_order(region)
@@ -166,7 +168,10 @@ class _Parser:
             return self._places[place]
         if place.line is not None:
             return place if place.text == SUBMISSION_FILE else None
-        return next(filter(None, map(self._in_the_file, place.inner)), None)
+        for depth, found in enumerate(map(self._in_the_file, place.inner)):
+            if found:
+                return dataclasses.replace(found, is_a_caller=True) if depth else found
+        return None
 
 
 def _in_control_order(region: list[Block]) -> list[Block]:

@@ -50,6 +50,7 @@ class Location:
     line: int | None = None
     inner: tuple["Location | str", ...] = ()  # a string is an alias, defined elsewhere in the file
     column: int = 0
+    is_a_caller: bool = False  # of the place that was asked about
 
 
 @lru_cache(maxsize=1024)

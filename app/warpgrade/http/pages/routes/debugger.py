@@ -4,7 +4,7 @@ import gzip
 
 from fastapi import APIRouter, Response
 
-from warpgrade.debug_text import FIELDS
+from warpgrade.debug_text import FIELDS, shrunk_shape
 from warpgrade.http.pages import listings
 from warpgrade.http.pages.visit import Member
 
@@ -18,14 +18,17 @@ def debugger_page(visit: Member, submission_id: str, run: str = "") -> Response:
     submission = service.submissions.detail(viewer, submission_id)
     subject = service.debuggings.subject(viewer, submission_id)
     found = service.debuggings.find(viewer, submission_id, run) if run else None
-    failure = submission.report and submission.report.failure
+    report = submission.report
+    failing = (
+        {"case": report.failure.case, "shape": shrunk_shape(report)} if report and report.failure else {}
+    )
     files = service.submissions.files(viewer, submission_id)
     return visit.page(
         "debugger/page.html",
         submission=submission,
         subject=subject,
         run_id=found.id if found and found.status != "expired" else None,
-        typed=found.typed if found else {"case": failure.case} if failure else {},
+        typed=found.typed if found else failing,
         files=listings.listed(files.texts) if files else [],
     )
 

@@ -4,6 +4,7 @@ import { fetchPage, replaceParts, say, sayFailure } from "./pages.js";
 
 const PARTS = ["result", "last-submit", "standing", "stakes", "tabs"];
 const RETRY_MS = 2000;
+const [SEARCH_MS, MAX_SEARCH_MS] = [1000, 20000];
 const MAX_WAIT_SECONDS = 24 * 3600;
 const SPREAD_SECONDS = 3; // or a whole class would ask at the deadline's very moment
 const part = (id) => document.getElementById(id);
@@ -23,6 +24,8 @@ export class Results {
   #isOwed = false;
   #trouble = null;
   #timer = null;
+  #searched = null;
+  #searchMs = SEARCH_MS;
 
   constructor(draft, onReport) {
     this.draft = draft;
@@ -88,7 +91,16 @@ export class Results {
     if (shown && !part("result").contains(this.#follow(shown))) part("result").replaceChildren(this.#follow(shown));
     clearTimeout(this.#timer);
     const seconds = Math.min(MAX_WAIT_SECONDS, Number(changesIn) + SPREAD_SECONDS * Math.random());
-    if (changesIn) this.#timer = setTimeout(() => document.hidden || this.refresh(), 1000 * seconds);
+    if (part("result").querySelector("[data-searching]")) this.#awaitTheSearch();
+    else if (changesIn) this.#timer = setTimeout(() => document.hidden || this.refresh(), 1000 * seconds);
+  }
+
+  /** It waits behind every grade, so the longer it takes, the busier the server is. */
+  #awaitTheSearch() {
+    const { state } = part("result").dataset;
+    this.#searchMs = state === this.#searched ? Math.min(1.3 * this.#searchMs, MAX_SEARCH_MS) : SEARCH_MS;
+    this.#searched = state;
+    this.#timer = setTimeout(() => document.hidden || this.refresh({ isQuiet: true }), this.#searchMs);
   }
 
   #follow(events) {
