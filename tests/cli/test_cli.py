@@ -38,7 +38,8 @@ def test_several_files_are_one_submission_and_its_author_may_see_a_hidden_case(t
     paths = [tmp_path / name for name in files]
     result = warpgrade("grade", *paths, "--problem", tmp_path / "add", "--device", "sim", "--show-hidden")
     assert (result.returncode, result.stdout.splitlines()[0]) == (1, "OUT OF BOUNDS")
-    assert "kernels.py, line 11: At N=7," in result.stdout and "kernels.py:11 │ a = tl.load" in result.stdout
+    assert "At N=7," in result.stdout and "kernels.py:11 │ a = tl.load" in result.stdout
+    assert "Looking for the mistake's line" in result.stderr and "kernels.py, line " in result.stdout
 
 
 def test_the_readable_report_keeps_the_students_text_as_text(tmp_path):
