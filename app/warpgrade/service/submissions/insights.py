@@ -4,6 +4,7 @@ import math
 from datetime import datetime
 from typing import Any
 
+from pydantic import SkipValidation
 from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
 from sqlalchemy.orm import Session
 from typing_extensions import TypedDict
@@ -14,7 +15,7 @@ from warpgrade.service.course.records import assigned_named
 from warpgrade.service.models import Shown
 from warpgrade.service.problems.catalogue import visible_problem
 from warpgrade.service.roles import require_staff
-from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.scope import CourseDatabase, course_id_of
 from warpgrade.store.tables import IS_LATEST_GRADE, CurrentProblem, Grade, Submission, User
 
 STUCK_AFTER = 3
@@ -24,6 +25,7 @@ _MADE = (
     .where(
         Submission.problem == bindparam("problem"), Submission.mistake == bindparam("mistake"), _HAS_FAILED
     )
+    .where(Submission.course_id == bindparam("course_id"))
     .order_by(Submission.user_id, Submission.number)
 )
 
@@ -40,7 +42,7 @@ class CommonMistake(Shown):
     submissions: int
     example: str  # a submission's id
     summary: str  # of that example
-    made_by: list[MadeBy]
+    made_by: SkipValidation[list[MadeBy]]
 
 
 class StuckStudent(Shown):
@@ -103,11 +105,15 @@ def _commonest(scope: list[ColumnElement[bool]]) -> "Select[*tuple[Any, ...]]":
 def _makers(session: Session, kinds: list[Row[*tuple[Any, ...]]]) -> dict[tuple[str, str], list[MadeBy]]:
     """By problem and mistake, in the order of the logins."""
     students = select(User.id, User.name).where(User.role == "student").order_by(User.folded_name, User.name)
-    names, found = session.execute(students).all() if kinds else [], {}
+    names = dict(session.execute(students).all()) if kinds else {}
+    found: dict[tuple[str, str], list[MadeBy]] = {}
     for kind in kinds:
-        latest = dict(session.execute(_MADE, {"problem": kind.problem, "mistake": kind.mistake}).all())
+        wanted = {"problem": kind.problem, "mistake": kind.mistake, "course_id": course_id_of(session)}
+        latest = dict(session.connection().execute(_MADE, wanted).all())  # rows, with no ORM
         found[kind.problem, kind.mistake] = [
-            MadeBy(user=name, submission=latest[user_id]) for user_id, name in names if user_id in latest
+            {"user": name, "submission": latest[user_id]}
+            for user_id, name in names.items()
+            if user_id in latest
         ]
     return found
 
