@@ -5,6 +5,7 @@ import pytest
 from support.submissions import LAUNCH, RIGHT_ADD, codes, edit, line_of, problem
 from warpgrade import CaseResult, UsageError
 from warpgrade.grading.reporting.apart import setting_apart
+from warpgrade.paths import BUNDLED_PROBLEMS
 
 pytestmark = [pytest.mark.slow, pytest.mark.internals]
 
@@ -142,6 +143,25 @@ def test_a_scalar_that_is_not_passed_is_not_taken_for_a_listed_mistake(grader):
     assert "`eps`" in report.failure.apart
 
 
+@pytest.mark.thorough
+def test_a_scalar_that_the_file_never_uses_is_named(grader):
+    source = (BUNDLED_PROBLEMS / "attention/solutions/accepted/one_pass.py").read_text()
+    source = source.replace("scale, causal, depth", "scale, False, depth")
+    _, report = searched(grader, source, problem("attention", search_seconds=1.5))
+    assert report.summary.endswith("`solve` never uses `causal`, so this line cannot hand it on.")
+    assert report.findings[0].line == line_of("_kernel[", source)
+
+
+def test_a_block_is_not_blamed_where_the_programs_share_a_row(grader):
+    source = edit(
+        "columns = tl.arange",
+        "columns = tl.program_id(1) * BLOCK + tl.arange",
+        "triton.next_power_of_2(N)",
+        "256",
+    )
+    assert codes(grader.grade(source, SOFTMAX, mode="sample"), "error")[0] == "unwritten-output"
+
+
 def test_digits_that_cancel_are_named(grader):
     source = LAYER_NORM.replace(
         "tl.sum(centred * centred) / width", "tl.sum(values * values) / width - middle * middle"
@@ -209,3 +229,11 @@ def test_only_a_wrong_kernel_of_that_problem_is_searched(grader):
     assert grader.find_mistake(RIGHT_ADD, ADD, report) is report
     with pytest.raises(UsageError, match="another problem"):
         grader.find_mistake(RIGHT_ADD, "softmax", report)
+
+
+def test_a_persistent_loop_that_steps_by_its_block_is_refused(grader):
+    source = STAYING.replace("tl.num_programs(0)", "BLOCK").replace("y + tl.program_id(0)", "y + row")
+    report = grader.grade(
+        source.replace("(256,)", "(min(len(x), 1056),)"), problem("softmax-persistent", ["wide-rows"])
+    )
+    assert [case.name for case in report.cases if not case.passed] == ["wide-rows"]

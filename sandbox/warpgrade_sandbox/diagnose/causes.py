@@ -39,6 +39,11 @@ def _rows_and_lanes(kernel: Evidence) -> tuple[int, int]:
     return math.prod(tile[:-1]), tile[-1]
 
 
+def _programs_step_by(lanes: int, kernel: Evidence) -> bool:
+    products = (node for node in kernel.find("muli") if node.comes_from("get_program_id"))
+    return any(factor.number == lanes for product in products for factor in product.operands)
+
+
 def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
     """The grid or the block is to blame if what was written is exactly what they span."""
     unwritten, programs = wrong.unwritten, kernel.programs
@@ -58,6 +63,8 @@ def uncovered(wrong: WrongOutput, kernel: Evidence) -> Remark | None:
         return remark("grid-too-small", message)
     may_loop_over_columns = kernel.loops and programs * each >= len(unwritten)
     if unwritten.dim() == 2 and not may_loop_over_columns and written_prefix(unwritten, 1) == width:
+        if _programs_step_by(width, kernel):  # then the grid is as likely to be short
+            return None
         message = (
             f"The block is too small: it has {width:,} lanes for rows of {unwritten.shape[1]:,}, "
             f"so columns from {width} on are never written."

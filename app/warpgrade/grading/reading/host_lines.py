@@ -15,13 +15,30 @@ _AS_NAMED = 0.6  # added to a repair's cost where the launch passes what the par
 
 def traced(repairs: list[Repair], source: str) -> list[Repair]:
     """Each on the line to blame, the likeliest first."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return repairs
+    tree = _parsed(source)
     return sorted(
         (_Host(tree, repair).traced() for repair in repairs), key=lambda repair: round(repair.cost, 2)
     )
+
+
+def call_without(source: str, function: str, name: str) -> int | None:
+    """The line of the function's last call, if it has this parameter and never reads it."""
+    for node in _parsed(source).body:
+        if isinstance(node, ast.FunctionDef) and node.name == function:
+            inside = [one for statement in node.body for one in ast.walk(statement)]
+            read = {one.id for one in inside if isinstance(one, ast.Name)}
+            calls = [one for one in inside if isinstance(one, ast.Call)]
+            launches = [one for one in calls if isinstance(one.func, ast.Subscript)]
+            if name in _all_parameters(node) and calls and not read & {name, "locals"}:
+                return max(call.lineno for call in launches or calls)
+    return None
+
+
+def _parsed(source: str) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
 
 
 def _likeness(parameter: str, argument: ast.expr | None) -> float:

@@ -1,7 +1,7 @@
 """Adds what the search found to a report. The verdict and the cases stay as they are."""
 
 from warpgrade.grading.findings.codes import finding, from_remark
-from warpgrade.grading.reading.host_lines import traced
+from warpgrade.grading.reading.host_lines import call_without, traced
 from warpgrade.grading.reporting.apart import setting_apart
 from warpgrade.grading.reporting.failure import failure_at
 from warpgrade.grading.reporting.headline import headline
@@ -80,8 +80,23 @@ def with_search(
         causes = [item for item in findings if item.code in _BORNE_OUT_BY or item.code in spec.mistakes]
         located = _located(repairs, searched.trials, causes, spec, sources)
         findings = [located, *(item for item in findings if item not in causes)]
+    elif ignored := _ignored_scalar(report, spec, sources):
+        findings = [ignored, *(item for item in findings if item.code not in spec.mistakes)]
     _, summary = headline(findings, report.cases, spec)
     return report.model_copy(update={"findings": findings, "failure": failure, "summary": summary})
+
+
+def _ignored_scalar(report: Report, spec: ProblemSpec, sources: Sources) -> Finding | None:
+    """No edit can pass what the kernel takes as a constant. So it counts if the file is right at another value."""
+    passed = {case.name for case in report.cases if case.passed}
+    scalars = {case.name: spec.case(case, report.seed).scalars for case in spec.cases}
+    assert report.failure
+    for name, value in scalars[report.failure.case].items():
+        right_at = {given[name] for case, given in scalars.items() if case in passed}
+        if value not in right_at and (line := call_without(sources.text, spec.entry.function, name)):
+            message = f"`{spec.entry.function}` never uses `{name}`, so this line cannot hand it on."
+            return placed(finding("faulty-host-line", message, line), sources) if right_at else None
+    return None
 
 
 def _at_the_smallest(item: Finding, symptom: Remark, sources: Sources) -> Finding:
