@@ -4,7 +4,9 @@ import pytest
 
 from support.submissions import LAUNCH, RIGHT_ADD, codes, edit, line_of, problem
 from warpgrade import CaseResult, UsageError
+from warpgrade.debug_text import shrunk_shape, typed_request
 from warpgrade.grading.reporting.apart import setting_apart
+from warpgrade.grading.running.debugging import FOR_A_SERVER
 from warpgrade.paths import BUNDLED_PROBLEMS
 
 pytestmark = [pytest.mark.slow, pytest.mark.internals]
@@ -72,6 +74,16 @@ def test_a_mistake_is_put_on_its_line_and_the_repair_is_not_told(grader, name):
     assert first.fix is None
 
 
+def test_the_debugger_shows_the_values_of_the_shrunk_case(grader):
+    source, problem = adding("a + alpha * b", "a - alpha * b")
+    _, report = searched(grader, source, problem)
+    request = typed_request(case=report.failure.case, shape=shrunk_shape(report))
+    run = grader.debug(source.encode(), problem, request, report.seed, FOR_A_SERVER)
+    out = run.with_plain_numbers()["inside"]["tensors"][0]
+    shown = [f"{out[part]['values'][0]:.7g}" for part in ("values", "expected")]
+    assert shown == [report.failure.actual, report.failure.expected]
+
+
 def test_the_case_is_shrunk_and_no_cdiv_is_advised_that_is_there(grader):
     source, problem = adding("cdiv(length, 1024)", "cdiv(length, 2048)")
     graded, report = searched(grader, source, problem)
@@ -85,7 +97,7 @@ APART = {
     "`causal` is True": ("attention", lambda case: case.scalars["causal"]),
     "the gradients are checked": ("softmax-autograd", lambda case: case.needs_backward),
     "N is 1,100,003 or more": ("vector-add", lambda case: case.shape["N"] > 1e6),
-    "N leaves a last short block": ("vector-add", lambda case: case.shape["N"] % 1024),
+    "N is not a multiple of 8,192": ("vector-add", lambda case: case.shape["N"] % 1024),
     None: ("vector-add", lambda case: True),
 }
 

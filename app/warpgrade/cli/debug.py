@@ -57,8 +57,8 @@ def debug(
 
     if as_json and html:
         raise UsageError("Give --json or --html, not both.")
-    if html and not html.parent.is_dir():
-        raise UsageError(f"--html takes a file in a folder that exists, not {html}.")
+    if html and (html.suffix in (".py", ".ipynb", ".zip") or not html.parent.is_dir()):
+        raise UsageError(f"--html takes a page to write, in a folder that exists, not {html}.")
     request = typed_request(
         case=case, shape=shape, scalars=scalars, tensors="\n".join(tensor or ()), draw=draw,
         config=config, launch=launch, program=program, element=element,

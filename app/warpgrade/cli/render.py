@@ -34,7 +34,9 @@ def print_report(report: Report) -> None:
     if report.failure and (report.failure.tensor or report.failure.case != report.cases[0].name):
         shape = f" --shape {shrunk}" if (shrunk := shrunk_shape(report)) else ""
         _print_failure(
-            console, report.failure, f"--problem {report.problem} --case {report.failure.case}{shape}"
+            console,
+            report.failure,
+            f"--problem {report.problem} --case {report.failure.case}{shape} --seed {report.seed}",
         )
     if report.run_result not in (None, "None"):  # older reports of `solve` problems hold the latter
         console.print(plain(f"\nrun() returned {report.run_result}"))
@@ -83,7 +85,7 @@ def _print_failure(console: Console, failure: Failure, debug_options: str) -> No
             console.print(indented(Text.assemble(*(_CELLS[cell][:2] for cell in row))))
         console.print(indented(Text.assemble(*_legend(), "\n")))
     console.print(
-        indented(f"To step through it: warpgrade debug FILE {debug_options} --html debug.html"),
+        plain(f"  To step through it: warpgrade debug FILE {debug_options} --html debug.html"),
         soft_wrap=True,
     )
     console.print(indented("To see it at home:"))
@@ -116,7 +118,7 @@ def _print_code(console: Console, code: str) -> None:
 
 
 def _cases(cases: list[CaseResult]) -> Table:
-    table = Table("case", "shape", "result", "largest error", box=box.SIMPLE_HEAD)
+    table = Table("case", "shape", "result", "largest relative error", box=box.SIMPLE_HEAD)
     for case in cases:
         result = Text("skipped", "dim") if case.skipped else Text("ok", "green")
         error = "" if case.max_error is None else f"{case.max_error:.1e}"

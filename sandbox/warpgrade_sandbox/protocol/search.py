@@ -19,6 +19,7 @@ class Screening(Message):
 
     inspection: Inspection
     code: Name
+    origin: Name  # the problem's case that they were shrunk from
 
 
 class Screened(Message):
@@ -28,6 +29,7 @@ class Screened(Message):
 class Search(Message):
     inspection: Inspection
     code: Name
+    origin: Name
     specimens: list[Name]  # cases that may fail with that code, the smallest first
     trials: list[Name]  # the cases at which a repair must be right
 

@@ -197,8 +197,8 @@ CODES: dict[str, Meaning] = {
     ),
     "uncoalesced": Meaning(
         None,
-        "Memory moves in whole sectors. Give each program neighbouring elements, as in "
-        "program_id * BLOCK + tl.arange(0, BLOCK), or a tile that is 16 or more wide along the axis of stride 1.",
+        "Memory moves in whole sectors. Let neighbouring lanes have neighbouring addresses. Where a load and a "
+        "store run along different axes, use a tile that is 16 or more wide along both.",
     ),
     "small-blocks": Meaning(
         None, "Starting a program costs more than that. Give each a larger block, or several rows."

@@ -20,7 +20,10 @@ def setting_apart(cases: list[Case], results: list[CaseResult], *shrunk: Case) -
     of_passing = {trait for case in passing for trait in _traits(case)}
     found = [trait for trait in shared if trait not in of_passing]
     if passing[1:]:  # one case differs from the others in much, by chance
-        found += [*_of_the_scalars(failing, passing), *_of_the_sizes(failing, passing)]
+        found += [
+            *_of_the_scalars(failing, passing),
+            *filter(None, [", and ".join(_of_the_sizes(failing, passing))]),
+        ]
     if not found:
         return None
     return f"In every case that fails, and in none that passes, {found[0]}."
@@ -57,18 +60,13 @@ def _of_the_scalars(failing: list[Case], passing: list[Case]) -> Iterator[str]:
 
 
 def _of_the_sizes(failing: list[Case], passing: list[Case]) -> Iterator[str]:
-    sizes = {
-        name: ([case.shape[name] for case in failing], [case.shape[name] for case in passing])
-        for name in failing[0].shape
-    }
-    for name, (bad, good) in sizes.items():
+    """Of each dimension one fact, since the cases cannot tell which of them matters."""
+    for name in failing[0].shape:
+        bad, good = ([case.shape[name] for case in cases] for cases in (failing, passing))
+        blocks = [one for one in _BLOCKS if all(n % one for n in bad) and not any(n % one for n in good)]
         if min(bad) > max(good):
             yield f"{name} is {min(bad):,} or more"
-    for name, (bad, good) in sizes.items():
-        if any(
-            all(size % block for size in bad) and not any(size % block for size in good) for block in _BLOCKS
-        ):
-            yield f"{name} leaves a last short block"
-    for name, (bad, good) in sizes.items():
-        if max(bad) < min(good):
+        elif blocks:
+            yield f"{name} is not a multiple of {blocks[-1]:,}"
+        elif max(bad) < min(good):
             yield f"{name} is {max(bad):,} or less"

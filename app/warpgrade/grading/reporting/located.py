@@ -1,5 +1,7 @@
 """Adds what the search found to a report. The verdict and the cases stay as they are."""
 
+import itertools
+
 from warpgrade.grading.findings.codes import finding, from_remark
 from warpgrade.grading.reading.host_lines import call_without, traced
 from warpgrade.grading.reporting.apart import setting_apart
@@ -91,11 +93,11 @@ def _ignored_scalar(report: Report, spec: ProblemSpec, sources: Sources) -> Find
     passed = {case.name for case in report.cases if case.passed}
     scalars = {case.name: spec.case(case, report.seed).scalars for case in spec.cases}
     assert report.failure
-    for name, value in scalars[report.failure.case].items():
+    for (name, value), function in itertools.product(scalars[report.failure.case].items(), spec.entry.names):
         right_at = {given[name] for case, given in scalars.items() if case in passed}
-        if value not in right_at and (line := call_without(sources.text, spec.entry.function, name)):
-            message = f"`{spec.entry.function}` never uses `{name}`, so this line cannot hand it on."
-            return placed(finding("faulty-host-line", message, line), sources) if right_at else None
+        if right_at and value not in right_at and (line := call_without(sources.text, function, name)):
+            message = f"`{function}` never uses `{name}`, so this line cannot hand it on."
+            return placed(finding("faulty-host-line", message, line), sources)
     return None
 
 

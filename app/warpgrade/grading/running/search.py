@@ -59,6 +59,7 @@ class Searcher:
         question = Search(
             inspection=inspection,
             code=code,
+            origin=self._failing.name,
             specimens=[case.name for case in specimens],
             trials=[case.name for case in self._trials],
         )
@@ -77,7 +78,11 @@ class Searcher:
         if not (cases := self._cases(shapes[:_MOST_SHAPES])):
             return {}
         inspection = self._capture(cases)
-        failing = set(self._ask(Screening(inspection=inspection, code=code), inspection, Screened).failing)
+        failing = set(
+            self._ask(
+                Screening(inspection=inspection, code=code, origin=self._failing.name), inspection, Screened
+            ).failing
+        )
         found = (item for case in cases if case.name in failing for item in case.shape.items())
         return {name: size for name, size in sorted(found, reverse=True) if size < shape[name]}
 

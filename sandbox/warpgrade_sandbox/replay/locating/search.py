@@ -34,7 +34,7 @@ _LEAST_STEPS, _STEPS_FACTOR = 2000, 12  # how much longer than the file itself a
 
 def answer(question: Screening | Search) -> Screened | Searched | ProblemBroken:
     try:
-        jury = _Jury(question.inspection)
+        jury = _Jury(question.inspection, question.origin)
         if isinstance(question, Screening):
             return Screened(failing=list(jury.failing_cases(question.code)))
         return _search(jury, question)
@@ -45,12 +45,11 @@ def answer(question: Screening | Search) -> Screened | Searched | ProblemBroken:
 class _Jury:
     """The witnesses of each case: for each of the autotuner's configs, one for each reading."""
 
-    def __init__(self, inspection: Inspection) -> None:
+    def __init__(self, inspection: Inspection, origin: str) -> None:
         job, task = inspection.replay, inspection.replay.task
         problem = Problem(job.files, task.contract, SIMULATOR, task.card)
-        problem.begin(job.seed)
         kernels = Kernels(task.card, compiles=False)
-        self.bench = Bench(job, problem, kernels, time.thread_time() + task.limits.search_seconds)
+        self.bench = Bench(job, problem, kernels, origin, time.thread_time() + task.limits.search_seconds)
         for kernel in inspection.kernels:
             kernels.add(kernel)
         self.calls: dict[str, list[list[Witness]]] = {}

@@ -43,11 +43,19 @@ class OutOfTime(Exception):
 class Bench:
     """Executors whose steps can be rewritten between runs, and the clock that they all obey."""
 
-    def __init__(self, job: ReplayJob, problem: Problem, kernels: Kernels, deadline: float) -> None:
+    def __init__(
+        self, job: ReplayJob, problem: Problem, kernels: Kernels, origin: str, deadline: float
+    ) -> None:
         self.job, self.problem, self.kernels, self.deadline = job, problem, kernels, deadline
+        self._origin = origin
         self.steps, self._most_steps = 0, math.inf
         self._rewrites: dict[Operation, Rewrite] = {}
         self._executors: dict[Program, Executor] = {}
+
+    def inputs(self, case: Case, draw: Draw) -> Tensors:
+        """Those that the debugger draws when it is given the failing case and this shape."""
+        self.problem.begin(self.job.seed)
+        return self.problem.fresh_inputs(case.model_copy(update={"name": self._origin}), draw, SIMULATOR)()
 
     def check_the_time(self) -> None:
         if time.thread_time() > self.deadline:
@@ -151,7 +159,7 @@ class Witness:
 
     def _run(self, runner: Runner, draw: Draw, rewrites: dict[Operation, Rewrite], most_steps: float) -> None:
         if draw.name not in self._inputs:
-            self._inputs[draw.name] = self._bench.problem.fresh_inputs(self.case, draw, SIMULATOR)()
+            self._inputs[draw.name] = self._bench.inputs(self.case, draw)
         runner.arena.load(self._inputs[draw.name])
         self._bench.run(runner, rewrites, most_steps)
 

@@ -52,6 +52,13 @@ async function load() {
   open(run, (choices) => goTo(sameWith({ draw, config: config + 1, element: "", launch: "", program: "", ...choices }), waiting));
 }
 
+// A shape that stayed from the last run would override the case, and contradict the tensors.
+for (const name of ["case", "tensors"]) {
+  form.elements[name].addEventListener("input", () => {
+    if (form.elements.shape.value === form.elements.shape.defaultValue) form.elements.shape.value = "";
+  });
+}
+
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   goTo(new FormData(form), document.getElementById("refusal"));
