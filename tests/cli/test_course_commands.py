@@ -40,7 +40,7 @@ def test_a_course_is_made_used_copied_moved_and_erased(tmp_path):
         assert copied["section_due_at"] == {"Lab A": "2199-01-10T12:00:00Z"}
         run("course", "export", "gpu-2031", "--out", export)
         assert "File exists" in run("course", "export", "next", "--out", export, status=2)
-        assert "Users: 2. Submissions: 1." in run("course", "import", export, "--name", "moved")
+        assert "Users: 2. Submissions: 1." in run("course", "import", export, "--name", "Moved")
 
         assert "--yes" in run("roster", "erase", "ada", status=2)
         run("roster", "erase", "ada", "--yes", "--course", "moved")
@@ -52,3 +52,5 @@ def test_a_course_is_made_used_copied_moved_and_erased(tmp_path):
             ("next", False),
             ("moved", True),
         ]
+        (old := tmp_path / "old.course").write_bytes(admin.get("courses/moved/export"))
+        assert "arrives archived" in run("course", "import", old, "--name", "old")

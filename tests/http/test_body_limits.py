@@ -36,6 +36,11 @@ LARGE = {
     "/course/problems/{slug}/autosave": "3 MiB",
     "/course/preview": "3 MiB",
 }
+WITH_PROSE = re.compile(
+    r"/course/(new-assignment|assignments/{slug}/edit)"
+    r"|/api/v1/assignments/{slug}(/extensions|/overrides|/sheets/{user_id})?"
+    r"|/api/v1/submissions/{submission_id}/(return|reinstate|comments)"
+)
 FOR_ANYONE = (
     "/api/v1/sign-in",
     "/api/v1/join",
@@ -89,6 +94,8 @@ def test_only_routes_that_take_files_or_code_have_a_large_limit(course, routes):
     for (_, path), limit in limits.items():
         if path in FOR_ANYONE:
             assert limit == "16 KiB", path
+        elif WITH_PROSE.fullmatch(path):
+            assert limit == "512 KiB", path
         elif path not in LARGE:  # the API's routes that take no body read none
             assert limit in (("16 KiB", None) if path.startswith("/api") else ("128 KiB",)), path
 
@@ -124,7 +131,14 @@ def test_a_body_of_no_stated_length_is_counted(course):
 
 def test_the_longest_assignment_is_within_the_limit(course):
     items = [{"problem": f"{n:060}", "points": 99_999.99, "speed_points": 99_999.99} for n in range(50)]
-    terms = {"title": "\N{GRINNING FACE}" * 200, "problems": items, "due_at": "2199-01-01 00:00"}
+    titles, due = [chr(0x1F600 + n) * 200 for n in range(50)], "2199-01-01 00:00"
+    terms = {
+        "title": titles[0],
+        "problems": items,
+        "due_at": due,
+        "section_due_at": dict.fromkeys(titles, due),
+    }
+    terms["rubric"] = [{"title": one, "points": 1, "guidance": one[0] * 500} for one in titles[:20]]
     headers = credentials(course, course.instructor) | {"Content-Type": "application/json"}
     response = course.client.put(
         "/api/v1/assignments/a", content=json.dumps(terms, indent=4), headers=headers

@@ -93,6 +93,10 @@ def test_an_instructor_cannot_take_over_an_account_that_reaches_into_another_cou
     assert "only an administrator" in rogue.refused("POST", f"users/{number}/link")
     assert "only an administrator" in rogue.refused("PATCH", f"users/{number}", {"name": "renamed"})
     assert rogue.post("roster/invitations") == []
+    assert victim.name in rogue.get("roster/left-out")
+    assert (
+        f"leaves out {victim.name}" in first.browser(rogue.name).open(f"{second.prefix}/course/people").text
+    )
     rogue.call("PATCH", f"users/{number}", {"email": "again@example.edu"})
     assert first.service.deployment.accounts.named(victim.name).email is None
     assert rogue.get("tokens", user_id=number) == []
@@ -153,6 +157,13 @@ def test_an_archived_course_is_read_and_not_changed(first, second):
     assert second.instructor.call("PATCH", path, {"archived": True})["archived_at"]
     assert "is archived" in homework.refusal()
     assert "is archived" in second.instructor.refused("DELETE", homework.path)
+    user = f"users/{homework.student.get('me')['id']}"
+    for change in ({"section": "Early"}, {"role": "ta"}, {"active": False}):
+        assert "is archived" in second.instructor.refused("PATCH", user, change)
+    assert "is archived" in first.admin.refused(
+        "POST", f"{path}/instructors", {"name": homework.student.name}
+    )
+    assert second.instructor.call("PATCH", user, {"email": "new@example.edu", "role": "student"})["email"]
     assert homework.student.get(homework.path)["mine"]["score"] == 10
     assert "is archived" in first.browser(homework.student.name).open("/").text
     first.admin.call("PATCH", path, {"archived": False})

@@ -127,11 +127,71 @@ def test_a_rubric_can_change_after_the_marking(course, homework):
         ("by hand", 8.5, 2)
     ]
     saved = course.instructor.call("PUT", homework.path, terms)
-    assert [one["name"] for one in saved["terms"]["rubric"]] == ["clarity", "clarity-2"]
+    assert [one["name"][:8] for one in saved["terms"]["rubric"]] == ["clarity", "clarity-"]
     assert (total(homework), state(homework), saved["marks_released"]) == (2, "partly_marked", True)
-    homework.set(rubric=RUBRIC)
-    assert (total(homework), state(homework)) == (8.5, "marked")
+    homework.set(rubric=[{"title": "Clarity", "points": 1}, {"title": "style", "points": 4}, RUBRIC[1]])
+    assert (total(homework), state(homework)) == (8.5, "partly_marked")
     assert "so it is kept" in course.instructor.refused("DELETE", homework.path)
+
+
+def test_a_score_stays_with_its_title_in_any_script_and_order(homework):
+    def names(*titles):
+        saved = homework.set(rubric=[{"title": title, "points": 9} for title in titles])
+        return {one["title"]: one["name"] for one in saved["terms"]["rubric"]}
+
+    def scores(*titles):
+        named, held = names(*titles), homework.give({})["progress"]["by_hand"]["scores"]
+        return [held.get(named[title]) for title in titles]
+
+    first = names("分析", "文体", "C++", "C#", "long " * 20 + "a")
+    homework.give({name: at for at, name in enumerate(first.values(), 1)})
+    assert scores("構成", "文体", "C#", "C", "long " * 20 + "b") == [None, 2, 4, None, None]
+    assert scores("c#", "C++", "文体", "分析") == [4, 3, 2, 1]
+
+
+def test_a_decimal_comma_is_read_in_every_field_for_points(course, homework):
+    browser = course.browser("instructor")
+
+    def send(path, action=None, **typed):
+        form = browser.open(path).form(action or path)
+        return Page(browser.post(action or path, **form | typed).text).text
+
+    page, sheet = f"/course/{homework.path}", f"/course/{homework.sheet}"
+    assert "saved with 5.75 of 10 points" in send(sheet, **{"score-clarity": "0,5", "score-analysis": "5.25"})
+    assert "Write 1000 or 1.000" in send(sheet, **{"score-clarity": "1,000"})
+    override = {"user": homework.student.name, "reason": "Agreed", "score": "7,5"}
+    assert "is now 7.5" in send(page, f"{page}/overrides", **override)
+    assert "integer" in send(f"{page}/edit", late_days="1,5")
+    typed = {f"points.{homework.slug}": "10,5", "criterion_points": ["4,5", "6"], "speed_target": "0,875"}
+    send(f"{page}/edit", **typed, late_days="1", late_percent_per_day="2,5")
+    saved = course.ta.get(homework.path)
+    assert (saved["mine"]["points"], saved["terms"]["speed_target"]) == (21, 0.875)
+    assert saved["terms"]["late_percent_per_day"] == 2.5
+    assert (
+        browser.open("/course/gradebook/canvas", assignment=homework.slug, points="2,5").value("points")
+        == "2.5"
+    )
+
+
+def test_the_longest_feedback_and_comment_are_taken_in_any_script(course, homework):
+    text, sent = "\N{GRINNING FACE}" * 4000, homework.submit(script())["id"]
+    headers = {"Authorization": f"Bearer {course.ta.token}", "Content-Type": "application/json"}
+    for method, path, asked in (
+        ("PATCH", homework.sheet, {"feedback": text}),
+        ("POST", f"submissions/{sent}/comments", {"line": 1, "text": text}),
+    ):
+        answer = course.client.request(method, f"/api/v1/{path}", content=json.dumps(asked), headers=headers)
+        assert text in answer.text
+
+
+def test_a_write_ups_name_keeps_its_quotation_marks(homework):
+    assert homework.hand_in(PDF, name := 'Bericht "für" 100%25.PDF')["file_name"] == name
+
+
+def test_an_erasure_counts_sheets_and_not_saves(course, homework):
+    for score in (1, 2):
+        user_id = homework.give({"clarity": score})["user_id"]
+    assert course.instructor.get(f"users/{user_id}/erasure")["rows"]["hand marks"] == 1
 
 
 @settings(max_examples=30)

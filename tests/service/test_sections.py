@@ -4,8 +4,8 @@ import pytest
 
 from support.deployment import script
 from support.homework import Homework, in_hours, staffed_course
-from support.site import browsers
-from warpgrade.service.course.sections import is_in
+from support.site import Page, browsers
+from warpgrade.service.course.sections import is_in, section_names
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +69,26 @@ def test_an_import_says_whose_marks_a_new_section_lowers(course):
     roster = {"file": f"login,section\n{homework.student.name},Over"}
     (warning,) = course.instructor.request("POST", "roster", files=roster).json()["warnings"]
     assert f"lowers the marks of {homework.student.name}" in warning
+
+
+def test_an_import_asks_before_a_mark_falls(course):
+    (homework := Homework(course)).set(section_due_at={"Past": in_hours(-1)})
+    homework.submit(script())
+    roster = {"file": ("roster.csv", f"login,section\n{homework.student.name},Past".encode())}
+    asked = course.instructor.request("POST", "roster", files=roster, params={"confirmed": ""}).json()
+    assert (asked["status"], asked["lowered"][0]["before"]) == (409, 10)
+    browser = course.browser("instructor")
+    question = Page(browser.post("/course/roster", files=roster).text)
+    assert "choose the file again" in question.text and homework.mark("score") == (10,)
+    assert (
+        "1 updated"
+        in browser.post("/course/roster", files=roster, confirmed=question.value("confirmed")).text
+    )
+    assert homework.mark("score") != (10,)
+
+
+def test_a_section_is_listed_once_however_it_is_spelt():
+    assert section_names(["lab 2", "Lab 10, Lab 2", "Lab  2"]) == ["Lab 2", "Lab 10"]
 
 
 def test_a_misspelt_section_and_a_time_before_the_opening_are_named(course):

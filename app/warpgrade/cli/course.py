@@ -41,9 +41,12 @@ def user_id_of(client: Client, name: str) -> int:
 @roster.command("import")
 def import_roster(
     file: Annotated[Path, typer.Argument(help="Canvas's gradebook export, or any CSV.")],
+    yes: Yes = False,
 ) -> None:
     """Add the students of a file, and update those who are known. Nobody is removed."""
-    result = connect().json("POST", route("roster"), files={"file": ("roster.csv", read_file(file))})
+    result = send_confirmed(
+        connect(), "POST", route("roster"), yes, files={"file": ("roster.csv", read_file(file))}
+    )
     say(f"{len(result['added'])} added, {len(result['updated'])} updated, {result['unchanged']} unchanged.")
     if result["missing"]:
         say(f"Not in the file, and left as they are: {', '.join(result['missing'])}.")
@@ -138,6 +141,12 @@ def invite(
             again = False
     finally:
         write_output(write_table(rows), out)
+    for login in client.json("GET", route("roster", "left-out")):
+        say(
+            f"{login} is left out: the account reaches beyond your courses, so an administrator must make "
+            "its link, with `warpgrade course link`.",
+            aside=True,
+        )
     return None
 
 

@@ -150,7 +150,11 @@ def import_course(
     title: Annotated[str | None, typer.Option(help="By default as it was.")] = None,
 ) -> None:
     """Make a new course from a file. For administrators."""
-    client, params = connect(), {"slug": name, "title": title}
+    from warpgrade.service.models import slug_of
+
+    if name and not slug_of(name):
+        raise UsageError("--name needs a Latin letter or a digit. A title in any script goes in --title.")
+    client, params = connect(), {"slug": slug_of(name) if name else None, "title": title}
     client.send("GET", route("administrators"))  # a refusal in the middle of a long upload would be lost
     try:
         with file.open("rb") as data:

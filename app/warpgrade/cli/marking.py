@@ -132,9 +132,8 @@ def _score(text: str, rubric: list[dict[str, Any]]) -> tuple[str, str | None]:
     name, _, score = (part.strip() for part in text.rpartition("="))
     if not (name and score):
         raise UsageError(f"A score is CRITERION=POINTS or CRITERION=none, not {text!r}.")
-    names = {one["title"].casefold(): one["name"] for one in rubric} | {
-        one["name"]: one["name"] for one in rubric
-    }
+    # A title comes first, since a reworded criterion's name can be another's title.
+    names = {one[key].casefold(): one["name"] for key in ("name", "title") for one in rubric}
     if name.casefold() not in names:
         raise UsageError(
             f"The rubric has no {name!r}. It has: {', '.join(one['name'] for one in rubric) or 'nothing'}."

@@ -8,8 +8,9 @@ from warpgrade.grading.basics import MAX_FILE_BYTES
 from warpgrade.problems.archive import MAX_ARCHIVE_BYTES, MAX_TOTAL_BYTES
 from warpgrade_sandbox.protocol.base import KIB, MIB
 
-DEFAULT_BYTES = 16 * KIB  # the longest JSON, an assignment of 50 problems, takes half
-FORM_BYTES = 128 * KIB  # an assignment's form has fields for every problem of the course
+DEFAULT_BYTES = 16 * KIB
+FORM_BYTES = 128 * KIB
+TERMS_BYTES = 512 * KIB  # the longest terms take 300 KiB, as an escaped character can take 12 bytes
 URLENCODED_BYTES = MIB  # decoding its escapes takes 80 times as much; the pages send long forms as multipart
 TEXT_BYTES = MAX_TOTAL_BYTES + MIB  # all that an editor holds, with the line ends of a form
 ARCHIVE_BYTES = MAX_ARCHIVE_BYTES + MIB

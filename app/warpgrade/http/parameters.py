@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 PREFIX = "/api/v1"
 MAX_WAIT_SECONDS = 300
+BEARER = HTTPBearer(auto_error=False)
 
 
 async def _deployment(request: Request) -> Service:
@@ -28,7 +29,7 @@ async def _deployment(request: Request) -> Service:
 
 
 Deployment = Annotated[Service, Depends(_deployment)]
-Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(BEARER)]
 
 
 def signed_in(request: Request, deployment: Deployment, credentials: Credentials) -> Caller:

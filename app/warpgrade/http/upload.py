@@ -99,9 +99,14 @@ async def _from_form(request: Request) -> list[tuple[str, bytes]]:
         raise HTTPException(400, "The body is not a valid multipart form.") from None
 
 
+def file_name_of(part: UploadFile) -> str:
+    """A form sends a quotation mark as %22, and a percent sign as it is."""
+    return (part.filename or "").replace("%22", '"')
+
+
 async def _from_part(part: UploadFile | str) -> tuple[str, bytes]:
     if not isinstance(part, str):
-        return part.filename or "", await part.read()
+        return file_name_of(part), await part.read()
     if part.endswith((*SOURCE_SUFFIXES, ".zip")) and "\n" not in part:
         raise HTTPException(422, "The field `file` holds a name, not a file. With curl, write file=@NAME.")
     return "", part.encode()

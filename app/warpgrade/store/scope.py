@@ -79,6 +79,11 @@ def _fill_in(session: Session, row: object) -> None:
         row.course_id = course_id_of(session)
 
 
+def require_unarchived(course: Course) -> None:
+    if course.archived_at:
+        raise ConflictError(f"{course.title} is archived, so it can be read but not changed.")
+
+
 class CourseDatabase:
     """The database, as one course sees it."""
 
@@ -91,7 +96,7 @@ class CourseDatabase:
 
     @contextlib.contextmanager
     def writing(self, *, even_if_archived: bool = False) -> Iterator[Session]:
-        if self.course.archived_at and not even_if_archived:
-            raise ConflictError(f"{self.course.title} is archived, so it can be read but not changed.")
+        if not even_if_archived:
+            require_unarchived(self.course)
         with self._database.writing() as session:
             yield confine(session, self.course.id)

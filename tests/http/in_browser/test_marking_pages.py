@@ -56,11 +56,12 @@ def test_two_markers_go_through_a_class_from_the_keyboard(course, homework, visi
     never_says(ta, "Unusd")
     assert serious_findings(ta) == []
     homework.give({"clarity": 1}, by=course.instructor)
-    keys(ta, "m", "Tab", "5.5", "Tab", "Well argued.", "Control+Enter")
+    keys(ta, "m", "Tab", "5,5", "Tab", "Well argued.", "Control+Enter")
     says(ta, "instructor marked this after you opened it")
     expect(ta.get_by_label("Clarity")).to_be_focused()
     keys(ta, "Enter")
     says(ta, third.name, "h1")
+    says(ta, "is saved with 8.5 of 10 points")
     expect(ta.get_by_label("Clarity")).to_be_focused()
     keys(ta, "s")
     says(ta, "No other work waits")

@@ -19,7 +19,9 @@ from warpgrade.http.pages import cookies, repeats
 from warpgrade.http.pages.course_paths import prefix_of
 from warpgrade.http.pages.forms import read_form
 from warpgrade.http.pages.links import Links, leading_into
+from warpgrade.http.pages.number_fields import with_decimal_point
 from warpgrade.http.problem_details import describe_form_faults, explain
+from warpgrade.http.upload import file_name_of
 from warpgrade.service.facade import CourseService, Service
 from warpgrade.service.identity.caller import Caller
 from warpgrade.service.roles import require_admin, require_instructor, require_staff
@@ -121,6 +123,9 @@ class Visit:
     def texts(self, name: str) -> list[str]:
         return [value.replace("\r\n", "\n") for value in self.form.getlist(name) if isinstance(value, str)]
 
+    def decimal(self, name: str) -> str:
+        return with_decimal_point(self.text(name))
+
     def typed_texts(self) -> list[tuple[str, str]]:
         """What was sent, to hand back with an error."""
         names = [name for name in self.form if name.partition(".")[0] not in _PASSWORDS + _NOT_TYPED]
@@ -134,7 +139,9 @@ class Visit:
 
     def upload(self) -> tuple[bytes, str] | None:
         file = self.form.get("file")
-        return (file.file.read(), file.filename) if isinstance(file, UploadFile) and file.filename else None
+        return (
+            (file.file.read(), file_name_of(file)) if isinstance(file, UploadFile) and file.filename else None
+        )
 
     def required_file(self) -> BinaryIO:
         if not (isinstance(file := self.form.get("file"), UploadFile) and file.filename):

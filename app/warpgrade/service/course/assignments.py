@@ -151,6 +151,7 @@ class Assignments:
                 earlier = Terms.model_validate(row.terms) if row else None
                 if row and must_be_new:
                     raise taken
+                terms = terms.replacing(earlier) if earlier else terms
                 if terms != earlier:
                     require_version(expected, version_of(earlier), "The assignment")
                     _check_problems(session, terms, earlier)

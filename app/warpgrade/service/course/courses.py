@@ -15,7 +15,7 @@ from warpgrade.service.roles import require_admin, require_instructor
 from warpgrade.service.staleness import require_version, version_of
 from warpgrade.store.database import Database
 from warpgrade.store.problems import stock_course
-from warpgrade.store.scope import confine
+from warpgrade.store.scope import confine, require_unarchived
 from warpgrade.store.tables import Course, now
 
 _NO_SUCH = "There is no such course."
@@ -149,7 +149,9 @@ class Courses:
         """Makes somebody an instructor of a course that the caller need not be in."""
         require_admin(caller)
         with changing_users(self._database) as session:
-            confine(session, course_named(session, name).id)
+            confine(session, (course := course_named(session, name)).id)
             user = find_user(session, login) or insert_user(session, NewUser(name=login, role="instructor"))
+            if not user.is_staff:  # their marks would leave the gradebook
+                require_unarchived(course)
             user.role, user.active = "instructor", True
             revoke_others_links(session, user)

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 
 from pydantic import Field
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import ColumnElement, Table, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from warpgrade.errors import ConflictError, UnconfirmedError
@@ -52,12 +52,20 @@ class Erasure(Shown):
     confirmation: str = Field(description="Send it as `confirmed` to go ahead.")
 
 
+def _count(session: Session, table: Table, which: ColumnElement[bool]) -> int:
+    if table.name != "hand_marks":
+        return session.scalars(select(func.count()).select_from(table).where(which)).one()
+    # It logs each save, and a sheet has one mark.
+    sheets = select(table.c.assignment_id, table.c.user_id).where(which).distinct()
+    return session.scalars(select(func.count()).select_from(sheets.subquery())).one()
+
+
 def _preview(session: Session, rows: Rows, subject: str, about: object) -> Erasure:
     counted = {table: which for table, which in rows.items() if table.name not in _UNSAID}
     counts = {
         _NOUNS.get(table.name, table.name.replace("_", " ")): count
         for table, which in counted.items()
-        if (count := session.scalars(select(func.count()).select_from(table).where(which)).one())
+        if (count := _count(session, table, which))
     }
     accounts = len(_left_idle(session, rows))
     listed = ", ".join(f"{noun}: {count:,}" for noun, count in (counts | {"accounts": accounts}).items())

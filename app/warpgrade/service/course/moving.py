@@ -159,6 +159,10 @@ class Moving:
             warnings = [
                 f"These logins had an account here, and keep it: {some_of([one.name for one in joined])}."
             ] * bool(joined)
+            if course.archived_at:
+                warnings.append(
+                    "It arrives archived, as it was, so nothing in it can change until it is opened again."
+                )
             for user in joined:
                 revoke_others_links(session, user)
                 warnings += other_address_warning(user)

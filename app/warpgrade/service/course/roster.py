@@ -7,11 +7,12 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Select, delete, select
-from sqlalchemy.orm import Session, contains_eager, joinedload
+from sqlalchemy.orm import Session, aliased, contains_eager, joinedload
 
 from warpgrade.errors import ConflictError
 from warpgrade.platforms.roster import RosterEntry, read_roster
 from warpgrade.platforms.tables import some_of
+from warpgrade.service.confirmation import require_confirmed
 from warpgrade.service.course.mark_changes import STUDENTS, lowered_between, scores_now
 from warpgrade.service.course.records import all_assigned
 from warpgrade.service.course.users import other_address_warning, user_numbered
@@ -29,7 +30,7 @@ from warpgrade.service.identity.credentials import Link, issue_link
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
 from warpgrade.settings import Settings
-from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.scope import CourseDatabase, across_courses
 from warpgrade.store.tables import Account, Token, User, now
 
 MAX_INVITATIONS = 1000
@@ -156,7 +157,7 @@ class Roster:
         settings = self._settings
         return bool(settings.oidc_issuer) and not (settings.oidc_domains or settings.oidc_login_claim)
 
-    def load(self, caller: Caller, data: bytes) -> RosterImport:
+    def load(self, caller: Caller, data: bytes, confirmed: str | None = None) -> RosterImport:
         """A row is the user with its login, Canvas id or email. Nobody's login or role changes."""
         require_instructor(caller.user)
         entries, result = read_roster(data), RosterImport()
@@ -216,6 +217,7 @@ class Roster:
                     result.warnings.append(f"{user.name} is on the staff, and was updated from the file too.")
             result.warnings += _shared_ids(session)
             if before and (lowered := lowered_between(before, scores_now(session))):
+                require_confirmed(confirmed, [], lowered)
                 names = some_of(sorted({one.user for one in lowered}))
                 result.warnings.append(
                     f"Their new section is due earlier, which lowers the marks of {names}."
@@ -251,6 +253,20 @@ class Roster:
                 user for user in session.scalars(waiting).all() if may_vouch(session, caller, user.account)
             )
             return [_invitation(session, user) for user in itertools.islice(vouched, MAX_INVITATIONS)]
+
+    def left_to_administrators(self, caller: Caller) -> list[str]:
+        """The logins of students who need a link, and whom the caller may not give one."""
+        require_instructor(caller.user)
+        other = aliased(User)
+        is_shared = select(other.id).where(other.account_id == User.account_id, other.id != User.id).exists()
+        has_link = _live_links().where(Token.account_id == User.account_id).exists()
+        waiting = _NOT_JOINED.where(User.course_id == caller.user.course_id, ~has_link)
+        # Asking of every student in turn would be slow.
+        beyond = waiting.where(is_shared | Account.is_admin).options(contains_eager(User.account))
+        with self._database.reading() as session:
+            with across_courses(session):
+                users = session.scalars(beyond.order_by(User.id)).all()
+            return [user.name for user in users if not may_vouch(session, caller, user.account)]
 
     def invitations_revision(self, viewer: User) -> str:
         require_staff(viewer)

@@ -21,6 +21,10 @@ def is_in(section: str, sections: str | None) -> bool:
     return bool(sections and _parts(section) in _parts(sections))
 
 
+def is_same(section: str, other: str) -> bool:
+    return _parts(section) == _parts(other)
+
+
 def sections_in_use(session: Session) -> list[str]:
     """Each text of the roster."""
     texts = select(User.section).where(User.active, User.role == "student").distinct()
@@ -28,4 +32,6 @@ def sections_in_use(session: Session) -> list[str]:
 
 
 def section_names(texts: Iterable[str]) -> list[str]:
-    return sorted({part for text in texts for part in _BETWEEN.split(text) if part}, key=natural_order)
+    """Each once, however it is spelt. Of its spellings, one with capitals is shown."""
+    spellings = sorted((part for text in texts for part in _BETWEEN.split(text) if part), reverse=True)
+    return sorted({_parts(one): " ".join(one.split()) for one in spellings}.values(), key=natural_order)

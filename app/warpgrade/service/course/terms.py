@@ -1,8 +1,10 @@
 """An assignment's terms, as an instructor writes them, and as they stand for one student."""
 
+import hashlib
 import itertools
 import math
 import zoneinfo
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -81,19 +83,31 @@ class Criterion(Asked):
     )
 
 
-def _named(rubric: list[Criterion]) -> list[Criterion]:
-    taken = {one.name for one in rubric}
+def _names_for(title: str) -> Iterator[str]:
+    """No other title gives any of them. Those after the first serve if a reworded criterion has kept that."""
+    folded, slug = title.casefold(), slug_of(title)
+    if slug.replace("-", " ") == folded:
+        yield slug
+    for number in itertools.count():
+        digest = hashlib.sha256(f"{number} {folded}".encode()).hexdigest()
+        yield f"{slug[:40].rstrip('-') or 'criterion'}-{digest[:8]}"
 
-    def name_for(title: str) -> str:
-        stem = slug_of(title)[:40].rstrip("-") or "criterion"
-        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        taken.add(name := next(one for one in names if one not in taken))
-        return name
 
-    named = [one if one.name else one.model_copy(update={"name": name_for(one.title)}) for one in rubric]
-    if min(len({one.name for one in named}), len({one.title.casefold() for one in named})) < len(named):
+def _named(rubric: list[Criterion], earlier: Sequence[Criterion] = ()) -> list[Criterion]:
+    """One that was given no name gets that of the earlier one with its title, or else one from its title."""
+    names = {one.title.casefold(): one.name for one in rubric if "name" in one.model_fields_set}
+    titles = [one.title.casefold() for one in rubric]
+    for one in earlier:
+        if one.title.casefold() in titles and one.name not in names.values():
+            names.setdefault(one.title.casefold(), one.name)
+    for title in titles:
+        names.setdefault(title, next(name for name in _names_for(title) if name not in names.values()))
+    if len(set(names.values())) < len(rubric):
         raise ValueError("lists a criterion twice")
-    return named
+    return [
+        Criterion.model_construct(one.model_fields_set, **dict(one) | {"name": names[title]})
+        for one, title in zip(rubric, titles, strict=True)
+    ]
 
 
 class Terms(Asked):
@@ -146,6 +160,10 @@ class Terms(Asked):
         if self.late_percent_per_day and not self.late_days:
             raise ValueError("late_percent_per_day needs late_days to be at least 1")
         return self
+
+    def replacing(self, earlier: "Terms") -> Self:
+        """Criteria that came without a name keep their scores by their titles."""
+        return self.model_copy(update={"rubric": _named(self.rubric, earlier.rubric)})
 
     @property
     def points(self) -> float:

@@ -29,7 +29,7 @@ from warpgrade.service.identity.caller import Caller
 from warpgrade.service.models import MAX_NAME_CHARS, Asked, Email, Line, Name, Role, Shown, made_one_line
 from warpgrade.service.roles import require_instructor, require_staff
 from warpgrade.service.staleness import require_version, version_of
-from warpgrade.store.scope import CourseDatabase
+from warpgrade.store.scope import CourseDatabase, require_unarchived
 from warpgrade.store.tables import Account, Token, User
 
 
@@ -207,6 +207,8 @@ class Users:
                 require_version(
                     expected, UserView.model_validate(user).revision, f"The details of {user.name}"
                 )
+            if new.keys() - {"name", "email"}:  # by those two they sign in, to read
+                require_unarchived(self._database.course)
             if changes.name and "name" in new:
                 if not governs(session, caller, user.account):
                     raise refusal_of(user.account, "change its login")

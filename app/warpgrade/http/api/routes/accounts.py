@@ -169,8 +169,10 @@ def make_link(service: TheService, caller: TheCaller, request: Request, user_id:
 
 
 @router.post("/roster", openapi_extra=OPENAPI_BODY)
-def import_roster(service: TheService, caller: TheCaller, data: Upload) -> RosterImport:
-    return service.roster.load(caller, data)
+def import_roster(
+    service: TheService, caller: TheCaller, data: Upload, confirmed: Confirmed = None
+) -> RosterImport:
+    return service.roster.load(caller, data, confirmed)
 
 
 @router.post("/roster/invitations", status_code=201)
@@ -182,3 +184,9 @@ def invite_roster(
 ) -> list[LinkView]:
     """For up to 1,000 students who have neither joined nor a live link."""
     return [LinkView.of(request, link) for link in service.roster.invite(caller, again=again)]
+
+
+@router.get("/roster/left-out")
+def list_left_out(service: TheService, caller: TheCaller) -> list[str]:
+    """The logins that your invitations leave out, since only an administrator can make their links."""
+    return service.roster.left_to_administrators(caller)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field
 
+from warpgrade.http.api.long_json import LongJsonRoute
 from warpgrade.http.parameters import (
     PREFIX,
     Confirmed,
@@ -28,7 +29,7 @@ from warpgrade.service.models import Slug
 from warpgrade.service.roles import require_staff
 from warpgrade.service.submissions.insights import CommonMistake, StuckStudent
 
-router = APIRouter(prefix=PREFIX, tags=["course"])
+router = APIRouter(prefix=PREFIX, tags=["course"], route_class=LongJsonRoute)
 
 _UNSETTLED = (
     "The marks that may still change: they wait for a grade, a time, a rejudge, a marker or a release."

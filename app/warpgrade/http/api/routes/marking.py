@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from warpgrade.http.api.long_json import LongJsonRoute
 from warpgrade.http.parameters import (
     PREFIX,
     Confirmed,
@@ -24,7 +25,7 @@ from warpgrade.service.marking.turns import MarkingRow
 from warpgrade.service.marking.write_ups import WriteUpView
 from warpgrade.service.models import MAX_ID
 
-router = APIRouter(prefix=PREFIX, tags=["marking"])
+router = APIRouter(prefix=PREFIX, tags=["marking"], route_class=LongJsonRoute)
 
 
 @router.post("/assignments/{slug}/write-ups", status_code=201, openapi_extra=OPENAPI_BODY)

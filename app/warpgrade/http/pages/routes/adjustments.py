@@ -58,7 +58,7 @@ def override(visit: Staff, slug: str) -> Response:
             asked = visit.asked(Override, score=None)
             _require_in_force(visit, slug, asked.user, "override", asked.problem)
         else:
-            asked = visit.asked(Override)
+            asked = visit.asked(Override, score=visit.decimal("score"))
         entry = visit.service.adjustments.override(visit.user, slug, asked, _seen(visit), confirmed)
         score = "as it was graded" if entry.score is None else f"{entry.score:g}"
         return visit.go(

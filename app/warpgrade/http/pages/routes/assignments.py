@@ -7,17 +7,22 @@ from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
 from warpgrade.errors import UsageError
+from warpgrade.http.body_limits import TERMS_BYTES
 from warpgrade.http.pages.confirming import attempt_confirmed
+from warpgrade.http.pages.forms import long_form
+from warpgrade.http.pages.number_fields import with_decimal_point
 from warpgrade.http.pages.time_fields import TimeField, time_field, time_sent
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor
 from warpgrade.http.problem_details import describe_form_faults
+from warpgrade.service.course.sections import is_same
 from warpgrade.service.course.terms import MAX_CRITERIA, MAX_SECTIONS, Criterion, Item, Terms, time_zones
 from warpgrade.service.models import Asked, Slug
 
 router = APIRouter(prefix="/course")
 
 _TIMES = ("opens_at", "due_at", "release_at")
+_DECIMALS = ("late_percent_per_day", "speed_target")
 _CRITERION_FIELDS = ("name", "title", "points", "guidance")
 _EMPTY_CRITERIA = 3
 
@@ -32,7 +37,9 @@ def _section_rows(visit: Visit, stored: dict[str, datetime], time_zone: str) -> 
         names, time_zone = visit.texts("section"), visit.text("time_zone")
     else:
         sections = visit.service.users.sections(visit.user)
-        names = [*stored, *(name for name in sections if name not in stored)][:MAX_SECTIONS]
+        names = [*stored, *(name for name in sections if not any(is_same(name, one) for one in stored))][
+            :MAX_SECTIONS
+        ]
     return [
         (name, time_field(visit, f"due_in_{at}", stored.get(name), time_zone))
         for at, name in enumerate(names)
@@ -52,6 +59,7 @@ def _criterion_rows(visit: Visit, stored: list[Criterion]) -> list[dict[str, Any
 
 
 def _criterion(number: int, row: dict[str, str]) -> Criterion:
+    row = row | {"points": with_decimal_point(row["points"])}
     try:
         return Criterion.model_validate({name: text for name, text in row.items() if text})
     except ValidationError as error:
@@ -87,7 +95,7 @@ def _form(visit: Visit, slug: str | None) -> Response:
 
 
 def _item_sent(visit: Visit, name: str) -> Item:
-    points, speed_points = (visit.text(f"{part}.{name}") for part in ("points", "speed_points"))
+    points, speed_points = (visit.decimal(f"{part}.{name}") for part in ("points", "speed_points"))
     try:
         return Item.model_validate({"problem": name, "points": points, "speed_points": speed_points or 0})
     except ValidationError as error:
@@ -110,6 +118,7 @@ def _terms_sent(visit: Visit) -> Terms:
         section_due_at=by_section,
         rubric=[_criterion(*one) for one in enumerate(_criteria_sent(visit), 1)],
         **{name: time for name, time in times.items() if time},
+        **{name: text for name in _DECIMALS if (text := visit.decimal(name))},
     )
 
 
@@ -137,7 +146,7 @@ def new_page(visit: Instructor) -> Response:
     return _form(visit, None)
 
 
-@router.post("/new-assignment")
+@router.post("/new-assignment", dependencies=[long_form(TERMS_BYTES)])
 def create(visit: Instructor) -> Response:
     return _save(visit, None)
 
@@ -164,7 +173,7 @@ def edit_page(visit: Instructor, slug: str) -> Response:
     return _form(visit, slug)
 
 
-@router.post("/assignments/{slug}/edit")
+@router.post("/assignments/{slug}/edit", dependencies=[long_form(TERMS_BYTES)])
 def edit(visit: Instructor, slug: str) -> Response:
     visit.service.assignments.get(visit.user, slug)
     return _save(visit, slug)

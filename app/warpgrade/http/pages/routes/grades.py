@@ -4,16 +4,20 @@ import math
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
+from pydantic import BeforeValidator
 
 from warpgrade.errors import UsageError
 from warpgrade.http.body_limits import UPLOAD_BYTES
 from warpgrade.http.pages.forms import long_form
+from warpgrade.http.pages.number_fields import with_decimal_point
 from warpgrade.http.pages.visit import PAGE_SIZE, Staff, Visit
 from warpgrade.http.parameters import Cursor, OutOf, download
 from warpgrade.platforms.tables import some_of
 from warpgrade.service.submissions.insights import STUCK_AFTER
 
 router = APIRouter(prefix="/course")
+
+_TypedOutOf = Annotated[OutOf, BeforeValidator(with_decimal_point)]
 
 
 @router.get("/gradebook")
@@ -62,7 +66,7 @@ def _platform_page(visit: Visit, template: str, assignment: str, **context: obje
 
 
 @router.get("/gradebook/canvas")
-def canvas_page(visit: Staff, assignment: str = "", points: OutOf = None) -> Response:
+def canvas_page(visit: Staff, assignment: str = "", points: _TypedOutOf = None) -> Response:
     def act() -> Response:
         warnings = visit.service.gradebook.canvas_warnings(visit.user, assignment or None, points)
         return _platform_page(visit, "course/canvas.html", assignment, warnings=warnings, points=points)

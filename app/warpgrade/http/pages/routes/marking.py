@@ -12,7 +12,7 @@ from warpgrade.http.pages.routes.handing_in import markdown_of
 from warpgrade.http.pages.visit import PAGE_SIZE, Instructor, Staff, Visit
 from warpgrade.http.parameters import Cursor, Id
 from warpgrade.service.course.terms import Criterion, Points
-from warpgrade.service.marking.sheets import Marking
+from warpgrade.service.marking.sheets import Marking, Sheet
 
 router = APIRouter(prefix="/course/assignments/{slug}")
 
@@ -72,11 +72,20 @@ def sheet_page(visit: Staff, slug: str, user_id: Id, section: str = "") -> Respo
 
 def _score_sent(visit: Visit, criterion: Criterion) -> float | None:
     try:
-        return (
-            _SCORE.validate_python(text) if (text := visit.text(f"score-{criterion.name}").strip()) else None
-        )
+        return _SCORE.validate_python(text) if (text := visit.decimal(f"score-{criterion.name}")) else None
     except ValidationError:
         raise UsageError(f"“{criterion.title}” must be a number from 0 to {criterion.points:g}.") from None
+
+
+def _saved(sheet: Sheet) -> str:
+    """With the sum, in which a slip of the hand shows."""
+    part, total = sheet.progress.by_hand, ""
+    if part and part.scores:
+        given = round(sum(part.scores.values()), 2)
+        late = f" ({part.earned:g} after lateness)" if part.earned != given else ""
+        total = f" with {given:g} of {part.points:g} points{late}"
+    rest = ", and is not complete" if part and part.needs_marking else ""
+    return f"The mark of {sheet.user} is saved{total}{rest}."
 
 
 @router.post("/sheets/{user_id}")
@@ -89,9 +98,7 @@ def mark(visit: Staff, slug: str, user_id: Id) -> Response:
         scores = {one.name: _score_sent(visit, one) for one in rubric if f"score-{one.name}" in visit.form}
         marking = visit.asked(Marking, scores=scores, feedback=visit.text("feedback"))
         sheet = visit.service.sheets.mark(visit.user, slug, user_id, marking, visit.version, confirmed)
-        part = sheet.progress.by_hand
-        rest = ", and is not complete" if part and part.needs_marking else ""
-        notice = f"The mark of {sheet.user} is saved{rest}."
+        notice = _saved(sheet)
         if visit.text("then") == "next":
             return _go_on(visit, slug, user_id, notice)
         here = visit.url_for("marking.sheet_page", slug=slug, user_id=user_id, section=visit.text("section"))

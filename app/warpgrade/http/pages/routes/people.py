@@ -32,6 +32,9 @@ def _roster(visit: Visit, search: str = "", after: int = 0, imported: RosterImpo
         more=more and visit.url_for("people.roster_page") + more,
         imported=imported,
         invitations_revision=visit.service.roster.invitations_revision(visit.user),
+        left_out=visit.service.roster.left_to_administrators(visit.caller)
+        if visit.user.is_instructor
+        else [],
         namesakes=visit.service.users.namesakes(visit.user),
     )
 
@@ -67,10 +70,11 @@ def add(visit: Instructor) -> Response:
 
 @router.post("/roster", dependencies=[long_form(UPLOAD_BYTES)])
 def import_roster(visit: Instructor) -> Response:
-    return visit.attempt(
-        lambda: _roster(visit, imported=visit.service.roster.load(visit.caller, visit.required_upload())),
-        lambda: _roster(visit),
-    )
+    def act(confirmed: str) -> Response:
+        imported = visit.service.roster.load(visit.caller, visit.required_upload(), confirmed)
+        return _roster(visit, imported=imported)
+
+    return attempt_confirmed(visit, act, lambda: _roster(visit), needs_file=True)
 
 
 def _invitations(visit: Visit, *, again: bool) -> Response:
@@ -81,7 +85,8 @@ def _invitations(visit: Visit, *, again: bool) -> Response:
             links += batch
         if not links:
             advice = "" if again else ", or holds a live link. If the links are lost, issue them all again"
-            raise ConflictError(f"Every student has joined{advice}.")
+            other = "other " * bool(roster.left_to_administrators(visit.caller))
+            raise ConflictError(f"Every {other}student has joined{advice}.")
         rows = ([one.user, one.email, site + one.path, one.expires_at.isoformat(), one.name] for one in links)
         return download(
             write_table([["login", "email", "link", "expires", "name"], *rows]), "invitations", "csv"

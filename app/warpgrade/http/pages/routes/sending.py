@@ -20,7 +20,7 @@ from warpgrade.http.events import after_waiting
 from warpgrade.http.pages.forms import long_form
 from warpgrade.http.pages.routes.workspace import WITHDRAWN, View, problem_page
 from warpgrade.http.pages.visit import Member, Visit
-from warpgrade.http.upload import as_submission
+from warpgrade.http.upload import as_submission, file_name_of
 from warpgrade.report import Mode
 from warpgrade.service.submissions.intake import Arrival
 from warpgrade.service.submissions.reading import MAX_SHOWN_KIB, SubmissionDetail
@@ -62,7 +62,7 @@ def _store(visit: Visit, slug: str) -> tuple[SubmissionDetail, str | None]:
     if (mode := visit.text("mode")) not in get_args(Mode):
         raise UsageError("The mode must be sample, full or profile.")
     parts = (part for part in visit.form.getlist("file") if not isinstance(part, str))
-    uploads = [(part.filename, part.file.read()) for part in parts if part.filename]
+    uploads = [(file_name_of(part), part.file.read()) for part in parts if part.filename]
     source, name = as_submission(uploads or [("", visit.text("source").encode(errors="surrogatepass"))])
     stated = _stated(visit) if mode == "full" else None
     arrival = Arrival(slug, source, cast(Mode, mode), name, stated.assignment if stated else None)

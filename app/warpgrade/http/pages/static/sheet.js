@@ -3,7 +3,7 @@ import { move, startComment } from "./comments.js";
 
 const form = document.getElementById("marking");
 const typed = (selector) => [...document.querySelectorAll(selector)].some((one) => one.value !== one.defaultValue);
-const MARK = "#marking :is([type=number], textarea)";
+const MARK = "#marking :is([inputmode=decimal], textarea)";
 let isSaving = false;
 
 function toMark() {
@@ -23,7 +23,7 @@ const KEYS = {
 
 document.addEventListener("keydown", (event) => {
   // A score takes no letters, so they are free there.
-  const takesLetters = event.target.matches("textarea, select, input:not([type=number])");
+  const takesLetters = event.target.matches("textarea, select, input:not([type=number], [inputmode=decimal])");
   if (takesLetters || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(KEYS, event.key)) return;
   event.preventDefault();
   KEYS[event.key]();
