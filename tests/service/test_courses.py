@@ -8,6 +8,7 @@ from support.course import in_process
 from support.deployment import script
 from support.homework import Homework, in_hours
 from support.site import browsers
+from support.terminal import Terminal
 
 NUMBERS = itertools.count()
 PASSWORD = "a long enough password"
@@ -87,13 +88,14 @@ def test_a_problem_and_an_assignment_of_one_name_differ_between_courses(first, s
     assert first.instructor.refused("POST", f"{path}/publish").startswith("404")
 
 
-def test_an_instructor_cannot_take_over_an_account_that_reaches_into_another_course(first, second):
+def test_an_instructor_cannot_take_over_an_account_that_reaches_into_another_course(first, second, tmp_path):
     victim, rogue = newcomer(first, "ta"), second.instructor
     number = rogue.post("users", {"name": victim.name, "email": "rogue@example.edu"})["id"]
     assert "only an administrator" in rogue.refused("POST", f"users/{number}/link")
     assert "only an administrator" in rogue.refused("PATCH", f"users/{number}", {"name": "renamed"})
     assert rogue.post("roster/invitations") == []
-    assert victim.name in rogue.get("roster/left-out")
+    told = Terminal(tmp_path, WARPGRADE_SERVER=first.url, WARPGRADE_TOKEN=rogue.token)("roster", "invite").err
+    assert f"{victim.name} is left out" in told and "an administrator" in told
     assert (
         f"leaves out {victim.name}" in first.browser(rogue.name).open(f"{second.prefix}/course/people").text
     )

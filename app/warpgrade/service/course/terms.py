@@ -104,9 +104,10 @@ def _named(rubric: list[Criterion], earlier: Sequence[Criterion] = ()) -> list[C
         names.setdefault(title, next(name for name in _names_for(title) if name not in names.values()))
     if len(set(names.values())) < len(rubric):
         raise ValueError("lists a criterion twice")
+    rows = (one.model_copy(update={"name": names[one.title.casefold()]}).model_dump() for one in rubric)
+    # Unlike a copy, this remembers which names were not given.
     return [
-        Criterion.model_construct(one.model_fields_set, **dict(one) | {"name": names[title]})
-        for one, title in zip(rubric, titles, strict=True)
+        Criterion.model_construct(one.model_fields_set, **row) for one, row in zip(rubric, rows, strict=True)
     ]
 
 
