@@ -171,7 +171,7 @@ def test_an_assertion_about_the_data_is_not_blamed(grader):
     source = solving("assert a.isfinite().all(); add(a, b, out, 1.0)")
     report = grader.grade(source, ADD)
     assert (outcome(report), codes(report, "warning")) == (
-        ("wrong_answer", "alpha-ignored"),
+        ("wrong_answer", "wrong-values"),
         ["recorded-number"],
     )
 
