@@ -53,7 +53,7 @@ def test_a_file_is_graded_stored_and_listed(course):
     )
     assert (report["sandbox"], set(report["versions"])) == ("local", {"triton", "torch"})
     assert course.client.get(response.headers["location"]).json() == body
-    del body["report"], body["place"], body["needs_gpu"], body["retry_at"]
+    del body["report"], body["place"], body["needs_gpu"], body["retry_at"], body["is_searching"]
     assert course.client.get("/api/v1/submissions").json()[0] == body
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from warpgrade.queue.jobs import SEARCH, TIMING
 from warpgrade.settings import Settings
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Job, Worker, now
@@ -92,7 +93,7 @@ class Fleet:
         with self._database.reading() as session:
             oldest = session.scalar(
                 select(func.min(Job.created_at)).where(
-                    *its_own, is_waiting, Job.kind.not_in(("rejudge", "timing", "search"))
+                    *its_own, is_waiting, Job.kind.not_in(("rejudge", TIMING, SEARCH))
                 )
             )
             return QueueStatus(

@@ -19,7 +19,8 @@ from warpgrade.store.tables import Event, Job, ProblemCheck, Submission, UtcTime
 
 NEW_JOBS, NEW_ERRANDS = "jobs", "errands"  # signals; the others are submissions' ids
 SUBMITTED = Job.kind.in_([literal(mode) for mode in get_args(Mode)])
-SEARCH = "search"  # the kind of job that looks for a mistake's line
+TIMING, SEARCH = "timing", "search"  # the kinds of job that follow a grade
+KINDS = (*get_args(Mode), "check", "debug", TIMING, SEARCH, "rejudge")
 IS_IN_LINE = Job.worker_id.is_(None) & or_(
     Job.retry_at.is_(None), Job.retry_at <= bindparam("now", callable_=now, type_=UtcTime)
 )

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from warpgrade.grading.grader import Grader
 from warpgrade.grading.running.run import MadeWay
 from warpgrade.isolation.mishaps import BusyError
-from warpgrade.queue.jobs import SEARCH, Queue
+from warpgrade.queue.jobs import SEARCH, TIMING, Queue
 from warpgrade.store.problems import Versions
 from warpgrade.store.tables import Job
 from warpgrade.worker.claim import Claim
@@ -31,7 +31,7 @@ def _task_for(job: Job) -> Task:
         return Searching(job)
     if job.debugging_id:
         return DebuggerRun(job)
-    return Checking(job) if job.check_id else timing.Timing(job) if job.kind == timing.KIND else Grading(job)
+    return Checking(job) if job.check_id else timing.Timing(job) if job.kind == TIMING else Grading(job)
 
 
 class Tries:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from sqlalchemy import func, select
 
 from warpgrade.http.parameters import Credentials, Deployment, signed_in
+from warpgrade.queue.jobs import KINDS
 from warpgrade.report import Verdict
 from warpgrade.service.facade import Service
 from warpgrade.service.roles import require_admin
@@ -19,7 +20,6 @@ from warpgrade.store.tables import Grade
 
 router = APIRouter(tags=["operations"])
 
-_KINDS = ("sample", "full", "profile", "check", "timing", "rejudge")
 _STATES = ("starting", "ready", "failed", "draining")
 
 
@@ -74,7 +74,7 @@ class CourseMetrics(Collector):
                 session.execute(select(Grade.verdict, func.count()).group_by(Grade.verdict)).all()
             )
         jobs = GaugeMetricFamily("warpgrade_jobs", "Unfinished jobs.", labels=["kind", "state"])
-        for kind in _KINDS:
+        for kind in KINDS:
             jobs.add_metric([kind, "waiting"], status.waiting.get(kind, 0))
             jobs.add_metric([kind, "running"], status.running.get(kind, 0))
         workers = GaugeMetricFamily("warpgrade_workers", "Live workers.", labels=["state"])

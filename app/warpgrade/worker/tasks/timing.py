@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from warpgrade.grading.running.run import Request
 from warpgrade.queue import priorities
-from warpgrade.queue.jobs import Queue
+from warpgrade.queue.jobs import TIMING, Queue
 from warpgrade.report import Report, Verdict
 from warpgrade.store.database import Database
 from warpgrade.store.problems import Versions
@@ -17,13 +17,12 @@ from warpgrade.worker.tasks.grading import WITH_SOURCE, log_graded, outcome_of
 
 log = logging.getLogger(__name__)
 
-KIND = "timing"
 _LONGEST_PAUSE_SECONDS = 3600
 
 
 def queue_untimed(database: Database) -> None:
     """Whatever left them untimed: no GPU at the time, a disturbance, a rejudge, or a change of terms."""
-    has_job = select(Job.id).where(Job.submission_number == Submission.number, Job.kind == KIND).exists()
+    has_job = select(Job.id).where(Job.submission_number == Submission.number, Job.kind == TIMING).exists()
     untimed = select(Submission.number, Submission.user_id, Submission.course_id).join(Grade, IS_LATEST_GRADE)
     with database.reading() as session:
         found = [
@@ -39,7 +38,7 @@ def queue_untimed(database: Database) -> None:
             )
         ]
     if found:
-        shared = {"kind": KIND, "priority": priorities.TIMING, "needs_gpu": True}
+        shared = {"kind": TIMING, "priority": priorities.TIMING, "needs_gpu": True}
         with database.writing() as session:
             session.add_all(
                 Job(**shared, submission_number=number, user_id=user, course_id=course)
@@ -63,7 +62,7 @@ class Timing(Task):
         if self._problem:
             request = Request(self._problem, "full", self._submission.seed, None)
             self.report = means.grader.grade_request(self._submission.source, request, means.must_make_way)
-            log_graded(self._submission, KIND, self.report)
+            log_graded(self._submission, TIMING, self.report)
 
     def pause_before_retry(self) -> float | None:
         if self.report and _is_inconclusive(self.report):
