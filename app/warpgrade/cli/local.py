@@ -39,6 +39,9 @@ def grade(
         bool, typer.Option("--show-hidden", help="Describe the hidden cases in the problem's folder too.")
     ] = False,
     search: Search = True,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep the sandboxes warm, and grade each save.")
+    ] = False,
     device: Device = None,
     sandbox: Sandbox = None,
     sim_gpu: SimGpu = None,
@@ -49,7 +52,13 @@ def grade(
     from warpgrade.problems.hidden import revealed
 
     settings = settings_from(device=device, sandbox=sandbox, sim_gpu=sim_gpu)
-    graded_as = revealed(find_problem(problem)) if show_hidden else problem
+    graded_as = revealed(find_problem(problem)) if show_hidden else find_problem(problem)
+    if watch:
+        from warpgrade.cli.watch import grade_each_save
+
+        return grade_each_save(
+            files, graded_as, settings, mode=mode, seed=seed, search=search, as_json=as_json
+        )
     report = grade_file(
         files,
         graded_as,
