@@ -56,9 +56,8 @@ def grade(
     if watch:
         from warpgrade.cli.watch import grade_each_save
 
-        return grade_each_save(
-            files, graded_as, settings, mode=mode, seed=seed, search=search, as_json=as_json
-        )
+        grade_each_save(files, graded_as, settings, mode=mode, seed=seed, search=search, as_json=as_json)
+        return
     report = grade_file(
         files,
         graded_as,
