@@ -215,8 +215,11 @@ SLIPS = [
     ("layer-norm", "example", "divided-by-block", "row_per_program", "/ width", "/ BLOCK"),
     ("layer-norm", "example", "deviation-not-inverted", "row_per_program", "row, rstd)", "row, 1 / rstd)"),
     ("layer-norm", "example", "affine-left-out", "row_per_program", "weight + bias", "weight"),
-    ("layer-norm", "example", "variance-from-squares", "row_per_program", "centred * centred, axis=0) / width",
+    ("layer-norm", "example", "cancellation", "row_per_program", "centred * centred, axis=0) / width",
         "x * x) / width - mean * mean"),
+    # A note is left out on a line that is blamed, so here the formula must do no harm.
+    ("layer-norm", "example", "variance-from-squares", "row_per_program", "centred * centred, axis=0) / width",
+        "centred * centred) / width + 1e-20 * (tl.sum(x * x) / width - mean * mean)"),
     ("matmul", "example", "tiles-not-advanced", "tile_per_program", "terms[:, None] * b_k", "(terms - start)[:, None] * b_k"),
     ("matmul", "example", "first-block-only", "tile_per_program", "range(0, K, BK)", "range(0, BK, BK)"),
     ("matmul", "ragged", "grid-too-small", "tile_per_program", "triton.cdiv(M, 64), triton.cdiv(N, 64)", "M // 64, N // 64"),
