@@ -377,6 +377,7 @@ def test_the_journal_refuses_a_second_batch_and_another_file(tmp_path):
         Journal(write(tmp_path, {"b": "not a journal"}) / "b")
 
 
+@pytest.mark.thorough("2-130")
 @pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_the_command_resumes_after_it_was_stopped(tmp_path, out, stop, status):

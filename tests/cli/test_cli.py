@@ -104,6 +104,7 @@ def test_grade_imports_no_client_and_no_service(right):
     )
 
 
+@pytest.mark.thorough("docker")
 @pytest.mark.slow
 def test_doctor_says_what_will_be_used_and_tries_it(sandbox):
     result = warpgrade("doctor", "--sandbox", sandbox, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})

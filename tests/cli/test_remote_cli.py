@@ -203,6 +203,7 @@ def test_a_server_that_is_down_exits_with_3(student, dead_address, monkeypatch):
     assert not student.login_file.exists()
 
 
+@pytest.mark.thorough
 @pytest.mark.slow
 def test_submit_waits_for_a_server_and_follows_through_its_restart(tmp_path):
     with Deployment({"data": tmp_path / "data"}, tmp_path) as site:

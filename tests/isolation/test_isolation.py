@@ -292,6 +292,7 @@ def test_the_parent_cannot_be_signalled_reniced_limited_or_read(confined):
     )
 
 
+@pytest.mark.thorough("docker")
 @pytest.mark.slow
 def test_another_submission_cannot_be_signalled_or_reniced(graders, sandbox):
     grader, marker = graders("sim", sandbox, slots=2), uuid.uuid4().hex[:15]

@@ -249,6 +249,7 @@ def test_problems_of_several_authors_share_the_slots(sim):
         assert [report.verdict for report in reports] == ["wrong_answer", "wrong_answer", "accepted"] * 3
 
 
+@pytest.mark.thorough
 @pytest.mark.slow
 def test_pools_for_raised_limits_close_when_idle_and_open_again(monkeypatch):
     class Launcher(LocalLauncher):

@@ -272,6 +272,7 @@ def test_every_wrong_solution_and_every_mistake_is_tried():
         assert slug == "softmax" or rung.spec.mistakes.keys() <= tried  # its own are in test_mutants.py
 
 
+@pytest.mark.thorough("sim-flash-attention", "sim-rms-norm", "sim-attention", "sim-cross-entropy")
 @pytest.mark.slow
 @pytest.mark.parametrize("slug", LADDER)
 def test_a_problem_passes_its_check_and_names_each_wrong_solutions_mistake(grader, device, slug):

@@ -15,7 +15,7 @@ from warpgrade.problems.folder import find_problem
 from warpgrade_sandbox.protocol.contract import EntryKind
 
 
-@pytest.mark.thorough("solve")  # the tests of the check start from it
+@pytest.mark.thorough("autograd", "run", "solve")  # the tests of the check start from it
 @pytest.mark.parametrize("kind", get_args(EntryKind))
 def test_a_new_problem_of_each_kind_passes_its_check(sim, tmp_path, pytestconfig, kind):
     assert CliRunner().invoke(app, ["new", str(tmp_path / "mine"), "--entry", kind]).exit_code == 0

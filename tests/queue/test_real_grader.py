@@ -135,6 +135,7 @@ def test_a_child_that_is_killed_again_and_again_costs_nothing(course):
     assert course.result(sent) == FULL_MARKS
 
 
+@pytest.mark.thorough("postgres")
 def test_a_starved_sandbox_costs_nothing(course):
     # Whatever its share of the core, it works until the wall's clock is past the limit.
     works = in_run("import time\nend = time.monotonic() + 5\nwhile time.monotonic() < end: pass")

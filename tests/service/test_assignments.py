@@ -171,6 +171,7 @@ def test_answers_wait_for_their_release(homework, course):
     assert homework.has_answers()
 
 
+@pytest.mark.thorough("postgres")
 def test_a_rejudge_waits_for_its_grades_and_for_the_same_version(homework, course):
     homework.set()
     sent = [homework.submit(body) for body in (script(), script(verdict="grader_error"))]

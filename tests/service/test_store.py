@@ -155,6 +155,7 @@ def test_a_backup_goes_to_either_database_and_back(tmp_path, new_storage, fixtur
     assert_it_answers_as_it_did(second, fixture)
 
 
+@pytest.mark.thorough("postgres")
 def test_a_backup_of_a_running_service_is_one_moments(tmp_path, new_storage):
     storage, target = new_storage(), new_storage()
     with in_process(**storage) as course:

@@ -145,6 +145,7 @@ def test_edits_that_an_earlier_release_left_in_the_browser_are_taken_up(course, 
     holds(editor(), "statement.md", "From before.")
 
 
+@pytest.mark.thorough
 def test_publish_takes_the_edits_made_after_the_check(editor, live):
     press(page := editor(), "Check")
     outcome(page, "The check passed")
@@ -180,6 +181,7 @@ def test_a_new_problem_has_the_chosen_entry_and_its_students_get_an_added_helper
     assert unpack(course.ta.request("GET", "problems/alone/archive").content)[1][helper] == code
 
 
+@pytest.mark.thorough
 def test_faults_outlast_a_new_file_and_follow_their_line(editor, live):
     fail_a_check(page := editor(), live)
     add_file(page, "notes.md")
@@ -191,6 +193,7 @@ def test_faults_outlast_a_new_file_and_follow_their_line(editor, live):
     expect(file(page, "problem.toml").locator(".cm-activeLine")).to_have_text("misspelt = 1")
 
 
+@pytest.mark.thorough
 def test_typing_at_the_end_of_a_marked_line_keeps_its_break(editor, live):
     fail_a_check(page := editor(), live)
     follow(page, "problem.toml, line 1")
@@ -221,6 +224,7 @@ def test_a_file_is_renamed_and_a_refused_name_gets_its_reason(editor, live):
     expect(file(page, "starter.py")).to_have_count(0)
 
 
+@pytest.mark.thorough
 def test_publishing_over_a_newer_version_shows_what_it_would_undo(editor, live):
     write(page := editor(), mine := live.files["statement.md"] + "\nMine.\n", "statement.md")
     press(page, "Check")
@@ -234,6 +238,7 @@ def test_publishing_over_a_newer_version_shows_what_it_would_undo(editor, live):
     assert live.statement() == mine
 
 
+@pytest.mark.thorough
 def test_a_zip_says_what_was_left_out_and_asks_before_it_replaces_a_live_problem(visit, live):
     live.assign()
     data = io.BytesIO(
@@ -251,6 +256,7 @@ def test_a_zip_says_what_was_left_out_and_asks_before_it_replaces_a_live_problem
     assert "The zip also held" in left_out and "figure.png" in left_out
 
 
+@pytest.mark.thorough
 def test_versions_and_unpublished_work_outlast_many_other_checks(course, editor, live):
     fail_a_check(page := editor("instructor_second"), live)
     second = live.publish_with(**{"statement.md": "Second."})
@@ -302,6 +308,7 @@ def test_a_retired_problem_is_not_offered_until_it_is_back(visit, live):
     expect(button(page, "Retire it")).to_be_visible()
 
 
+@pytest.mark.thorough
 def test_the_message_of_a_lost_connection_goes_once_it_is_back(editor):
     opened(page := editor(), "statement.md")
     page.context.set_offline(True)
