@@ -14,6 +14,8 @@ _COSTLY = frozenset((*READS, *WRITES, *DOTS))
 _OPERATION = re.compile(r'(?:[^"]* = )?"([\w.]+)"\(')
 # Each starts with a fixed word, which keeps the search quick.
 _PLACE = re.compile(r"\.loc\s+\d+ (\d+) (\d+)")
+_INLINE = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_PLACE_LINE = re.compile(r"\t\.loc\s.*\n")
 _GLOBAL = re.compile(r"\.global[\w.:]*?(?:\.v(\d))?\.[bfsu]f?(\d+)(x2)?\s")
 _ASYNC_COPY = re.compile(r"cp\.async\.c[ag][^;]*?\],[^;]*?\], (\w+)")
 _BULK_COPY = re.compile(r"async\.bulk\.tensor")
@@ -25,6 +27,11 @@ def costly_operations(module: Module) -> list[Operation]:
     return [op for op in module.walk() if op.name in _COSTLY]
 
 
+def with_true_places(ptx: str) -> str:
+    """From Triton 3.8 on, each further line of inline assembly claims the next line of the source."""
+    return _INLINE.sub(lambda found: _PLACE_LINE.sub("", found[0]), ptx)
+
+
 def build_of(program: Program, binary: Binary, is_clean: bool) -> Build:
     """`is_clean` says that the binary was made of the clean text, whose own lines are then its locations."""
     places: list[Hashable]
@@ -33,7 +40,7 @@ def build_of(program: Program, binary: Binary, is_clean: bool) -> Build:
         places = [row for row, match in matches if match and match[1] in _COSTLY]
     else:
         places = [(op.line, op.column) for op in costly_operations(program.module)]
-    ptx = binary.stages["ptx"].partition("\t.section\t.debug")[0]
+    ptx = with_true_places(binary.stages["ptx"].partition("\t.section\t.debug")[0])
     stretches: dict[Hashable, list[tuple[int, str]]] = {place: [] for place in places[:MAX_COSTLY]}
     parts, block = _PLACE.split(ptx), 0
     for line, column, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from warpgrade_sandbox.faults import DeviceFault, Fault
 from warpgrade_sandbox.kernels.compiler import WARP_SIZE, compile_ir
+from warpgrade_sandbox.kernels.instructions import with_true_places
 from warpgrade_sandbox.kernels.ir.printer import print_module
 from warpgrade_sandbox.protocol.replay import ListedLine
 from warpgrade_sandbox.protocol.task import Task
@@ -92,7 +93,7 @@ def listing(plan: Plan, task: Task) -> list[ListedLine]:
         for line, operation in itertools.islice(_placed_operations(stages["ttir"]), _MAX_LISTED):
             ir[line].append(operation[:200])
         line = 0
-        for row in stages["ptx"].splitlines()[: 4 * _MAX_LISTED]:
+        for row in with_true_places(stages["ptx"]).splitlines()[: 4 * _MAX_LISTED]:
             words = row.partition("//")[0].split()
             if words[:1] == [".loc"]:
                 line = int(words[2])

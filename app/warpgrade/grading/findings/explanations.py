@@ -52,7 +52,7 @@ _BY_MESSAGE = {
         r"is not string|Cannot evaluate f-string": (
             'To see a value in a kernel, give a label first and the value after it: print("x", x).'
         ),
-        r"attribute '__r?pow__'": "A kernel has no **. Write x * x for a square, and tl.sqrt(x) for a root.",
+        r"attribute '__r?pow__'|for \*\*": "A kernel has no **. Write x * x for a square, and tl.sqrt(x) for a root.",
         r"simultaneous multiple comparison": "Put brackets around each comparison: (i < M) & (j < N).",
         r"`_semantic` argument must be provided": (
             "This also comes of indexing a pointer or a block. To read an element, write tl.load(pointer + i)."
