@@ -18,7 +18,13 @@ pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 @pytest.fixture(scope="module")
 def make_grader():
-    return lambda settings: Grader(settings.model_copy(update={"slots": 1}))
+    class Unsearching(Grader):
+        """Or the case that opens would depend on whether the search had shrunk it yet."""
+
+        def search(self, data, problem, report, on_tick):
+            return report
+
+    return lambda settings: Unsearching(settings.model_copy(update={"slots": 1}))
 
 
 @pytest.fixture

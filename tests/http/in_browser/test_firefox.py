@@ -86,6 +86,7 @@ def test_a_student_joins_fails_mends_the_line_and_passes(window, tmp_path):
         window.has_code(WRONG)
         ActionChains(driver).double_click(window.find("button", "Submit")).perform()
         window.find(".outcome", "Wrong answer")
+        window.find(".outcome", "makes the result right")  # the search replaces the result
         window.find(".cm-editor .line-message", "padding lanes")
         window.find("#standing", "4 attempts left")
 
