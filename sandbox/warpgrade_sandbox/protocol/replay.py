@@ -85,6 +85,10 @@ class Mismatch(Message):
     overview: Overview
 
 
+# Causes whose message is about one case, which the report must then show.
+NAMING_THEIR_CASE = ("grid-too-small", "block-too-small", "wrong-stride")
+
+
 class FailingCase(Message):
     case: Name
     draw: Name

@@ -21,7 +21,7 @@ from warpgrade_sandbox.diagnose.watchers import Cancellations, NonFiniteOrigins,
 from warpgrade_sandbox.faults import Fault, at_case, empty_kernel, remark
 from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import Remark
-from warpgrade_sandbox.protocol.replay import FailingCase
+from warpgrade_sandbox.protocol.replay import NAMING_THEIR_CASE, FailingCase
 from warpgrade_sandbox.protocol.task import Case, Draw
 from warpgrade_sandbox.protocol.trace import Launch, Trace
 from warpgrade_sandbox.replay import comparison
@@ -37,7 +37,6 @@ from warpgrade_sandbox.replay.runner import Runner
 
 _ABOUT_ADDRESSES = ("out-of-bounds", "race", "unwritten-output")
 _ABOUT_VALUES = ("wrong-values", "non-finite-output")
-_NAMING_THEIR_CASE = ("grid-too-small", "block-too-small", "wrong-stride")  # which the report must then show
 _PADDINGS = {-math.inf: '-float("inf")', math.inf: 'float("inf")', 1.0: "1.0"}
 # A mistake's own torch and the kernel may round apart, above all where a value is about to overflow.
 _MATCH_RTOL, _MATCH_OUTLIERS = 5e-3, 0.05
@@ -63,7 +62,7 @@ def diagnose(checker: Checker) -> tuple[FailingCase | None, list[Remark]]:
     specimen = min(failed, key=lambda one: abs(one.case.minimum_bytes - task.cases[0].minimum_bytes))
     causes_found = _causes_of(checker.examiner, specimen, deadline)
     by_size = sorted(failed, key=lambda one: one.case.minimum_bytes)
-    if not (causes_found and causes_found[0].code in _NAMING_THEIR_CASE):
+    if not (causes_found and causes_found[0].code in NAMING_THEIR_CASE):
         return _failing_case(by_size[0]), causes_found
     for smaller in by_size[: by_size.index(specimen)]:
         again = _causes_of(checker.examiner, smaller, deadline)

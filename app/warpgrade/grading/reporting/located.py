@@ -11,6 +11,7 @@ from warpgrade.grading.reporting.placing import placed
 from warpgrade.problems.spec import ProblemSpec
 from warpgrade.report import Finding, Report, Verdict
 from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.replay import NAMING_THEIR_CASE
 from warpgrade_sandbox.protocol.search import Repair, Searched
 from warpgrade_sandbox.protocol.sources import Sources
 from warpgrade_sandbox.protocol.task import Case
@@ -51,7 +52,6 @@ _BORNE_OUT_BY = {
     "larger-input": set(),
     "unset-memory": {"fill"},
 }
-_NAMING_THEIR_CASE = ("grid-too-small", "block-too-small", "wrong-stride")
 
 
 def symptom_of(report: Report) -> str | None:
@@ -70,7 +70,7 @@ def with_search(
     assert report.failure
     assert searched.failure
     repairs, findings, failure = traced(searched.repairs, sources.text), report.findings, report.failure
-    if repairs or findings[0].code not in _NAMING_THEIR_CASE:
+    if repairs or findings[0].code not in NAMING_THEIR_CASE:
         findings = [_at_the_smallest(item, searched.failure, sources) for item in findings]
         cases = [spec.case(one, report.seed) for one in spec.cases]
         apart = setting_apart(cases, report.cases, case)

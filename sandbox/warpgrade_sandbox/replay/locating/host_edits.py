@@ -26,13 +26,13 @@ Number = Callable[[Launch, Facts, Program], Any]  # works something out for a la
 def host_edits(trace: Trace, kernels: Kernels, facts: Facts) -> Iterator[HostEdit]:
     launches = {(one.line, kernels[one].name): one for one in trace.launches if one.line and not one.is_trial}
     for launch in itertools.islice(launches.values(), _MOST_LAUNCH_LINES):
-        yield from LaunchEditor(launch, trace, kernels, facts).edits()
+        yield from _LaunchEditor(launch, trace, kernels, facts).edits()
     if last := next(reversed(launches.values()), None):
         yield from _of_the_results(trace, last.line or 1)
     yield from _of_torch_steps(trace)
 
 
-class LaunchEditor:
+class _LaunchEditor:
     """Each edit changes every launch of this kernel from this line."""
 
     def __init__(self, launch: Launch, trace: Trace, kernels: Kernels, facts: Facts) -> None:
@@ -41,8 +41,8 @@ class LaunchEditor:
         self._parameters = self._program.module.parameters
 
     def edits(self) -> Iterator[HostEdit]:
-        yield from self.of_the_grid()
-        yield from self.of_the_numbers()
+        yield from self._of_the_grid()
+        yield from self._of_the_numbers()
         yield from self._of_the_strides()
         yield from self._of_the_tensors()
         yield from self._swaps()
@@ -87,7 +87,7 @@ class LaunchEditor:
 
         return self._edit(repair, update)
 
-    def of_the_numbers(self) -> Iterator[HostEdit]:
+    def _of_the_numbers(self) -> Iterator[HostEdit]:
         for at, type_ in enumerate(self._parameters.types):
             if type_.pointer or isinstance(self._launch.arguments[at], Pointer):
                 continue
@@ -149,7 +149,7 @@ class LaunchEditor:
         ):
             yield functools.partial(_blocks_in, size, block)
 
-    def of_the_grid(self) -> Iterator[HostEdit]:
+    def _of_the_grid(self) -> Iterator[HostEdit]:
         def with_grid(cost: float, new: Callable[[Launch, Facts, Program], dict[int, int]]) -> HostEdit:
             def update(launch: Launch, trace: Trace, facts: Facts, kernels: Kernels) -> dict[str, Any]:
                 grid = dict(enumerate(launch.grid)) | new(launch, facts, kernels[launch].program)
