@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from submission import fresh_source
+from submission import ROW_PER_PROGRAM
 
 _DO_BENCH = """
 x = torch.randn(4096, 4096, device="cuda")
@@ -30,7 +30,7 @@ assert torch.allclose(y, x.softmax(1))
 
 def _run(ending, interpreted):
     """(seconds, what it printed)"""
-    source = fresh_source().replace('"cuda"', '"cpu"') if interpreted else fresh_source()
+    source = ROW_PER_PROGRAM.fresh_source().replace('"cuda"', '"cpu"' if interpreted else '"cuda"')
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "file.py").write_text(f"{source}\n{ending}\n")
         environment = os.environ | {"TRITON_CACHE_DIR": folder, "TRITON_INTERPRET": str(int(interpreted))}

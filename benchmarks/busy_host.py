@@ -12,7 +12,7 @@ from collections import Counter
 
 from sqlalchemy import func, select
 
-from submission import fresh_source
+from submission import ROW_PER_PROGRAM
 from support.deployment import wait_until
 from support.submissions import in_run
 from warpgrade.store.tables import Event, Job
@@ -57,7 +57,10 @@ def idle_spells(events, slots):
 def run(deployment, staff, students):
     chance = random.Random(1)
     endless = set(chance.sample(range(STUDENTS), ENDLESS))
-    sources = [in_run("while True: pass") if n in endless else fresh_source() for n in range(STUDENTS)]
+    sources = [
+        in_run("while True: pass") if n in endless else ROW_PER_PROGRAM.fresh_source()
+        for n in range(STUDENTS)
+    ]
     with hogs(), deployment.database() as database:
 
         def rows(query):

@@ -8,7 +8,7 @@ import tracemalloc
 
 import torch
 
-from submission import fresh_source
+from submission import ROW_PER_PROGRAM
 from warpgrade_sandbox.devices import calls
 from warpgrade_sandbox.devices.opening import SIMULATOR
 from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
@@ -18,7 +18,7 @@ from warpgrade_sandbox.protocol.cards import CARDS
 
 def measure(rows, width=781):
     install_driver(CARDS["h100"], collector := CallCollector())
-    kernel = execute_module(compile_source(fresh_source(), SUBMISSION_FILE)).softmax_kernel
+    kernel = execute_module(compile_source(ROW_PER_PROGRAM.fresh_source(), SUBMISSION_FILE)).softmax_kernel
     x, y = torch.randn(rows, width), torch.zeros(rows, width)
     kernel[(rows,)](x, y, width, width, width, BLOCK=1024)
     seconds = []

@@ -11,25 +11,25 @@ from pathlib import Path
 
 import httpx
 
-from submission import fresh_source
+from submission import ROW_PER_PROGRAM
 
 
 class Server:
     def __init__(self, client, pid, description):
         self._client, self._pid, self.description = client, pid, description
 
-    def grade(self, mode, wrong_source=None):
+    def grade(self, mode, solution=ROW_PER_PROGRAM, wrong_source=None):
         """The report, with the client's own time from POST to report as `seconds`."""
         start = time.perf_counter()
         response = self._client.post(
-            "/api/v1/problems/softmax/submissions",
+            f"/api/v1/problems/{solution.problem}/submissions",
             params={"mode": mode, "wait": 300},
-            files={"file": ("file.py", wrong_source or fresh_source())},
+            files={"file": ("file.py", wrong_source or solution.fresh_source())},
         )
         seconds = time.perf_counter() - start
         report = response.raise_for_status().json()["report"]
-        assert report["passed"] == (wrong_source is None), report["summary"]
-        return report | {"seconds": seconds}
+        assert report["passed"] == (wrong_source is None), f"{solution}: {report['summary']}"
+        return report | {"seconds": seconds, "ended": time.monotonic()}
 
     def resident_mb(self):
         return (
@@ -38,7 +38,7 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving():
+def serving(**variables):
     with tempfile.TemporaryDirectory() as data:
         command = [
             sys.executable,
@@ -55,6 +55,7 @@ def serving():
         unbraked = os.environ | {
             "WARPGRADE_SUBMISSIONS_PER_MINUTE": "100000",
             "WARPGRADE_LOG_LEVEL": "warning",
+            **variables,
         }
         with subprocess.Popen(command, env=unbraked, stdout=subprocess.PIPE, text=True) as process:
             try:

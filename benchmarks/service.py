@@ -17,7 +17,7 @@ from pathlib import Path
 from sqlalchemy import func, insert, select, text
 
 import busy_host
-from submission import fresh_source
+from submission import ROW_PER_PROGRAM
 from support import postgres
 from support.deployment import Deployment, script, wait_until
 from warpgrade.store.tables import Grade, Job, Submission, User
@@ -73,7 +73,10 @@ async def rush(port, students, seconds, make_body):
 
 
 def crowd(database, options):
-    for name, make_body in (("real", lambda: {"source": fresh_source()}), ("stand-in", script)):
+    for name, make_body in (
+        ("real", lambda: {"source": ROW_PER_PROGRAM.fresh_source()}),
+        ("stand-in", script),
+    ):
         with deployed(database, name == "real", options.students) as (deployment, _, students):
             statuses, times = zip(*asyncio.run(rush(deployment.port, students, 60, make_body)), strict=True)
             if name == "stand-in":
@@ -110,7 +113,7 @@ def fill(deployment, total):
 
 def lists(database, options):
     with deployed(database, True, 1001) as (deployment, staff, students):
-        oldest = deployment.submit(students[0], {"source": fresh_source()}, wait=60)["id"]
+        oldest = deployment.submit(students[0], {"source": ROW_PER_PROGRAM.fresh_source()}, wait=60)["id"]
         asked = {
             "a student's submissions": (students[1], "submissions"),
             "those for one problem": (students[1], "submissions?problem=softmax"),
@@ -152,7 +155,7 @@ def overhead(database, options):
         def beyond_the_grade_ms():
             time.sleep(1.5)
             start = time.perf_counter()
-            report = deployment.submit(student, {"source": fresh_source()}, wait=60)["report"]
+            report = deployment.submit(student, {"source": ROW_PER_PROGRAM.fresh_source()}, wait=60)["report"]
             return 1000 * (time.perf_counter() - start) - report["timing"]["wall_ms"]
 
         times = [beyond_the_grade_ms() for _ in range(21)]
