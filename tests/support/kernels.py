@@ -12,7 +12,8 @@ from triton.runtime import _allocation
 
 from warpgrade_sandbox.devices import calls
 from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
-from warpgrade_sandbox.devices.work import Watch
+from warpgrade_sandbox.devices.work import Address, Watch
+from warpgrade_sandbox.kernels.compilation import Compilers
 from warpgrade_sandbox.kernels.compiler import VERSION, verify_ir
 from warpgrade_sandbox.kernels.driver import CallCollector, install_driver
 from warpgrade_sandbox.modules import SUBMISSION_FILE, compile_source, execute_module
@@ -43,14 +44,18 @@ def record(source, grid, *arguments, card=CARDS["h100"], **options):
     return collector.calls[0]
 
 
-def as_replay_would(call, reachable=()):
-    """The launch, with its IR printed again from what was checked."""
-    clean = dataclasses.replace(call.code, ir=call.code.program.clean_text)
-    verify_ir(clean.ir, clean.card)
-    kernel = SimpleNamespace(
-        program=call.code.program, binary=clean.binary, options=clean.options, card=clean.card
-    )
-    return dataclasses.replace(calls.bind(call, reachable), kernel=kernel)
+def as_replay_would(call, reachable=(), fence=None):
+    """The launch, with its IR printed again from what was checked, and fenced around all its memory."""
+    program, options, card = call.code.program, call.code.options, call.code.card
+    verify_ir(program.clean_text, card)
+    binary = Compilers().start(program, options, card).binary.result()
+    kernel = SimpleNamespace(program=program, binary=binary, options=options, card=card)
+    bound = calls.bind(call, reachable)
+    if fence is None:
+        held = [*(one.allocation for one in bound.arguments if isinstance(one, Address)), *bound.reachable]
+        ends = [end for one in held if one.nbytes for end in (one.address, one.address + one.nbytes + 512)]
+        fence = range(min(ends, default=0), max(ends, default=0))
+    return dataclasses.replace(bound, kernel=kernel, fence=fence)
 
 
 def execute(call, write=None, reachable=()):

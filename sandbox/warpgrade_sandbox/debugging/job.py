@@ -55,7 +55,7 @@ class _Debugging:
             path: text for path, text in self._replay.files.items() if path != "reference.py"
         }  # never run
         self._problem = Problem(files, task.contract, SIMULATOR, task.card)
-        self._kernels = Kernels(task.card, compiles=False)
+        self._kernels = Kernels(task.card)
         for kernel in job.inspection.kernels:
             self._kernels.add(kernel)
         self._calls = job.inspection.recordings[self._case.name].calls

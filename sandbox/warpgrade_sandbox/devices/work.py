@@ -75,6 +75,7 @@ class BoundLaunch:
     arguments: Sequence[Address | Scalar]
     # Beside its arguments' allocations: where a pointer that the kernel makes from an integer may lead.
     reachable: Sequence[Allocation] = ()
+    fence: range = range(0)  # the addresses to which a fenced binary can write
 
 
 @dataclass(frozen=True)

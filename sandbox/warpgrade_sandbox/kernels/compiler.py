@@ -6,7 +6,7 @@ import re
 import tempfile
 import traceback
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime.errors import PTXASError
 
 from warpgrade_sandbox.faults import Fault, Unfit, check_resources, malformed
+from warpgrade_sandbox.kernels.common_library import use_the_common_library
 from warpgrade_sandbox.kernels.cubin import registers_and_spills
 from warpgrade_sandbox.kernels.exceptions import FailedAssertion, NotCompiled
 from warpgrade_sandbox.kernels.ir.assignments import has_markers
@@ -36,6 +37,9 @@ WARP_SIZE = 32
 MAX_THREADS = 1024
 _LONG_MESSAGE_CHARS = 300
 _CAPABILITIES_WITH_TENSOR_MEMORY = range(100, 120)
+_idle_contexts: list[Any] = []
+
+use_the_common_library()
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Binary:
     cubin: bytes
     metadata: dict[str, Any]
     stages: dict[str, str]
+    is_fenced: bool = False  # the PTX among the stages is from before that
+    resources_as_written: Resources | None = None  # without the fence, where that is known
 
     @property
     def symbol(self) -> str:
@@ -63,6 +69,8 @@ class Binary:
 
     @functools.cached_property
     def resources(self) -> Resources:
+        if self.resources_as_written:
+            return self.resources_as_written
         registers, spills = registers_and_spills(self.cubin)
         warps = self.threads // WARP_SIZE
         return Resources(registers=registers, spills=spills, shared_bytes=self.shared_bytes, warps=warps)
@@ -84,34 +92,40 @@ def target_of(card: Card) -> Any:
     return GPUTarget("cuda", card.capability, WARP_SIZE)
 
 
-def _new_context(backend: Any) -> Any:
-    context = mlir.context()
-    mlir.load_dialects(context)
-    backend.load_dialects(context)
-    return context
-
-
-def _read_ir(text: str, backend: Any) -> Any:
-    context = _new_context(backend)
-    with tempfile.NamedTemporaryFile(suffix=".ttir", buffering=0) as file:
-        file.write(text.encode())
-        try:
-            module = mlir.parse_mlir_module(file.name, context)
-        except RuntimeError:
-            raise malformed("Triton's verifier refuses the IR") from None
-    module.context = context
-    return module
-
-
-def verify_ir(text: str, card: Card) -> None:
-    _read_ir(text, make_backend(target_of(card)))
+@contextlib.contextmanager
+def _context(backend: Any) -> Iterator[Any]:
+    """Loading the dialects takes as long as a small kernel's passes, so contexts are used again."""
+    try:
+        context = _idle_contexts.pop()
+    except IndexError:
+        context = mlir.context()
+        mlir.load_dialects(context)
+        backend.load_dialects(context)
+    yield context
+    _idle_contexts.append(context)
 
 
 @contextlib.contextmanager
-def _pipeline(
-    text: str, options: KernelOptions, card: Card
-) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
-    """The parsed module, the compiler's stages by name, and the metadata that they fill."""
+def _read_ir(text: str, backend: Any) -> Iterator[Any]:
+    with _context(backend) as context:
+        with tempfile.NamedTemporaryFile(suffix=".ttir", buffering=0) as file:
+            file.write(text.encode())
+            try:
+                module = mlir.parse_mlir_module(file.name, context)
+            except RuntimeError:
+                raise malformed("Triton's verifier refuses the IR") from None
+        module.context = context
+        yield module
+
+
+def verify_ir(text: str, card: Card) -> None:
+    with _read_ir(text, make_backend(target_of(card))):
+        pass
+
+
+@contextlib.contextmanager
+def _stages(options: KernelOptions, card: Card) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
+    """The backend, its stages by name, and the metadata that they fill."""
     backend = make_backend(target_of(card))
     try:
         parsed_options = backend.parse_options(options.model_dump())
@@ -122,7 +136,7 @@ def _pipeline(
     stages: dict[str, Any] = {}
     backend.add_stages(stages, parsed_options, Language.TRITON)
     try:
-        yield _read_ir(text, backend), stages, {"target": target_of(card), **vars(parsed_options)}
+        yield backend, stages, {"target": target_of(card), **vars(parsed_options)}
     except PTXASError as error:
         reason = re.search(r"(?:error|fatal) +: ([^/\n]+)", str(error))
         message = f"NVIDIA's assembler refused the kernel for the {card.name}"
@@ -135,8 +149,9 @@ def _pipeline(
         ) from None
 
 
-def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
-    with _pipeline(text, options, card) as (code, stages, metadata):
+def compile_to_ptx(text: str, options: KernelOptions, card: Card) -> Binary:
+    """All but its cubin."""
+    with _stages(options, card) as (backend, stages, metadata), _read_ir(text, backend) as code:
         texts = {"ttir": str(code)}
         for name in ("ttgir", "llir", "ptx"):
             code = stages[name](code, metadata)
@@ -144,12 +159,22 @@ def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
             if name == "llir":
                 Needs(metadata["shared"], metadata["tmem_size"]).check(card)
                 check_threads(metadata["num_warps"], card)  # warp specialisation adds some
-        return Binary(stages["cubin"](code, metadata), metadata, texts)
+        return Binary(b"", metadata, texts)
+
+
+def assemble(ptx: str, options: KernelOptions, card: Card) -> bytes:
+    with _stages(options, card) as (_, stages, metadata):
+        return bytes(stages["cubin"](ptx, metadata))
+
+
+def compile_ir(text: str, options: KernelOptions, card: Card) -> Binary:
+    binary = compile_to_ptx(text, options, card)
+    return replace(binary, cubin=assemble(binary.stages["ptx"], options, card))
 
 
 def needs_of(text: str, options: KernelOptions, card: Card) -> Needs:
     """What `compile_ir` would give, without LLVM and the assembler, which take seconds over a large tile."""
-    with _pipeline(text, options, card) as (code, stages, metadata):
+    with _stages(options, card) as (backend, stages, metadata), _read_ir(text, backend) as code:
         module = stages["ttgir"](code, metadata)
         manager = mlir.pass_manager(module.context)
         passes.ttgpuir.add_combine_tensor_select_and_if(manager)
@@ -169,16 +194,16 @@ def lower(source: Any, options: Any, card: Card) -> str:
     """The kernel's Triton IR, in MLIR's generic form."""
     target = target_of(card)
     backend = make_backend(target)
-    context = _new_context(backend)
-    try:
-        codegen = backend.get_codegen_implementation(options)
-        module = source.make_ir(target, options, codegen, backend.get_module_map(), context)
-        backend.make_ttir(module, {}, options, card.capability)
-    except Exception as error:
-        raise compile_fault(error) from None
-    # A module that fails verification is printed in the generic form, which has no other switch.
-    module.set_attr("generic", mlir.builder(context).get_unit_attr())
-    return str(module.str()).replace("}) {generic} : () -> ()", "}) : () -> ()")
+    with _context(backend) as context:
+        try:
+            codegen = backend.get_codegen_implementation(options)
+            module = source.make_ir(target, options, codegen, backend.get_module_map(), context)
+            backend.make_ttir(module, {}, options, card.capability)
+        except Exception as error:
+            raise compile_fault(error) from None
+        # A module that fails verification is printed in the generic form, which has no other switch.
+        module.set_attr("generic", mlir.builder(context).get_unit_attr())
+        return str(module.str()).replace("}) {generic} : () -> ()", "}) : () -> ()")
 
 
 def compile_fault(error: BaseException) -> Fault:

@@ -55,6 +55,7 @@ class Arena:
             raise Fault("gpu-memory-limit", message)
         self._memory = torch.empty(end, dtype=torch.uint8, device=device.torch_device)
         base, halves = self._memory.data_ptr(), self._memory.view(torch.int16)
+        self.addresses = range(base, base + end)
         self.allocations = {
             n: Allocation(base + start, buffers[n].nbytes) for n, start in self._starts.items()
         }

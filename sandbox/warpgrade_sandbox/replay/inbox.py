@@ -4,6 +4,7 @@ import queue
 import sys
 import threading
 
+from warpgrade_sandbox.kernels.compilation import Compilers
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.kernels import Kernel
@@ -18,7 +19,7 @@ class Inbox:
     def __init__(self, channel: Channel, card: Card, compiles: bool) -> None:
         self._arrivals = queue.SimpleQueue[Recording | Finish | Exception | None]()
         self._waiting: list[Recording] = []
-        self.kernels = Kernels(card, compiles, on_compiled=lambda: self._arrivals.put(None))
+        self.kernels = Kernels(card, Compilers(lambda: self._arrivals.put(None)) if compiles else None)
         if compiles:
             sys.setswitchinterval(_SWITCH_SECONDS)
         threading.Thread(target=self._receive, args=(channel,), daemon=True).start()
@@ -36,7 +37,16 @@ class Inbox:
         while True:
             for position, recording in enumerate(self._waiting):
                 # A later call is compared with the first ones, and needs no binary.
-                if position == 0 if recording.after else self.kernels.have_compiled(recording):
+                if (
+                    position == 0
+                    if recording.after
+                    else all(
+                        c.binary.done()
+                        for c in self.kernels.compilations(
+                            l for r in recording.calls for t in r for l in t.launches
+                        )
+                    )
+                ):
                     return self._waiting.pop(position)
             match self._arrivals.get():
                 case Recording() as recording:

@@ -1,20 +1,17 @@
 """The kernels of one submission: checked, and on a GPU compiled side by side as they arrive."""
 
 import functools
-import os
 import uuid
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from warpgrade_sandbox.faults import Fault, malformed
-from warpgrade_sandbox.kernels.compiler import Binary, compile_ir, verify_ir
+from warpgrade_sandbox.kernels.compilation import Compilation, Compilers
+from warpgrade_sandbox.kernels.compiler import Binary, verify_ir
 from warpgrade_sandbox.kernels.program import Program, program_of
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import MAX_KERNELS, Kernel, KernelOptions
-from warpgrade_sandbox.protocol.trace import Launch, Pointer, Recording
-
-_MAX_COMPILERS = 8
+from warpgrade_sandbox.protocol.trace import Launch, Pointer
 
 
 @dataclass(frozen=True)
@@ -23,13 +20,13 @@ class CheckedKernel:
     program: Program
     options: KernelOptions
     card: Card
-    compiling: Future[Binary] | None
+    compiling: Compilation | None
     constants: tuple[tuple[str, str], ...] = ()
 
     @property
     def binary(self) -> Binary:
         assert self.compiling is not None
-        return self.compiling.result()
+        return self.compiling.binary.result()
 
     @functools.cached_property
     def identity_on_the_executor(self) -> tuple[str, str]:
@@ -40,13 +37,11 @@ class CheckedKernel:
 
 
 class Kernels:
-    def __init__(self, card: Card, compiles: bool, on_compiled: Callable[[], object] = lambda: None) -> None:
-        self.card, self._on_compiled = card, on_compiled
-        self._compilers = ThreadPoolExecutor(min(_MAX_COMPILERS, os.cpu_count() or 1)) if compiles else None
+    def __init__(self, card: Card, compilers: Compilers | None = None) -> None:
+        self.card, self._compilers = card, compilers
         self._kernels: dict[str, CheckedKernel | Fault] = {}
         self._unguessable = uuid.uuid4().hex  # for ids that capture could not have sent
         self._verified: set[str] = set()
-        self._binaries: dict[tuple[str, KernelOptions], Future[Binary]] = {}
 
     def add(self, kernel: Kernel) -> None:
         if kernel.id in self._kernels or len(self._kernels) >= MAX_KERNELS:
@@ -69,13 +64,8 @@ class Kernels:
         options: KernelOptions,
         constants: tuple[tuple[str, str], ...] = (),
     ) -> None:
-        key = (program.clean_text, options)
-        if self._compilers and key not in self._binaries:
-            self._binaries[key] = self._compilers.submit(compile_ir, *key, self.card)
-            self._binaries[key].add_done_callback(lambda _: self._on_compiled())
-        self._kernels[identity] = CheckedKernel(
-            name, program, options, self.card, self._binaries.get(key), constants
-        )
+        compiling = self._compilers.start(program, options, self.card) if self._compilers else None
+        self._kernels[identity] = CheckedKernel(name, program, options, self.card, compiling, constants)
 
     def with_warps(self, launch: Launch, warps: int) -> Launch:
         kernel = self[launch]
@@ -95,10 +85,9 @@ class Kernels:
             self._kernels[identity] = CheckedKernel(kernel.name, program, kernel.options, self.card, None)
         return identity
 
-    def have_compiled(self, recording: Recording) -> bool:
-        traces = (trace for readings in recording.calls for trace in readings)
-        used = map(self._kernels.get, {launch.kernel for trace in traces for launch in trace.launches})
-        return all(k.compiling.done() for k in used if isinstance(k, CheckedKernel) and k.compiling)
+    def compilations(self, launches: Iterable[Launch]) -> list[Compilation]:
+        used = map(self._kernels.get, dict.fromkeys(launch.kernel for launch in launches))
+        return [one.compiling for one in used if isinstance(one, CheckedKernel) and one.compiling]
 
     def __getitem__(self, launch: Launch) -> CheckedKernel:
         found = self._kernels.get(launch.kernel)

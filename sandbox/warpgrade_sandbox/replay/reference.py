@@ -9,6 +9,7 @@ from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.entries.base import Entry
 from warpgrade_sandbox.entries.finding import entries_in_words, find_entry
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.compilation import Compilers
 from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
@@ -32,7 +33,7 @@ class Reference:
         self._contract, self._device, self._card = contract.for_the_reference(), device, card
         self._tracer = Tracer(_FILE)
         self._traces: dict[tuple[str, str], Trace] = {}
-        self.kernels = Kernels(card, compiles=device.runs_binaries)
+        self.kernels = Kernels(card, Compilers() if device.runs_binaries else None)
         install_driver(card, self, self._tracer.tuning)
         with self._running_its_python():
             self._module = execute_module(compile_source(source, _FILE))
@@ -79,6 +80,8 @@ class Reference:
                 self._traces[key] = trace = cutter.trace(reading.inputs, reading.outputs)
             for launch in trace.launches:
                 self.kernels.add(recorder.kernels[launch.kernel])
+            for compilation in self.kernels.compilations(trace.launches) if case.timed else ():
+                compilation.keep_occupancy()
         return self._traces[key]
 
     def runner(

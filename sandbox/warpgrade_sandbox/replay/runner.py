@@ -44,7 +44,8 @@ class Runner:
             else self._integer(one)
             for one, type_ in zip(launch.arguments, kernel.program.types, strict=True)
         ]
-        return BoundLaunch(kernel, launch.grid, arguments, [self.allocations[n] for n in launch.reachable])
+        reachable = [self.allocations[number] for number in launch.reachable]
+        return BoundLaunch(kernel, launch.grid, arguments, reachable, self.arena.addresses)
 
     def _integer(self, pointer: Pointer) -> int:
         return int(self.arena.address(pointer))

@@ -8,6 +8,7 @@ from support.submissions import problem
 from warpgrade.problems.folder import CODE_FILES
 from warpgrade_sandbox.devices.opening import open_device
 from warpgrade_sandbox.faults import Fault
+from warpgrade_sandbox.kernels.compilation import Compilers
 from warpgrade_sandbox.protocol.cards import CARDS
 from warpgrade_sandbox.protocol.kernels import Kernel
 from warpgrade_sandbox.protocol.replay import ReplayJob
@@ -45,7 +46,7 @@ class Replay:
         buffers = dict.fromkeys(range(3), Buffer(nbytes=layout.end_bytes))
         self.trace = Trace(buffers=buffers, steps=(), inputs={"x": x}, outputs={"y": y})
         self.device = open_device(gpu=device == "cuda")
-        plan = Plan(self.trace, Kernels(task.card, compiles=False))
+        plan = Plan(self.trace, Kernels(task.card))
         self.runner = Runner(self.device, plan, Limits())
         self.arena = self.runner.arena
         self.examination = Examination(cases[1], plan, is_small=True)
@@ -85,25 +86,6 @@ def test_a_kernel_that_rewrites_its_input_is_checked_against_the_original(device
 
 
 @pytest.mark.gpu
-def test_the_copy_that_is_checked_against_is_not_on_the_gpu_while_the_kernel_runs():
-    replay, made = Replay("cuda"), []
-    fresh_inputs = replay.problem.fresh_inputs
-
-    def spy(*arguments):
-        make = fresh_inputs(*arguments)
-        return lambda: made.append(make()) or made[-1]
-
-    def kernel():
-        for inputs in made:
-            inputs["x"].zero_()
-        replay.y.fill_(1 / 512)
-
-    replay.problem.fresh_inputs = spy
-    with pytest.raises(Fault, match="values are wrong"):
-        replay.check(kernel)
-
-
-@pytest.mark.gpu
 @pytest.mark.parametrize("offset", [-1, 33 * 512])
 def test_a_write_beside_a_buffer_shows_in_its_guard_band(offset):
     replay = Replay("cuda")
@@ -119,7 +101,7 @@ def test_a_write_that_the_trace_does_not_show_cannot_slip_the_input_into_a_fill(
     _, y, spare = replay.views
     card = replay.device.real_card
     code = record(kernel_source("spare", "tl.store(spare, 0.0)"), (1,), torch.zeros(1), card=card).code
-    kernels = Kernels(card, compiles=True)
+    kernels = Kernels(card, Compilers())
     kernels.add(Kernel(id="k", name="k", ir=code.ir, options=code.options))
     steps = (
         Launch(kernel="k", grid=(1, 1, 1), arguments=(Pointer(buffer=2, offset=0),)),

@@ -98,9 +98,10 @@ class Launcher:
             check_made_in_kernel(launch)
 
         words = [_word(value, type_.element) for type_, value in zip(types, launch.arguments, strict=True)]
+        fence = (launch.fence.start, len(launch.fence)) if binary.is_fenced else ()
         # Triton adds two scratch pointers. The second is for its profiler.
-        self._words = (ctypes.c_int64 * (len(words) + 2))(
-            *words, _scratch(binary.scratch_bytes * math.prod(grid))
+        self._words = (ctypes.c_int64 * (len(fence) + len(words) + 2))(
+            *fence, *words, _scratch(binary.scratch_bytes * math.prod(grid))
         )
         first = ctypes.addressof(self._words)
         self._parameters = (ctypes.c_void_p * len(self._words))(
@@ -109,7 +110,7 @@ class Launcher:
         described = [position for position, type_ in enumerate(types) if type_.tile]
         self._maps = [tensor_map(launch, position, order) for order, position in enumerate(described)]
         for position, encoded in zip(described, self._maps, strict=True):
-            self._parameters[position] = ctypes.addressof(encoded)
+            self._parameters[len(fence) + position] = ctypes.addressof(encoded)
 
         self._function = _load(binary.cubin, binary.symbol, binary.shared_bytes, options.num_ctas)
         attributes = _attributes(options)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from warpgrade_sandbox.devices.cuda.api import call
 from warpgrade_sandbox.devices.descriptors import broken_rule, host_descriptor, refusal
 from warpgrade_sandbox.devices.work import BoundLaunch
-from warpgrade_sandbox.faults import DeviceFault
+from warpgrade_sandbox.faults import DeviceFault, Fault
+from warpgrade_sandbox.kernels.fenced_descriptors import is_written, sizes_within
 from warpgrade_sandbox.kernels.ir.model import Numbers, Operation
 from warpgrade_sandbox.kernels.program import Program
 
@@ -31,8 +32,14 @@ def tensor_map(launch: BoundLaunch, position: int, order: int) -> ctypes.Array[c
     """For the argument at this position, which has `order` descriptors before it."""
     descriptor = host_descriptor(launch, position)
     layout = launch.kernel.binary.metadata["tensordesc_meta"][order]
-    shape = [*descriptor.shape[:-1], descriptor.shape[-1] * (2 if layout["fp4_padded"] else 1)]
-    strides = [stride * layout["elem_size"] for stride in descriptor.strides]
+    shape, strides = list(descriptor.shape), [stride * layout["elem_size"] for stride in descriptor.strides]
+    if launch.kernel.binary.is_fenced and is_written(launch.kernel.program, position):
+        if descriptor.address not in launch.fence:
+            raise Fault(
+                "out-of-bounds", "The kernel writes through a tensor descriptor that is in no buffer."
+            )
+        shape = sizes_within(launch.fence, descriptor.address, shape, strides)
+    shape[-1] *= 2 if layout["fp4_padded"] else 1
     element = _TF32 if descriptor.is_rounded_to_tf32 else layout["elem_type"]
 
     room = ctypes.create_string_buffer(8 * _MAP_WORDS + _MAP_ALIGNMENT)

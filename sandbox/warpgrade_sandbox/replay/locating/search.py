@@ -48,7 +48,7 @@ class _Jury:
     def __init__(self, inspection: Inspection, origin: str) -> None:
         job, task = inspection.replay, inspection.replay.task
         problem = Problem(job.files, task.contract, SIMULATOR, task.card)
-        kernels = Kernels(task.card, compiles=False)
+        kernels = Kernels(task.card)
         self.bench = Bench(job, problem, kernels, origin, time.thread_time() + task.limits.search_seconds)
         for kernel in inspection.kernels:
             kernels.add(kernel)
