@@ -5,12 +5,13 @@ It is at most rtol exactly where `allclose` holds.
 
 import math
 
+import numpy as np
 import torch
 
 from warpgrade_sandbox.protocol.task import Tolerance
 
 # Compared in parts: on a CPU they stay in the cache, and on a GPU within the memory limit.
-_PART_ELEMENTS = {"cpu": 1 << 16, "cuda": 1 << 24}
+_PART_ELEMENTS = {"cpu": 1 << 15, "cuda": 1 << 24}
 LEAST_SCALE = 1e-6  # so that a result of zeros need not be met exactly
 
 
@@ -24,6 +25,22 @@ def _quick_errors(actual: torch.Tensor, expected: torch.Tensor, tolerance: Toler
         actual = actual.view(torch.uint8)
     expected = expected.double()
     return torch.sub(expected, actual).abs_().div_(expected.abs().add_(tolerance.atol / tolerance.rtol))
+
+
+def _quick_largest(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> float:
+    if not actual.is_cpu:
+        return _quick_errors(actual, expected, tolerance).max().item()
+    # The same numbers in fewer passes, and with less to pay for each.
+    if actual.dtype == torch.float16:  # torch is quick only by way of float32
+        actual = actual.float()
+    ratios = actual.to(torch.float64, copy=True).numpy(force=True).reshape(-1)
+    wanted = expected.double().numpy(force=True).reshape(-1)
+    with np.errstate(all="ignore"):
+        ratios -= wanted
+        scales = np.abs(wanted)
+        scales += tolerance.atol / tolerance.rtol
+        ratios /= scales
+    return float(max(ratios.max(), -ratios.min()))
 
 
 def _parts(actual: torch.Tensor, expected: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
@@ -60,7 +77,7 @@ def errors(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -
 def largest_error(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance) -> float:
     largest, tolerance = 0.0, _unscaled(tolerance, expected)
     for part in _parts(actual, expected):
-        error = _quick_errors(*part, tolerance).max().item()
+        error = _quick_largest(*part, tolerance)
         largest = max(
             largest, error if math.isfinite(error) else _settled_errors(*part, tolerance).max().item()
         )
