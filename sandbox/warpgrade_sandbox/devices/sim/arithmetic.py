@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from warpgrade_sandbox.devices.sim.frame import Planner, Step, operation
+from warpgrade_sandbox.devices.sim.through_torch import converted, from_numpy, unwatched
 from warpgrade_sandbox.devices.sim.values import (
     DTYPES,
     Array,
@@ -31,9 +32,8 @@ def in_float64(function: Function) -> Function:
 
 def from_torch(function: Callable[[torch.Tensor], torch.Tensor]) -> Function:
     def apply(array: Array) -> Array:
-        # In capture, torch's steps are watched, and this is none of the student's.
-        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-            return function(torch.from_numpy(array.astype(np.float64))).numpy()
+        with unwatched():
+            return function(from_numpy(array.astype(np.float64))).numpy()
 
     return apply
 
@@ -50,6 +50,7 @@ def multiply_high(a: Array, b: Array) -> Array:
 
 
 _fused_multiply_add = in_float64(lambda a, b, c: a * b + c)
+_IN_FLOAT32 = (np.add, np.subtract, np.multiply, np.divide)
 
 # Results are wrapped or rounded to the result's type afterwards.
 ELEMENTWISE: dict[str, Function] = {
@@ -108,6 +109,9 @@ ELEMENTWISE: dict[str, Function] = {
     "tt.mulhiui": multiply_high,
 }
 
+# Only an i1 needs `signed`.
+_ON_WIDE_INTEGERS: dict[str, Function] = {"arith.addi": np.add, "arith.subi": np.subtract}
+
 # Indexed by the predicate's number in MLIR.
 _ORDERINGS: list[Function] = [np.less, np.less_equal, np.greater, np.greater_equal]
 _INTEGER_PREDICATES: list[Function] = [
@@ -136,21 +140,34 @@ _FLOAT_PREDICATES: list[Function] = [
 ]
 
 
+def _plain_ufunc(op: Operation) -> np.ufunc | None:
+    """The operation as one of NumPy's own functions, if that keeps its type."""
+    if not isinstance(function := _ON_WIDE_INTEGERS.get(op.name) or ELEMENTWISE.get(op.name), np.ufunc):
+        return None
+    elements = {type_.element for type_ in (op.type, *op.signature.arguments)}
+    return function if len(elements) == 1 and op.type.element in ("f32", "f64", "i32", "i64") else None
+
+
+def rounding_to(element: str, function: Function) -> Function:
+    def in_float32(a: Array, b: Array) -> Array:
+        """As NumPy itself computes with float16, but with quicker conversions."""
+        wide = function(converted(a, DTYPES["f32"]), converted(b, DTYPES["f32"]))
+        return function(a, b) if np.isnan(wide.max()) else converted(wide, DTYPES["f16"])
+
+    if element == "f16" and function in _IN_FLOAT32:
+        return in_float32
+    return lambda *operands: narrow(function(*operands), element)
+
+
 def narrowed(function: Function, op: Operation) -> Step:
-    element = op.type.element
-    # NumPy's own functions keep these types, and a loop over scalars spends its time in calls.
-    keeps_type = isinstance(function, np.ufunc) and element in ("f32", "f64", "i32", "i64")
-    if (
-        keeps_type
-        and op.name in ELEMENTWISE
-        and {type_.element for type_ in op.signature.arguments} == {element}
-    ):
-        return lambda frame, *operands: (function(*operands),)
-    return lambda frame, *operands: (narrow(function(*operands), element),)
+    rounded = rounding_to(op.type.element, function)
+    return lambda frame, *operands: (rounded(*operands),)
 
 
 @operation(*ELEMENTWISE)
 def _elementwise(op: Operation, planner: Planner) -> Step:
+    if ufunc := _plain_ufunc(op):  # a loop over scalars spends its time in calls
+        return lambda frame, *operands: (ufunc(*operands),)
     return narrowed(ELEMENTWISE[op.name], op)
 
 
@@ -184,6 +201,8 @@ def _select(op: Operation, planner: Planner) -> Step:
     missing_axes = (..., *(None,) * (len(op.type.shape) - len(op.signature.arguments[0].shape)))
 
     def step(frame: object, condition: Array, chosen: Value, other: Value) -> tuple[Value]:
+        if condition.size > 1 and condition.all():  # as a mask is, away from the edge
+            return (chosen,)
         where: Function = np.where
         return (transform(lambda a, b: where(condition[missing_axes], a, b), chosen, other),)
 

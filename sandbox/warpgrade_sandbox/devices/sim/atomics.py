@@ -1,16 +1,18 @@
 """The arithmetic of atomics: lanes that meet at one element take their turns in order."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from warpgrade_sandbox.devices.sim.arithmetic import ELEMENTWISE
-from warpgrade_sandbox.devices.sim.values import Array, from_bits, narrow, to_bits
+from warpgrade_sandbox.devices.sim.arithmetic import ELEMENTWISE, rounding_to
+from warpgrade_sandbox.devices.sim.values import Array, from_bits, to_bits
 from warpgrade_sandbox.kernels.ir.model import Operation
 
 # In the order of the numbers of tt.atomic_rmw's operations.
 _KINDS = dict(enumerate("andi ori xori addi addf maxsi minsi maxui minui exchange".split(), start=1))  # noqa: SIM905
 _CONTESTS = 2  # one for the lane that takes a lock, and one for all that then find it taken
+LONG_STRETCH = 128  # on average; shorter ones are quicker to sort
 
 
 class Atomic:
@@ -18,15 +20,13 @@ class Atomic:
         self._element = op.type.element
         self._kind = "swap" if op.name == "tt.atomic_cas" else _KINDS[op.integer("atomic_rmw_op")]
         own: dict[str, Callable[..., Array]] = {"swap": self._swap, "exchange": lambda old, new: new}
-        self._update = own.get(self._kind) or ELEMENTWISE[f"arith.{self._kind}"]
+        self._update = rounding_to(self._element, own.get(self._kind) or ELEMENTWISE[f"arith.{self._kind}"])
 
     def _swap(self, old: Array, expected: Array, new: Array) -> Array:
         return np.where(to_bits(old, self._element) == to_bits(expected, self._element), new, old)
 
     def _updated(self, bits: Array, values: Sequence[Array]) -> Array:
-        return to_bits(
-            narrow(self._update(from_bits(bits, self._element), *values), self._element), self._element
-        )
+        return to_bits(self._update(from_bits(bits, self._element), *values), self._element)
 
     def apply(
         self, memory: Array, elements: Array, values: Sequence[Array], may_meet: bool
@@ -35,6 +35,14 @@ class Atomic:
         before = memory[elements]
         if not may_meet or len(elements) == 1:
             after = memory[elements] = self._updated(before, values)
+            return before, after
+        # Lanes whose elements rise do not meet, so each such stretch, a tile as a rule, goes at once.
+        falls = np.flatnonzero(elements[1:] <= elements[:-1]) + 1
+        if len(falls) * LONG_STRETCH < len(elements):
+            after = np.empty_like(before)
+            for stretch in itertools.starmap(slice, itertools.pairwise([0, *falls.tolist(), None])):
+                found = before[stretch] = memory[places := elements[stretch]]
+                memory[places] = after[stretch] = self._updated(found, [array[stretch] for array in values])
             return before, after
         lanes = np.argsort(elements, kind="stable")
         if self._kind == "addi" and self._element != "i1":

@@ -76,7 +76,8 @@ class LaneHistory(Check):
     def _tagged(self, op: Operation, run: Run, access: Access) -> tuple[Access, Array]:
         assert run.barriers is not None
         if isinstance(access.lanes, tuple):
-            lanes = np.arange(op.signature.arguments[0].lanes)[access.lanes[1]]
+            type_ = op.signature.arguments[0]
+            lanes = access.by_lane(np.arange(type_.lanes).reshape(1, *type_.shape))[access.lanes]
         else:
             lanes = np.nonzero(access.lanes)[1]
         period = 1 + access.programs + run.programs * run.barriers[access.programs]

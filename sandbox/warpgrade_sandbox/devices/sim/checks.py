@@ -18,8 +18,8 @@ _UPDATES = (*ATOMICS, "tt.descriptor_reduce")
 
 
 class Checks:
-    def __init__(self, flow: DataFlow, signals: Signals) -> None:
-        self._effects, self._signals, self._widest = flow.effects, signals, flow.module.widest_tensor()
+    def __init__(self, flow: DataFlow, signals: Signals, widest_tensor: int) -> None:
+        self._effects, self._signals, self._widest = flow.effects, signals, widest_tensor
         self._parameters = len(flow.module.parameters.types)
         # Positions of arguments.
         self._loaded: set[int] = set()

@@ -52,14 +52,12 @@ STRUCTURE = frozenset(
 
 
 class Executor:
-    def __init__(
-        self, flow: DataFlow, wrap: Wrap = lambda op, step: step, keeps_values: bool = False
-    ) -> None:
+    def __init__(self, flow: DataFlow, wrap: Wrap | None = None, keeps_values: bool = False) -> None:
         self.flow, self._wrap, self._keeps_values = flow, wrap, keeps_values
         self._routines: dict[Block, Routine] = {}
         self._entry, self.widest_tensor = flow.module.entry.regions[0], flow.module.widest_tensor()
         self.signals = Signals(flow)
-        self._checks = Checks(flow, self.signals)
+        self._checks = Checks(flow, self.signals, self.widest_tensor)
         self._stepper = Stepper(flow.module, self.signals.around_waits, self._plan_stretch)
         if not self.signals.waits:
             self.routine(self._entry)
@@ -136,22 +134,25 @@ class Executor:
         # A block that goes on to others may have made values for them.
         dead = {} if block.operations[-1].successors or self._keeps_values else _last_uses(block)
         steps = [
-            (self._wrap(op, self._plan_step(op)), op.operands, op.results, dead.get(op, ()))
+            (self._plan_step(op), op.operands, op.results, dead.get(op, ()))
             for op in block.operations[start:end]
         ]
 
         def stretch(frame: Frame) -> None:
+            value_of = frame.__getitem__
             for step, operands, results, forgotten in steps:
-                produced = step(frame, *[frame[number] for number in operands])
-                for number, value in zip(results, produced, strict=True):
-                    frame[number] = value
+                if len(results) == 1:
+                    (frame[results[0]],) = step(frame, *map(value_of, operands))
+                else:
+                    frame.update(zip(results, step(frame, *map(value_of, operands)), strict=True))
                 for number in forgotten:
                     frame.pop(number, None)
 
         return stretch
 
     def _plan_step(self, op: Operation) -> Step:
-        return promises.checked(op, self.flow, BUILDERS[op.name](op, self))
+        step = promises.checked(op, self.flow, BUILDERS[op.name](op, self))
+        return self._wrap(op, step) if self._wrap else step
 
     def _plan_ending(self, last: Operation) -> Callable[[Frame], Sequence[Value]]:
         if not last.successors:

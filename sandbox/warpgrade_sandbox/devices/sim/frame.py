@@ -23,6 +23,7 @@ class Run:
     bindings: dict[int, "Binding"]
     programs: int
     barriers: Array | None = None  # how many each program has passed, where that matters
+    last_offsets: tuple[Array, tuple[Array, Array] | None] | None = None  # and the parts that they came to
 
     @property
     def grid(self) -> tuple[int, int, int]:

@@ -9,11 +9,14 @@ import numpy as np
 
 from warpgrade_sandbox.devices.sim.memory import Access
 from warpgrade_sandbox.devices.sim.ordering import Ordering
+from warpgrade_sandbox.devices.sim.territory import Territory
 from warpgrade_sandbox.devices.sim.values import Array
 
 _SEVERAL = -1
 _SPARSE_RATIO = 64
 _FEW_GRANULES = 1 << 15  # these are quicker to clear than to map
+MAX_UNMARKED = 1 << 19  # in numbers of 8 bytes
+_ENTRY = 128  # what an access takes beside its arrays
 
 
 @dataclass(frozen=True)
@@ -47,21 +50,48 @@ class Granules:
 
 
 class Marks:
-    """For programs among which there is no order. Holds 0, a program's number plus one, or _SEVERAL."""
+    """For programs among which there is no order. Holds 0, a program's number plus one, or _SEVERAL.
+
+    Marking is put off for as long as no access comes near another program's, which is mostly for good.
+    """
 
     def __init__(self, granules: Granules) -> None:
         self._granules = granules
         self._marks: Array | None = None
+        self._unmarked: list[Access] = []
+        self._territory = Territory()
+        self._room = min(MAX_UNMARKED, 2 * granules.count + 8 * _ENTRY)  # a few times what the marks take
 
     def clashes(self, access: Access) -> Array | None:
         """The lanes whose granule another program has marked."""
+        if self._unmarked and self._territory.may_clash(access):
+            self._catch_up()
+        return self._marked_by_others(access)
+
+    def add(self, access: Access) -> None:
+        self._room -= _ENTRY + access.programs.size + (0 if access.indices is None else access.indices.size)
+        if self._room < 0:
+            self._catch_up()
+            self._mark(access)
+        else:
+            self._territory.add(access)
+            self._unmarked.append(
+                Access(access.binding, access.width, None, access.programs, access.indices, access.window)
+            )
+
+    def _catch_up(self) -> None:
+        for access in self._unmarked:
+            self._mark(access)
+        self._unmarked, self._room = [], 0
+
+    def _marked_by_others(self, access: Access) -> Array | None:
         if self._marks is None or not np.count_nonzero(marks := access.read(self._marks)):
             return None
         by_others: Array = (marks != 0) & (marks != (access.programs + 1).astype(np.int32))
         return by_others
 
-    def add(self, access: Access) -> None:
-        shared, own = self.clashes(access), (access.programs + 1).astype(np.int32)
+    def _mark(self, access: Access) -> None:
+        shared, own = self._marked_by_others(access), (access.programs + 1).astype(np.int32)
         if self._marks is None:
             self._marks = self._granules.blank()
         updated = own if shared is None else np.where(shared, _SEVERAL, own)

@@ -1,5 +1,6 @@
 """Buffers, and the lanes of one access to one of them. Bounds are exact: those of the allocation."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Frame, Run
+from warpgrade_sandbox.devices.sim.tiles import Tile, Window, places, reach, tile_of, view
 from warpgrade_sandbox.devices.sim.values import Array, Pointers, spread
 from warpgrade_sandbox.devices.work import Address
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.kernels.ir.model import Operation
+from warpgrade_sandbox.kernels.ir.model import Operation, Type
 
 _VERBS = {"tt.load": "load reads", "tt.store": "store writes"}
-_FEW_LANES = 256  # below this, looking for a pattern costs more than it saves
+_COPIED_PER_LANE = 8
+_FEW_PROGRAMS = 256  # a list of so many is quicker than an array
 
 
 class Check:
@@ -55,8 +58,8 @@ class Binding:
 class Access:
     """Live lanes and the elements that they touch.
 
-    `lanes` picks them out of a (programs, lanes) array. The elements are listed in `indices`, or are
-    the evenly spaced rows of `window`, (start, shape, steps), which share no element.
+    `lanes` picks them out of a (programs, lanes) array or, for a window, out of the tensor in its own shape.
+    The elements are listed in `indices`, or are those of `window`, whose lanes share none.
     """
 
     binding: Binding
@@ -64,16 +67,18 @@ class Access:
     lanes: Any
     programs: Array
     indices: Array | None = None
-    window: tuple[int, tuple[int, int], tuple[int, int]] | None = None
+    window: Window | None = None
+
+    def by_lane(self, tensor: Array) -> Array:
+        """A tensor at its full shape, as `lanes` sees it."""
+        return tensor if self.window else tensor.reshape(len(tensor), -1)
 
     def read(self, array: Array) -> Array:
         """May be a view of `array`."""
         if self.window is None:
             picked: Array = array[self.indices]
             return picked
-        start, shape, (row_step, lane_step) = self.window
-        size = array.itemsize
-        return np.ndarray(shape, array.dtype, array, start * size, (row_step * size, lane_step * size))
+        return view(array, self.window)
 
     def write(self, array: Array, values: Array) -> None:
         if self.window is None:
@@ -85,8 +90,14 @@ class Access:
         if self.window is None:
             assert self.indices is not None
             return self.indices
-        start, (rows, lanes), (row_step, lane_step) = self.window
-        return start + row_step * np.arange(rows)[:, None] + lane_step * np.arange(lanes)
+        return places(self.window)
+
+    def extent(self) -> tuple[int, int]:
+        """Its lowest element and its highest."""
+        if self.window is None:
+            return int(self.elements().min()), int(self.elements().max())
+        start, shape, steps = self.window
+        return start, start + reach(shape, steps)
 
     def addresses(self) -> Array:
         addresses: Array = self.binding.address.allocation.address + self.elements() * self.width
@@ -122,7 +133,7 @@ def accesses(op: Operation, frame: Frame, pointers: Pointers, mask: Array | None
 
 def plain_scalars(frame: Frame, pointers: Pointers, width: int) -> Array | None:
     """What an unmasked load of a scalar reads, if there is nothing to find. A loop may make thousands."""
-    if pointers.argument.size > 1 or len(frame.programs) > _FEW_LANES:
+    if pointers.argument.size > 1 or len(frame.programs) > _FEW_PROGRAMS:
         return None
     binding = frame.run.bindings[pointers.argument.item()]
     allocation, addresses = binding.address.allocation, (pointers.base + pointers.lanes).tolist()
@@ -134,11 +145,44 @@ def plain_scalars(frame: Frame, pointers: Pointers, width: int) -> Array | None:
     return allocation.as_bits(width).take(indices)
 
 
+def plain_tile(
+    frame: Frame, pointers: Pointers, mask: Array | None, type_: Type
+) -> tuple[Tile, Array] | None:
+    """A load's tile and the bits that it reads, if there is nothing to find."""
+    count, width = len(frame.programs), type_.element_bytes
+    if pointers.argument.size > 1:
+        return None
+    binding = frame.run.bindings[pointers.argument.item()]
+    allocation = binding.address.allocation
+    if binding.checks or binding.tally:
+        return None
+    memory = allocation.as_bits(width)
+    # Masked lanes may hang over the end of a small buffer, of which a longer copy costs little.
+    longest = _COPIED_PER_LANE * count * type_.lanes if mask is not None else 0
+    if not (tile := tile_of(pointers, mask, type_, count, max(len(memory), longest) * width)):
+        return None
+    if longest > len(memory) and (overhang := tile.end() - len(memory)) > 0:
+        is_outside = np.concatenate([np.zeros(len(memory), bool), np.ones(overhang, bool)])
+        if tile.live is None or (tile.read(is_outside) & tile.live).any():
+            return None
+        memory = np.concatenate([memory, np.zeros(overhang, memory.dtype)])
+    lanes = count * math.prod(tile.shape)
+    live = lanes if tile.live is None else lanes // tile.live.size * int(np.count_nonzero(tile.live))
+    allocation.loaded_bytes += live * width
+    allocation.lane_bytes += count * type_.lanes * width
+    return tile, tile.read(memory)
+
+
 def _resolve(
     op: Operation, frame: Frame, binding: Binding, pointers: Pointers, mask: Array | None
 ) -> Access | None:
     type_, count = op.signature.arguments[0], len(frame.programs)
-    width, shape = type_.element_bytes, type_.shape
+    width, shape, size = type_.element_bytes, type_.shape, binding.address.allocation.nbytes
+    tile = tile_of(pointers, mask, type_, count, size)
+    if tile and (window := tile.window(count)):
+        programs = frame.programs.reshape(-1, *(1,) * len(shape))
+        return Access(binding, width, (slice(None), *tile.box), programs, window=window)
+
     base, offsets = pointers.base, pointers.lanes
     if base.size > len(base):
         base, offsets = np.zeros(1, np.int64), base + offsets
@@ -157,52 +201,20 @@ def _resolve(
             access.programs = np.repeat(frame.programs, np.count_nonzero(access.lanes, axis=1))
             base, offsets = (base + offsets)[access.lanes], np.zeros((), np.int64)
 
-    size = binding.address.allocation.nbytes
-    if offsets.ndim and count * offsets.shape[1] > _FEW_LANES:
-        access.window = _window(base, offsets, width, size)
-    if access.window is None:
-        addresses = base + offsets
-        # Read as unsigned, a negative address is a huge one.
-        if size < width or addresses.view(np.uint64).max() > size - width:
-            raise _out_of_bounds(op, frame, access, addresses)
-        if np.bitwise_or.reduce(addresses, None) % width:
-            message = f"An access through {binding.label} is not aligned to the size of its elements."
-            raise Fault("misaligned-access", message, op.line)
-        access.indices = addresses >> (width.bit_length() - 1)
+    addresses = base + offsets
+    # Read as unsigned, a negative address is a huge one.
+    if size < width or addresses.view(np.uint64).max() > size - width:
+        raise _out_of_bounds(op, frame, access, addresses)
+    if np.bitwise_or.reduce(addresses, None) % width:
+        message = f"An access through {binding.label} is not aligned to the size of its elements."
+        raise Fault("misaligned-access", message, op.line)
+    access.indices = addresses >> (width.bit_length() - 1)
     return access
 
 
 def _as_slice(columns: Array) -> Array | slice:
     first, last = columns[0], columns[-1]
     return slice(first, last + 1) if last - first + 1 == len(columns) else columns
-
-
-def _even_step(values: Array) -> int | None:
-    if len(values) == 1:
-        return 0
-    steps = values[1:] - values[:-1]
-    return int(steps[0]) if steps[0] > 0 and (steps == steps[0]).all() else None
-
-
-def _window(
-    base: Array, offsets: Array, width: int, size: int
-) -> tuple[int, tuple[int, int], tuple[int, int]] | None:
-    """The access as evenly spaced rows, if they are that, lie within the buffer, and do not overlap."""
-    if len(offsets) > 1:
-        base, offsets = base + offsets[:, :1], offsets - offsets[:, :1]
-        if not (offsets == offsets[0]).all():
-            return None
-    rows, lanes = len(base), offsets.shape[1]
-    row_step, lane_step = _even_step(base[:, 0]), _even_step(offsets[0])
-    if row_step is None or lane_step is None:
-        return None
-    start = int(base[0, 0]) + int(offsets[0, 0])
-    row_reach, lane_reach = row_step * (rows - 1), lane_step * (lanes - 1)
-    apart = rows == 1 or lanes == 1 or lane_reach < row_step or row_reach < lane_step
-    inside = start >= 0 and start + row_reach + lane_reach + width <= size
-    if not (apart and inside) or (start | row_step | lane_step) % width:
-        return None
-    return start // width, (rows, lanes), (row_step // width, lane_step // width)
 
 
 def _out_of_bounds(op: Operation, frame: Frame, access: Access, addresses: Array) -> Fault:

@@ -7,6 +7,7 @@ import numpy as np
 from warpgrade_sandbox.devices.sim import transfers  # noqa: F401  (its builders are wrapped below)
 from warpgrade_sandbox.devices.sim.frame import BUILDERS, Builder, Frame, Planner, Run, Step, operation
 from warpgrade_sandbox.devices.sim.memory import Binding
+from warpgrade_sandbox.devices.sim.tiles import FEW_LANES, separated
 from warpgrade_sandbox.devices.sim.values import Array, Pointers, Value, signed, spread
 from warpgrade_sandbox.devices.work import Address, Allocation
 from warpgrade_sandbox.faults import Fault
@@ -20,14 +21,26 @@ MASK_OPERAND = {"tt.load": 1, "tt.store": 2, "tt.atomic_rmw": 2, "tt.atomic_cas"
 @operation("tt.addptr")
 def _add_to_pointer(op: Operation, planner: Planner) -> Step:
     width = op.type.element_bytes
+    few = 0 if len(op.type.shape) > 1 else FEW_LANES  # a tile's first offsets are few, but are spread later
 
-    def step(frame: object, pointers: Pointers, offsets: Array) -> tuple[Pointers]:
+    def step(frame: Frame, pointers: Pointers, offsets: Array) -> tuple[Pointers]:
+        is_varied = offsets.size > max(len(offsets), few) and len(offsets) > 1
+        if is_varied and (parts := _parts_of(frame.run, offsets)):
+            base, lanes = pointers.base + parts[0] * width, pointers.lanes + parts[1] * width
+            return (Pointers(pointers.argument, base, lanes),)
         added = np.multiply(signed(offsets), width, dtype=np.int64)
         if added.size == len(added):
             return (Pointers(pointers.argument, pointers.base + added, pointers.lanes),)
         return (Pointers(pointers.argument, pointers.base, pointers.lanes + added),)
 
     return step
+
+
+def _parts_of(run: Run, offsets: Array) -> tuple[Array, Array] | None:
+    """Several pointers often take the same offsets, one after the other."""
+    if run.last_offsets is None or run.last_offsets[0] is not offsets:
+        run.last_offsets = offsets, separated(signed(offsets))
+    return run.last_offsets[1]
 
 
 def addresses(run: Run, pointers: Pointers) -> Array:

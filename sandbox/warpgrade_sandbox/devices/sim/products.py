@@ -3,6 +3,7 @@
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
+from warpgrade_sandbox.devices.sim.through_torch import converted
 from warpgrade_sandbox.devices.sim.values import Array, narrow, spread, unsigned
 from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels.ir.model import Operation, Type
@@ -13,6 +14,7 @@ _FIRST_CAPABILITY_WITH_TF32 = 80
 _E2M1 = 4  # the one format of tt.dot_scaled that has no type of its own: two to a byte
 _E2M1_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
 _SCALE_NAN = 255
+_CACHED_LANES = 1 << 15  # so many float64 stay in the processor's cache, beside the operands
 
 
 def _in_tf32(array: Array) -> Array:
@@ -25,8 +27,14 @@ def _product(a: Array, b: Array) -> Array:
 
     BLAS adds in an order that depends on the place in the tile. Rounding from float64 hides that.
     """
-    wide: Array = a.astype(np.float64, copy=False) @ b.astype(np.float64, copy=False)
-    return wide.astype(a.dtype, copy=False)
+    programs = max(len(a), len(b))
+    product = np.empty((programs, *a.shape[1:-1], b.shape[-1]), a.dtype)
+    at_once = max(1, _CACHED_LANES // max(a[0].size, b[0].size, product[0].size))
+    for start in range(0, programs, at_once):
+        some = slice(start, start + at_once)
+        left, right = (np.ascontiguousarray(x[some] if len(x) > 1 else x, np.float64) for x in (a, b))
+        product[some] = left @ right
+    return product
 
 
 def _in_three_bf16_products(a: Array, b: Array) -> Array:
@@ -48,15 +56,14 @@ def asks_for_tf32(dot: Operation) -> bool:
 @operation("tt.dot")
 def _dot(op: Operation, planner: Planner) -> Step:
     left, right, _ = op.signature.arguments
-    working = np.float64 if left.element == "f64" or not left.is_float else np.float32
+    working = np.dtype(np.float64 if left.element == "f64" or not left.is_float else np.float32)
     precision = _precision_of(op)
     multiply = _in_three_bf16_products if precision == _BF16_X3 else _product
 
     def step(frame: Frame, a: Array, b: Array, accumulator: Array) -> tuple[Array]:
         if precision == _TF32 and frame.run.launch.kernel.card.capability >= _FIRST_CAPABILITY_WITH_TF32:
             a, b = _in_tf32(a), _in_tf32(b)
-        a = np.ascontiguousarray(spread(a, left.shape), working)
-        b = np.ascontiguousarray(spread(b, right.shape), working)
+        a, b = spread(converted(a, working), left.shape), spread(converted(b, working), right.shape)
         return (narrow(multiply(a, b) + accumulator, op.type.element),)
 
     return step

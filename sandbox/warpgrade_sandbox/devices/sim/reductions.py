@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
+from warpgrade_sandbox.devices.sim.through_torch import reduced
 from warpgrade_sandbox.devices.sim.values import Array, Value, narrow, spread, transform, unsigned
 from warpgrade_sandbox.faults import malformed
 from warpgrade_sandbox.kernels.ir.model import Operation
 
-_UFUNCS = {
+_UFUNCS: dict[str, np.ufunc] = {
     "arith.addf": np.add,
     "arith.maximumf": np.maximum,
     "arith.minimumf": np.minimum,
@@ -55,7 +56,7 @@ def _reduce(op: Operation, planner: Planner) -> Step:
     source, axis = op.signature.arguments[0], 1 + op.integer("axis")
     ufunc = _UFUNCS.get(combining_operation(op) or "")
     if ufunc and source.element in ("f32", "f64"):
-        return lambda frame, array: (ufunc.reduce(spread(array, source.shape), axis),)
+        return lambda frame, array: (reduced(ufunc, spread(array, source.shape), axis),)
     combine = _combiner(op, planner)
 
     def step(frame: Frame, *operands: Array) -> list[Array]:

@@ -1,5 +1,7 @@
 """Operations that make and reshape tensors."""
 
+import operator
+
 import numpy as np
 
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
@@ -42,7 +44,13 @@ def _expand_dims(op: Operation, planner: Planner) -> Step:
     return lambda frame, value: (transform(lambda array: array[index], value),)
 
 
-@operation("tt.splat", "tt.unsplat", "tt.reshape")
+@operation("tt.splat")
+def _splat(op: Operation, planner: Planner) -> Step:
+    with_axes = operator.methodcaller("reshape", -1, *(1,) * len(op.type.shape))
+    return lambda frame, value: (transform(with_axes, value),)
+
+
+@operation("tt.unsplat", "tt.reshape")
 def _reshape(op: Operation, planner: Planner) -> Step:
     before, after = op.signature.arguments[0].shape, op.type.shape
     uniform = (-1, *(1,) * len(after))

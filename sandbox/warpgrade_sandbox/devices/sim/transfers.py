@@ -5,15 +5,27 @@ import numpy as np
 from warpgrade_sandbox.devices.sim import races
 from warpgrade_sandbox.devices.sim.atomics import Atomic
 from warpgrade_sandbox.devices.sim.frame import Frame, Planner, Step, operation
-from warpgrade_sandbox.devices.sim.memory import Access, accesses, plain_scalars
+from warpgrade_sandbox.devices.sim.memory import Access, accesses, plain_scalars, plain_tile
+from warpgrade_sandbox.devices.sim.tiles import Tile
 from warpgrade_sandbox.devices.sim.values import DTYPES, Array, Pointers, from_bits, spread, to_bits
 from warpgrade_sandbox.kernels.ir.model import Operation
 
 
 def _live(op: Operation, frame: Frame, access: Access, values: Array) -> Array:
-    count = len(frame.programs)
-    picked: Array = spread(values, op.signature.arguments[0].shape, count).reshape(count, -1)[access.lanes]
+    tensor = spread(values, op.signature.arguments[0].shape, len(frame.programs))
+    picked: Array = access.by_lane(tensor)[access.lanes]
     return picked
+
+
+def _padded(tile: Tile, values: Array, shape: tuple[int, ...], other: Array | None) -> Array:
+    """A tile's values as a tensor of its own, with `other` in the lanes that are not live."""
+    if tile.live is None and tile.shape == shape:
+        return values.copy()
+    programs = max(len(array) for array in (values, tile.live, other) if array is not None)
+    result = np.empty((programs, *shape), values.dtype)
+    result[...] = 0 if other is None else other
+    np.copyto(result[:, *tile.box], values, where=True if tile.live is None else tile.live)
+    return result
 
 
 @operation("tt.load")
@@ -24,8 +36,9 @@ def _load(op: Operation, planner: Planner) -> Step:
     def step(
         frame: Frame, pointers: Pointers, mask: Array | None = None, other: Array | None = None
     ) -> tuple[Array]:
-        count = len(frame.programs)
-        result = np.empty((count, *shape), dtype)
+        if found := plain_tile(frame, pointers, mask, op.type):
+            return (_padded(found[0], from_bits(found[1], element), shape, other),)
+        result = np.empty((len(frame.programs), *shape), dtype)
         if mask is not None:
             result[...] = 0 if other is None else other  # as in the compiled code
         for access in accesses(op, frame, pointers, mask):
@@ -33,7 +46,7 @@ def _load(op: Operation, planner: Planner) -> Step:
             for check in binding.checks:
                 check.before_load(op, frame.run, access)
             bits = access.read(binding.address.allocation.as_bits(access.width))
-            result.reshape(count, -1)[access.lanes] = from_bits(bits, element)
+            access.by_lane(result)[access.lanes] = from_bits(bits, element)
             binding.count("loaded_bytes", access.programs, bits.nbytes)
         return (result,)
 
@@ -76,7 +89,7 @@ def _atomic(op: Operation, planner: Planner) -> Step:
             before, after = (bits.reshape(elements.shape) for bits in flat)
             for check in binding.checks:
                 check.after_update(op, frame.run, access, before, after)
-            result.reshape(len(result), -1)[access.lanes] = from_bits(before, element)
+            access.by_lane(result)[access.lanes] = from_bits(before, element)
             binding.count("loaded_bytes", access.programs, before.nbytes)
             binding.count("stored_bytes", access.programs, before.nbytes)
         return (result,)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warpgrade_sandbox.devices.sim.through_torch import converted
 from warpgrade_sandbox.kernels.ir.model import E4M3, E5M2, Numbers, Type
 
 Array = NDArray[Any]
@@ -54,7 +55,9 @@ Value = Any  # an Array, or Pointers; the IR's types say which
 
 def transform(function: Callable[..., Array], *values: Value) -> Value:
     """Applies a function that only moves elements about, to arrays and pointers alike."""
-    if isinstance(values[0], Pointers):
+    if isinstance(first := values[0], Pointers):
+        if len(values) == 1 and not first.figures:
+            return Pointers(function(first.argument), function(first.base), function(first.lanes))
         parts = itertools.zip_longest(*(value.parts for value in values), fillvalue=_NO_FIGURE)
         argument, base, lanes, *figures = itertools.starmap(function, parts)
         return Pointers(argument, base, lanes, tuple(figures))
@@ -109,7 +112,7 @@ def from_bits(bits: Array, element: str) -> Array:
     if element == E5M2:
         return (bits.astype(np.int16) << 8).view(np.float16)
     if element == E4M3:
-        values: Array = _e4m3_values()[bits.view(np.uint8)]
+        values: Array = _e4m3_values().take(bits.view(np.uint8))
         return values
     return bits != 0 if element == "i1" else bits.view(DTYPES[element])
 
@@ -136,7 +139,7 @@ def narrow(array: Array, element: str) -> Array:
         return (array & 1).astype(bool)
     if element in _FLOAT8:
         return _nearest_float8(array, element)
-    array = array.astype(DTYPES[element], copy=False)
+    array = converted(array, DTYPES[element])
     if element != "bf16":
         return array
     bits = array.view(np.uint32)
