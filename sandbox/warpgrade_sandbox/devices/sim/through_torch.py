@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from_numpy = torch.from_numpy  # capture replaces torch's own
 _FEW_LANES = 2048  # for these, the call costs more than it saves
 _HALF_AND_SINGLE = {np.dtype(np.float16), np.dtype(np.float32)}
-_SHORT_ROW, _LONG_ROW = 16, 256
+_SHORT_ROW, _LONG_ROW, _FEW_ROWS = 16, 128, 256
 _EXTREMES = {np.fmax: torch.amax, np.maximum: torch.amax, np.fmin: torch.amin, np.minimum: torch.amin}
 
 
@@ -43,7 +43,7 @@ def converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 def reduced(ufunc: np.ufunc, array: NDArray[Any], axis: int) -> NDArray[Any]:
     """As `ufunc.reduce`. NumPy pays dearly for each row's maximum or minimum, however short the row."""
     row = array.shape[axis]
-    if array.size > _FEW_LANES and axis == array.ndim - 1 and row <= _LONG_ROW and ufunc in _EXTREMES:
+    if array.size > _FEW_ROWS * row and axis == array.ndim - 1 and row <= _LONG_ROW and ufunc in _EXTREMES:
         result: NDArray[Any]
         if row <= _SHORT_ROW:
             result = ufunc.reduce(np.moveaxis(array, axis, 0).copy(), 0)
