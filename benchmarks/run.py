@@ -14,7 +14,7 @@ from pathlib import Path
 
 import baselines
 from server import serving
-from submission import ROW_PER_PROGRAM, solutions_of
+from submission import ROW_PER_PROGRAM, Solution, solutions_of
 from warpgrade.isolation.launcher import ENVIRONMENT
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.folder import bundled_slugs
@@ -122,6 +122,14 @@ def load(server, options):
         )
 
 
+def cached(server, options):
+    """A second try of the same kernel, once the cache has its binaries."""
+    for solution in (ROW_PER_PROGRAM, Solution("attention", "one_pass")):
+        server.grade("full", solution)
+        time.sleep(options.fill_seconds)
+        print(f"  {solution}: {describe(one_at_a_time(server, options, options.grades, solution=solution))}")
+
+
 def diagnosis(server, options):
     def milliseconds(source):
         time.sleep(options.pause)
@@ -171,10 +179,9 @@ def executor(options):
 
 def main():
     over_http = {part.__name__: part for part in (latency, problems, diagnosis, load, mixed, memory)}
+    everything = [*over_http, "cached", "executor"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=[*over_http, "executor"], default=[*over_http, "executor"]
-    )
+    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
     parser.add_argument("--grades", type=int, default=15, help="for each latency figure")
     parser.add_argument("--problems", nargs="+", choices=bundled_slugs(), default=bundled_slugs())
     parser.add_argument("--grades-of-each", type=int, default=3, help="solution of those problems")
@@ -182,16 +189,21 @@ def main():
         "--pause", type=float, default=1.5, help="seconds before each grade that is sent alone"
     )
     parser.add_argument("--seconds", type=int, default=120, help="of each load")
+    parser.add_argument("--fill-seconds", type=float, default=5, help="for the cache of binaries")
     parser.add_argument("--clients", type=int, default=10)
     parser.add_argument("--memory-grades", type=int, default=1000)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     if parts := [name for name in over_http if name in options.only]:
-        with serving() as server:
+        with serving(WARPGRADE_BINARY_CACHE_MIB="0") as server:  # as for kernels never seen before
             print(f"{server.description}; {len(os.sched_getaffinity(0))} cores")
             for name in parts:
                 print(name)
                 over_http[name](server, options)
+    if "cached" in options.only:
+        with serving() as server:
+            print("cached")
+            cached(server, options)
     if "executor" in options.only:
         print("executor")
         executor(options)

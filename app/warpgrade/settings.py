@@ -43,6 +43,7 @@ class Settings(BaseSettings):
     gpus: Strings = []
     gpu_memory_mib: int | None = Field(None, ge=1)
     hardened: bool = False
+    binary_cache_mib: int = Field(256, ge=0)
     nice: int | None = Field(None, ge=0, le=19)
 
     data: Path = Field(default_factory=lambda: user_data_path("warpgrade", appauthor=False))

@@ -1,10 +1,9 @@
-"""Pools, sizes, the timed section, and neighbours."""
+"""Pools, sizes and neighbours."""
 
 import contextlib
 import dataclasses
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +11,7 @@ import pytest
 
 from support.course import in_process
 from support.deployment import wait_until
-from support.submissions import RESULT, RETURN, RIGHT, SMALL, edit, in_run, outcome, problem
+from support.submissions import RESULT, RETURN, RIGHT, SMALL, captured_on_gpu, edit, in_run, outcome, problem
 from warpgrade import Grader, Settings, UsageError
 from warpgrade.grading.running import run
 from warpgrade.isolation import gpus
@@ -20,7 +19,6 @@ from warpgrade.isolation.local import LocalLauncher
 from warpgrade.isolation.machine import Machine
 from warpgrade.isolation.sizing import Size, size_for
 from warpgrade.isolation.stations import Station, Stations
-from warpgrade.isolation.turns import Turns
 from warpgrade.problems.folder import Problem
 from warpgrade.store.problems import publish
 from warpgrade_sandbox.protocol.slots import Limits
@@ -35,16 +33,17 @@ def card(gib, index=0):
     [
         (None, 2, {}, Size(2, None)),
         (None, 12, {}, Size(6, None)),
-        (card(80), 16, {}, Size(8, 4096)),
-        (card(80), 4, {}, Size(2, 16_384)),
-        (card(80), 16, {"gpu_memory_mib": 20_000}, Size(2, 5000)),
-        (card(80), 16, {"gpu_memory_mib": 20_000, "hardened": True}, Size(4, 5000)),
-        (card(8), 16, {}, Size(1, 3276)),
-        (card(24), 16, {"slots": 4}, Size(4, 2457)),
+        (card(80), 16, {}, Size(8, 4096, 16)),
+        (card(80), 4, {}, Size(2, 16_384, 4)),
+        (card(80), 16, {"gpu_memory_mib": 20_000}, Size(2, 5000, 4)),
+        (card(80), 16, {"gpu_memory_mib": 20_000, "hardened": True}, Size(4, 5000, 4)),
+        (card(8), 16, {}, Size(1, 3276, 2)),
+        (card(24), 16, {"slots": 4}, Size(4, 2457, 8)),
     ],
 )
 def test_slots_fit_the_cores_and_the_cap(gpu, cores, settings, expected):
-    assert size_for(Settings(**{"slots": None, **settings}), gpu, cores) == expected
+    assert (size := size_for(Settings(**{"slots": None, **settings}), gpu, cores)) == expected
+    assert not gpu or size.replays + size.captures_on_gpu == size.contexts
 
 
 def test_a_cap_that_is_too_small_says_what_to_change():
@@ -87,37 +86,6 @@ def test_a_profile_waits_behind_a_grade_that_came_later():
         threads.submit(take, "grade")
         wait_until(lambda: stations._in_line)
     assert order == ["grade", "profile"]
-
-
-def test_a_timed_section_has_the_gpu_alone():
-    turns, inside, seen, lock = Turns(patience_seconds=60), [], [], threading.Lock()
-
-    def work(kind):
-        with lock:
-            inside.append(kind)
-            seen.append(tuple(inside))
-        time.sleep(0.002)
-        with lock:
-            inside.remove(kind)
-
-    def grade(_):
-        with turns.checking() as turn:
-            work("check")
-            turns.begin_timing(turn)
-            work("timing")
-        return turn.overlapped
-
-    with ThreadPoolExecutor(8) as threads:
-        assert not any(threads.map(grade, range(100)))
-    assert all(together == ("timing",) for together in seen if "timing" in together)
-    assert any(len(together) > 1 for together in seen)
-
-
-def test_a_straggler_is_not_waited_for_and_the_timing_is_marked():
-    turns = Turns(patience_seconds=0.05)
-    with turns.checking() as straggler, turns.checking() as turn:
-        turns.begin_timing(turn)
-    assert (turn.overlapped, straggler.overlapped) == (True, False)
 
 
 def test_a_limit_costs_no_restart_of_the_slot(graders, sandbox):
@@ -280,7 +248,7 @@ def test_many_problems_with_limits_of_their_own_keep_few_pools_open(monkeypatch)
             open_pools.add(self)
 
         def close(self):
-            open_pools.remove(self)
+            open_pools.discard(self)
 
     open_pools = set()
     monkeypatch.setattr("warpgrade.isolation.stations.Pool", Pool)
@@ -326,12 +294,14 @@ def test_a_timing_beside_another_users_work_is_marked(graders):
 
 @pytest.mark.gpu
 def test_gpu_memory_lost_to_a_neighbour_is_retried(graders, caplog, request):
-    grader = graders("cuda")
-    grader.warm_up()
+    grader, on_gpu = graders("cuda"), captured_on_gpu(SMALL)
+    grader.warm_up(on_gpu)
     hog = "import torch\nfree = torch.cuda.mem_get_info()[0]\nx = torch.empty(free - 2**28, dtype=torch.uint8, device='cuda')\n"
     with neighbours(hog + "print()\ntime.sleep(60)") as leave:
         request.addfinalizer(when_logged(caplog, "others were using", lambda: (leave(), time.sleep(2))))
-        report = grader.grade(in_run("torch.empty(2**31, dtype=torch.uint8, device='cuda')"), mode="sample")
+        report = grader.grade(
+            in_run("torch.empty(2**31, dtype=torch.uint8, device='cuda')"), on_gpu, mode="sample"
+        )
     assert outcome(report) == ("accepted", None)
     assert "others were using" in caplog.text
 

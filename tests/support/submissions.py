@@ -50,6 +50,11 @@ def problem(slug="softmax", cases=None, **limits):
     return dataclasses.replace(whole, spec=whole.spec.model_copy(update=changes))
 
 
+def captured_on_gpu(one):
+    """The same problem, whose files a grader with a GPU runs there from the start."""
+    return dataclasses.replace(one, spec=one.spec.model_copy(update={"requires_gpu": True}))
+
+
 SMALL = problem(cases=("full-block", "one-past-a-block", "single"))
 
 

@@ -115,10 +115,14 @@ class Grader:
         with contextlib.ExitStack() as stack:
             pools: list[Pool] = []
             for station in self._stations.all:
-                capture, replay = stack.enter_context(station.pools(problem.spec.limits))
+                opened = stack.enter_context(station.pools(problem.spec.limits))
                 # Replay puts the real card in this one's place.
-                replay.rehearsal = rehearsal_of(problem, station, CARDS[self.settings.sim_gpu])
-                pools += [capture, replay]
+                opened.replay.rehearsal = rehearsal_of(problem, station, CARDS[self.settings.sim_gpu])
+                pools += opened.all
+                if station.binaries:
+                    station.binaries.start()
+            for pool in pools:
+                pool.fill()
             for pool in pools:
                 pool.wait_until_full()
 
@@ -239,7 +243,7 @@ class Grader:
             try:
                 with self._stations.reserve(avoid=station, is_urgent=request.mode != "profile") as station:
                     result = run_on_station(request, sources, station, self.settings, must_make_way)
-                if not neighbours.are_to_blame(result, station, self.settings.hardened, not tries_left):
+                if not neighbours.are_to_blame(result, station, not tries_left):
                     if result.judgement.outcome.replay_ending:
                         with self._stations.reserve() as station:
                             rule_out_the_problem(request, station, CARDS[self.settings.sim_gpu])

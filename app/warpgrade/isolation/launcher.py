@@ -40,6 +40,7 @@ class SlotPlan:
     hidden: tuple[str, ...]
     once: bool = False
     nice: int = 0
+    assistants: int = 0
 
     @property
     def scratch_bytes(self) -> int:
@@ -55,6 +56,7 @@ class SlotPlan:
             scratch_bytes=self.scratch_bytes,
             hidden=list(self.hidden),
             once=self.once,
+            assistants=self.assistants,
             nice=self.nice,
             code=_CODE,
         ).model_dump_json()

@@ -6,17 +6,19 @@ a job that would run the same Python anyway.
 
 import contextlib
 import logging
+import queue
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from warpgrade.errors import SandboxError
+from warpgrade.isolation.attendant import Attendant
 from warpgrade.isolation.launcher import Launcher, SlotPlan
 from warpgrade.isolation.mishaps import BusyError
 from warpgrade.isolation.slot import Event, Job, Slot
+from warpgrade_sandbox.protocol.binaries import WantsBinary
 from warpgrade_sandbox.protocol.cards import Card
-from warpgrade_sandbox.protocol.replay import FROM_REPLAY, Replayed, ReplayJob
-from warpgrade_sandbox.protocol.slots import Ending
+from warpgrade_sandbox.protocol.replay import FROM_REPLAY, Replayed, ReplayJob, WantsGpu
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,23 @@ Code = frozenset[tuple[str, str]]  # an author's Python files, each a name and i
 class Rehearsal:
     job: ReplayJob
     code: Code  # those of its files that are not trusted
+    attendant: Callable[[Job, Callable[[], object]], Attendant]
+
+
+def _until_its_end(job: Job, events: "queue.SimpleQueue[Event | None]", attendant: Attendant) -> object:
+    """The first that is no question."""
+    try:
+        while True:
+            event = job.next_event(events)
+            message = FROM_REPLAY.validate_json(event) if isinstance(event, bytes) else event
+            if isinstance(message, WantsGpu | WantsBinary):
+                attendant.hear(message)
+            elif message is None:
+                attendant.attend()
+            else:
+                return message
+    except (SandboxError, ValueError) as error:
+        return error
 
 
 class Pool:
@@ -43,6 +62,7 @@ class Pool:
         self._failure: SandboxError | None = None
         self._closed = False
         self._card: Card | None = None
+        self._last_files: dict[str, str] | None = None
         self.rehearsal: Rehearsal | None = None  # what a new child does before it is offered
 
     def fill(self) -> None:
@@ -67,40 +87,36 @@ class Pool:
 
     def _on_ready(self, slot: Slot) -> None:
         with self._changed:
-            rehearsal, waiting = self.rehearsal, list(self._waiting)
-        # On a GPU a rehearsal pays even in a rush: it keeps that work out of the timed sections' way.
-        if (
-            rehearsal
-            and not self._plan.once
-            and all(self._plan.gpu and rehearsal.code <= code for code in waiting)
-        ):
-            self._rehearse(slot, rehearsal)
+            rehearsal = None if self._waiting or self._plan.once else self.rehearsal
+        if rehearsal:
+            threading.Thread(
+                target=self._rehearse,
+                args=(slot, Job(slot), rehearsal),
+                name="warpgrade-rehearsal",
+                daemon=True,
+            ).start()
         else:
             self._offer(slot, Code())
 
-    def _rehearse(self, slot: Slot, rehearsal: Rehearsal) -> None:
-        job, limits, is_over = Job(slot), rehearsal.job.task.limits, False
-
-        def on_event(event: Event) -> None:
-            nonlocal is_over
-            if is_over:  # the author's code can write to the channel too, and must not be offered twice
-                return
-            is_over = True
-            if isinstance(event, bytes) and isinstance(FROM_REPLAY.validate_json(event), Replayed):
-                job.stop_clock()
-                self._offer(slot, rehearsal.code)
-            elif isinstance(event, bytes | Ending):
-                log.warning("A rehearsal failed, so there is none until the next grade: %r", event)
-                self.rehearsal = None
-                job.stop()
-
-        job.start(limits.replay_seconds, limits, on_event)
+    def _rehearse(self, slot: Slot, job: Job, rehearsal: Rehearsal) -> None:
+        limits, events = rehearsal.job.task.limits, queue.SimpleQueue[Event | None]()
+        job.start(limits.replay_seconds, limits, events.put)
         job.send(rehearsal.job)
+        with contextlib.closing(rehearsal.attendant(job, lambda: events.put(None))) as attendant:
+            last = _until_its_end(job, events, attendant)
+        if isinstance(last, Replayed):
+            job.stop_clock()
+            self._offer(slot, rehearsal.code)
+        elif not isinstance(last, SandboxError):
+            log.warning("A rehearsal failed, so there is none until the next grade: %r", last)
+            self.rehearsal = None
+            job.stop()
 
     def _offer(self, slot: Slot, has_run: Code) -> None:
         with self._changed:
             self._renewing.discard(slot)
-            self._idle[slot] = has_run
+            if slot in self._slots:
+                self._idle[slot] = has_run
             self._card = self._card or (slot.ready.card if slot.ready else None)
             self._changed.notify_all()
 
@@ -126,6 +142,11 @@ class Pool:
             raise BusyError(f"No sandbox became ready in {_WAIT_SECONDS} s.")
         if self._closed or not self._idle:
             raise self._failure or SandboxError("No sandbox became ready.")
+
+    def expect(self, rehearsal: Rehearsal) -> None:
+        """After a grade. While problems take turns, a rehearsal would mostly be of the wrong one."""
+        last, self._last_files = self._last_files, rehearsal.job.files
+        self.rehearsal = rehearsal if last in (None, rehearsal.job.files) else None
 
     def wait_until_full(self) -> None:
         with self._changed:

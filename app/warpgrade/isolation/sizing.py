@@ -9,7 +9,8 @@ from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.base import MIB
 from warpgrade_sandbox.protocol.slots import Limits
 
-_MOST_SLOTS = 8  # past this, one GPU opens contexts no faster
+_MOST_SLOTS = 8  # past this, one GPU times no more kernels
+_MOST_ASSISTANTS = 4
 _DEFAULT_CAP = 0.8
 _LEAST_SHARE_MIB = 2304  # a CUDA context, and the check of a large case
 
@@ -18,6 +19,20 @@ _LEAST_SHARE_MIB = 2304  # a CUDA context, and the check of a large case
 class Size:
     slots: int
     gpu_share_mib: int | None  # the most that one process may take, so that all stay within the cap
+    contexts: int = 0  # the processes that may have one
+
+    @property
+    def captures_on_gpu(self) -> int:
+        """Most captures need no context, so most contexts go to replay, whose children take longest to renew."""
+        return max(1, self.slots // 3) if self.contexts > self.slots else 0
+
+    @property
+    def replays(self) -> int:
+        return max(self.slots, self.contexts - self.captures_on_gpu)
+
+
+def assistants_for(cores: int) -> int:
+    return min(_MOST_ASSISTANTS, cores // 2)
 
 
 def usable_cores() -> int:
@@ -39,4 +54,4 @@ def size_for(settings: Settings, gpu: Gpu | None, cores: int) -> Size:
             f"{_LEAST_SHARE_MIB:,} MiB. Raise WARPGRADE_GPU_MEMORY_MIB, lower WARPGRADE_SLOTS, "
             "set WARPGRADE_HARDENED=1, or pass `--device sim`."
         )
-    return Size(slots, share_mib)
+    return Size(slots, share_mib, slots * contexts)

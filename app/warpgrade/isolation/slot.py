@@ -3,9 +3,11 @@
 import contextlib
 import itertools
 import math
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from warpgrade.errors import SandboxError
 from warpgrade.isolation.launcher import Connection
@@ -28,7 +30,10 @@ _MAX_FRAME_BYTES = 4 * MIB
 CEILING_FACTOR, CEILING_SECONDS = 20, 30.0
 STOPPED_SECONDS = 30.0  # after which a job that was stopped from outside gives its slot up
 GRACE_SECONDS = 60.0  # past the ceiling, for the supervisor to say so
+TICK_SECONDS = 0.25
 _LAPS = itertools.count()
+
+T = TypeVar("T")
 
 # A line from the child, the job's end, or the slot's.
 Event = bytes | Ending | SandboxError
@@ -156,6 +161,9 @@ class Job:
         self._answer_by = math.inf
         self._write(Frame.IDLE, b"")
 
+    def pause_clock(self, is_paused: bool) -> None:
+        self._write(Frame.PAUSE if is_paused else Frame.RESUME, b"")
+
     def spent_seconds(self) -> float:
         """The job's own time since its clock was last started, as last heard."""
         if self._slot and (spent := self._slot.spent) and spent.lap == self.lap:
@@ -168,6 +176,14 @@ class Job:
             if self._slot:
                 self._slot.hang_up()
             raise BusyError("A sandbox stopped answering.")
+
+    def next_event(self, events: "queue.SimpleQueue[T]") -> T | None:
+        """None if there was none for a moment. May raise as `abandon_if_overdue` does."""
+        try:
+            return events.get(timeout=TICK_SECONDS)
+        except queue.Empty:
+            self.abandon_if_overdue()
+            return None
 
     def send(self, message: Message) -> None:
         self._write(Frame.DATA, message.to_line())

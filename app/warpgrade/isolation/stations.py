@@ -3,28 +3,33 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from warpgrade.isolation.attendant import Attendant
+from warpgrade.isolation.binaries import BinaryCache
 from warpgrade.isolation.gpus import Gpu
 from warpgrade.isolation.launcher import Launcher, SlotPlan
 from warpgrade.isolation.machine import Machine
 from warpgrade.isolation.pool import Pool
-from warpgrade.isolation.sizing import size_for, usable_cores
+from warpgrade.isolation.sizing import assistants_for, size_for, usable_cores
+from warpgrade.isolation.slot import Job
 from warpgrade.isolation.turns import Turns
 from warpgrade.paths import BUNDLED_PROBLEMS, PACKAGE
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.cards import Card
-from warpgrade_sandbox.protocol.slots import Limits
+from warpgrade_sandbox.protocol.slots import Limits, Role
 
 _HARD_LIMITS = ("memory_mib", "tasks", "scratch_mib")
 IDLE_SECONDS = 300.0  # after which the pools for raised limits close
-_MOST_IDLE_PAIRS = 2  # of those, beside any that are in use
+_MOST_IDLE_SETS = 2  # of those, beside any that are in use
+_COMPILERS_NICE = 19  # nobody waits for the cache
 
 
 @dataclass
-class _Pair:
-    capture: Pool
+class Pools:
+    capture: Pool | None  # on the virtual driver
+    capture_on_gpu: Pool | None
     replay: Pool
     users: int = 0
     countdown: threading.Timer | None = None
@@ -32,8 +37,12 @@ class _Pair:
     def close(self) -> None:
         if self.countdown:
             self.countdown.cancel()
-        self.capture.close()
-        self.replay.close()
+        for pool in self.all:
+            pool.close()
+
+    @property
+    def all(self) -> list[Pool]:
+        return [pool for pool in (self.capture, self.capture_on_gpu, self.replay) if pool]
 
 
 class Station:
@@ -47,7 +56,16 @@ class Station:
         self.size = size_for(settings, gpu, cores)
         self.turns = Turns()
         self.busy = 0
-        self._pairs: dict[Limits, _Pair] = {}
+        self._assistants = 0 if once else assistants_for(cores)
+        self._hidden = tuple(map(str, (settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))
+        self.binaries: BinaryCache | None = None
+        if gpu and not once:
+            count, plan = (
+                1 + cores // 16,
+                SlotPlan("replay", None, Limits(), self._hidden, nice=_COMPILERS_NICE),
+            )
+            self.binaries = BinaryCache(Pool(launcher, plan, count), count, settings.binary_cache_mib)
+        self._pools: dict[Limits, Pools] = {}
         self._lock = threading.Lock()
         self._closing = threading.Lock()  # apart, so that no grade waits while idle pools close
 
@@ -55,74 +73,85 @@ class Station:
         share_mib = self.size.gpu_share_mib or limits.gpu_memory_mib
         return limits.model_copy(update={"gpu_memory_mib": min(limits.gpu_memory_mib, share_mib)})
 
+    @property
+    def has_assistants(self) -> bool:
+        return self._assistants > 0
+
+    def attendant(self, job: Job, wake: Callable[[], object]) -> Attendant:
+        return Attendant(job, self.turns, self.binaries, wake)
+
     def real_card(self, limits: Limits) -> Card | None:
-        """As replay sees it. A hardened capture cannot."""
+        """As replay sees it. A capture on the virtual driver cannot."""
         if not self.gpu:
             return None
-        with self.pools(limits) as (_, replay):
-            return replay.card()
+        with self.pools(limits) as pools:
+            return pools.replay.card()
 
     @contextlib.contextmanager
-    def pools(self, limits: Limits) -> Iterator[tuple[Pool, Pool]]:
-        """For capture and for replay. Problems share them unless they need more room than the default."""
+    def pools(self, limits: Limits) -> Iterator[Pools]:
+        """Problems share them unless they need more room than the default."""
         room = Limits(**{name: max(getattr(limits, name), getattr(Limits(), name)) for name in _HARD_LIMITS})
-        if room not in self._pairs:
+        if room not in self._pools:
             self._close_spares()
         with self._lock:
-            if room not in self._pairs:
-                self._pairs[room] = self._open(room)
-            pair = self._pairs[room]
-            pair.users += 1
-            if pair.countdown:
-                pair.countdown.cancel()
-                pair.countdown = None
+            if room not in self._pools:
+                self._pools[room] = self._open(room)
+            pools = self._pools[room]
+            pools.users += 1
+            if pools.countdown:
+                pools.countdown.cancel()
+                pools.countdown = None
         try:
-            yield pair.capture, pair.replay
+            yield pools
         finally:
             with self._lock:
-                pair.users -= 1
-                if not pair.users and room != Limits() and self._pairs.get(room) is pair:
-                    pair.countdown = threading.Timer(IDLE_SECONDS, self._close_idle, (room, pair))
-                    pair.countdown.daemon = True
-                    pair.countdown.start()
+                pools.users -= 1
+                if not pools.users and room != Limits() and self._pools.get(room) is pools:
+                    pools.countdown = threading.Timer(IDLE_SECONDS, self._close_idle, (room, pools))
+                    pools.countdown.daemon = True
+                    pools.countdown.start()
 
     def _close_spares(self) -> None:
         """Or a run over many problems, each with limits of its own, would fill the host with idle pools."""
         with self._closing:
             with self._lock:
-                idle = [room for room, pair in self._pairs.items() if pair.countdown]
-                spares = [self._pairs.pop(room) for room in idle[:-_MOST_IDLE_PAIRS]]
-            for pair in spares:
-                pair.close()
+                idle = [room for room, pools in self._pools.items() if pools.countdown]
+                spares = [self._pools.pop(room) for room in idle[:-_MOST_IDLE_SETS]]
+            for pools in spares:
+                pools.close()
 
-    def _open(self, room: Limits) -> _Pair:
-        hidden = tuple(map(str, (self._settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))
-        uuid = self.gpu.uuid if self.gpu else None
-        shared = (room, hidden, self._once, self._settings.nice or 0)
-        plans = (
-            SlotPlan("capture", None if self._settings.hardened else uuid, *shared),
-            SlotPlan("replay", uuid, *shared),
-        )
-        capture, replay = (Pool(self._launcher, plan, self.size.slots) for plan in plans)
-        capture.fill()
-        replay.fill()
-        return _Pair(capture, replay)
+    def _open(self, room: Limits) -> Pools:
+        """Only replay's starts at once. Which of the others a problem needs is not known here."""
+        size, uuid = self.size, self.gpu.uuid if self.gpu else None
 
-    def _close_idle(self, room: Limits, pair: _Pair) -> None:
+        def pool(role: Role, gpu: str | None, count: int, assistants: int = 0) -> Pool:
+            plan = SlotPlan(role, gpu, room, self._hidden, self._once, self._settings.nice or 0, assistants)
+            return Pool(self._launcher, plan, count)
+
+        on_gpu = pool("capture", uuid, size.captures_on_gpu) if size.captures_on_gpu else None
+        # For one grade, a second kind of capture would cost a second import of torch.
+        virtual = None if on_gpu and self._once else pool("capture", None, size.slots, self._assistants)
+        pools = Pools(virtual, on_gpu, pool("replay", uuid, size.replays))
+        pools.replay.fill()
+        return pools
+
+    def _close_idle(self, room: Limits, pools: Pools) -> None:
         with self._closing:
             with self._lock:
                 # A user may have come just as the time ran out.
-                if pair.countdown is not threading.current_thread() or self._pairs.get(room) is not pair:
+                if pools.countdown is not threading.current_thread() or self._pools.get(room) is not pools:
                     return
-                del self._pairs[room]
-            pair.close()
+                del self._pools[room]
+            pools.close()
 
     def close(self) -> None:
         with self._closing:
             with self._lock:
-                pairs, self._pairs = self._pairs, {}
-            for pair in pairs.values():
-                pair.close()
+                opened, self._pools = self._pools, {}
+            for pools in opened.values():
+                pools.close()
+        if self.binaries:
+            self.binaries.close()
 
 
 class Stations:

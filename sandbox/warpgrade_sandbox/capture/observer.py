@@ -36,7 +36,7 @@ _LEFT_TO_REPLAY = ("forbidden-operation", "out-of-bounds", "false-promise")
 # After these a GPU would not, but the debugger can still show the way to them.
 _LEFT_TO_THE_DEBUGGER = ("deadlock", "device-assert", "misaligned-access")
 _LITERAL_SHARE_OF_THE_TIME = 0.1
-_MOST_ANNOUNCED_EARLY = 4  # the outputs may turn out not to depend on them
+_MOST_ANNOUNCED_EARLY = 4  # in one call: the outputs may turn out not to depend on them
 
 
 class LaunchObserver:
@@ -48,14 +48,15 @@ class LaunchObserver:
         tracer: Tracer,
         shortcuts: Shortcuts,
         send: Callable[[Compiled | Kernel], None],
+        refusals: dict[str, str],
+        announced: dict[str, None],
     ) -> None:
         self._job, self._send = job, send
         self._device, self._placement = device, placement
         self._tracer, self._shortcuts = tracer, shortcuts
         self._printable_chars = job.task.limits.output_kib * KIB
-        self.refusals: dict[str, str] = {}  # by code that has been checked: why the card cannot run it, or ""
-        self.announced: dict[str, None] = {}  # the kernels that replay has been sent
-        self._compiled: set[str] = set()
+        self._refusals = refusals  # by code that has been checked: why the card cannot run it, or ""
+        self._announced = announced  # the kernels, and the builds of them, that the service has been sent
         self.unwritten = Storages()  # a launch that did not run would have written these
         self.begin(None)
 
@@ -67,13 +68,25 @@ class LaunchObserver:
         tensors = only_the_trace_of.inputs | only_the_trace_of.outputs if only_the_trace_of else {}
         self._sizes_to_skip = {layout.elements for layout in tensors.values()}
         self._shortcuts.skipped_a_launch, self._shortcuts.needs_only_the_trace = False, bool(tensors)
+        is_only_timed = bool(only_the_trace_of and only_the_trace_of.name in self._job.only_timed)
+        self._shortcuts.needs_no_values = is_only_timed and self._job.is_quick
+        self._foreseen: set[Code] = set()
         self.stopped_by: Remark | None = None
         self._patience = Patience(_LITERAL_SHARE_OF_THE_TIME * self._job.task.limits.capture_seconds)
 
     def announce(self, kernel: Kernel) -> None:
-        if kernel.id not in self.announced:
-            self.announced[kernel.id] = None
+        if kernel.id not in self._announced:
             self._send(kernel)
+            self._announced[kernel.id] = (
+                None  # only now, or another process could send a recording ahead of it
+            )
+
+    def foresee(self, call: Call) -> None:
+        """Replay starts to compile it now, and not after the call."""
+        recorder = None if self._tracer.tuning.phase else self._tracer.recorder
+        if recorder and self._job.replay_compiles and len(self._foreseen) < _MOST_ANNOUNCED_EARLY:
+            self._foreseen.add(call.code)
+            self.announce(recorder.kernel_of(call))
 
     def _will_run(self, call: Call) -> bool:
         if self._shortcuts.skipped_a_launch:
@@ -83,12 +96,15 @@ class LaunchObserver:
         return not sizes & self._sizes_to_skip
 
     def check(self, call: Call) -> None:
-        # Replay on `sim` compiles nothing, so what the card would refuse has to show here.
-        if (refusal := self.refusals.get(key := _key_of(call.code))) is None:
+        if (key := _key_of(call.code)) not in self._refusals:
             with aside(), self._leaving_to_replay():
-                if not self._job.replay_compiles or self._tracer.tuning.phase or self._will_run(call):
-                    refusal = self.refusals[key] = _refusal_of(call.code)
-        if refusal:
+                will_run = self._will_run(call)
+                if not (will_run and self._sizes_to_skip):  # which is a self-test of another size
+                    self.foresee(call)
+                # Replay on `sim` compiles nothing, so what the card would refuse has to show here.
+                if not self._job.replay_compiles or self._tracer.tuning.phase or will_run:
+                    self._refusals[key] = _refusal_of(call.code)
+        if refusal := self._refusals.get(key):
             raise Unfit("out-of-resources", refusal)
 
     def launch(self, call: Call) -> None:
@@ -137,23 +153,21 @@ class LaunchObserver:
             else:  # a stray access or an endless loop would cost a GPU its context, and us the trace
                 run_on_copies(call, self._patience.watch(), keeps_results=True)
             return
-        if recorder and not self._sizes_to_skip:
+        if recorder and not (self._sizes_to_skip or self._job.replay_compiles):
             self._compile_for_the_example(recorder.kernel_of(call), call.code)
         if not self._device.sees_every_fault and _may_wait(flow.module) and not flow.effects.follows_integers:
             _look_for_a_deadlock(call)
-        self._device.run(
-            [bind(call, reachable)], Watch(write=self._print if self._printable_chars >= 0 else None)
-        )
+        with self._shortcuts.in_a_gpus_place():
+            self._device.run(
+                [bind(call, reachable)], Watch(write=self._print if self._printable_chars >= 0 else None)
+            )
 
     def _compile_for_the_example(self, kernel: Kernel, code: Code) -> None:
-        """It meets the whole compiler: in replay, which starts now and not after the call, or else here."""
-        if self._job.replay_compiles:
-            if len(self.announced) < _MOST_ANNOUNCED_EARLY:
-                self.announce(kernel)
-        elif kernel.id not in self._compiled:
+        """It meets the whole compiler here, where it does not in replay."""
+        if (key := f"build of {kernel.id}") not in self._announced:
             build = build_of(code.program, code.binary, is_clean=has_markers(code.ir))
             self._send(Compiled(kernel=kernel.id, build=build))
-            self._compiled.add(kernel.id)
+            self._announced[key] = None
 
     def _print(self, text: str) -> None:
         self._printable_chars -= len(text)

@@ -1,9 +1,10 @@
 """Stands in for Triton's `compile`, and for the kernels that it returns."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, get_args
 
@@ -14,6 +15,7 @@ from warpgrade_sandbox.kernels.arguments import ask_allocator, flatten
 from warpgrade_sandbox.kernels.compiler import (
     MAX_THREADS,
     VERSION,
+    Binary,
     Code,
     check_threads,
     compile_fault,
@@ -45,16 +47,32 @@ class Call:
     arguments: list[Any]  # those of the IR's function: no constexpr, no tuple
 
 
+@dataclass(frozen=True)
+class Memory:
+    """What need not be done again, for each specialisation."""
+
+    lowered: dict[str, str] = field(default_factory=dict)
+    binaries: dict[str, Binary] = field(default_factory=dict)
+
+
 class Compiler:
-    """Stands in for `triton.compile`. Each launch of what it returns goes to `submit`."""
+    """Stands in for `triton.compile`. Each launch of what it returns goes to `submit`.
+
+    `foresee` hears of a kernel whose binary the file asks about, as a launch with no grid or arguments.
+    """
 
     def __init__(
-        self, card: Card, submit: Callable[[Call], None], lowered: dict[str, str], is_literal: bool = False
+        self,
+        card: Card,
+        submit: Callable[[Call], None],
+        foresee: Callable[[Call], None],
+        memory: Memory,
+        is_literal: bool,
     ) -> None:
-        self.card, self.submit = card, submit
+        self.card, self.submit, self.foresee = card, submit, foresee
         self._lowering = lowering_literally if is_literal else contextlib.nullcontext
         self._is_literal = is_literal
-        self._lowered = lowered  # the IR of each specialisation
+        self._lowered, self.binaries = memory.lowered, memory.binaries
         self._codes: dict[Code, Code] = {}
         self._defaults = make_backend(target_of(card)).parse_options({})
 
@@ -107,29 +125,36 @@ class _Kernel:
         self.src, self.name = source, source.name
         self._makes_descriptors = code.ir.count('= "tt.make_tensor_descriptor"(')
 
-    @property
+    @functools.cached_property
     def hash(self) -> str:
         return hashlib.sha256(repr(self._code).encode()).hexdigest()
 
     @property
+    def _binary(self) -> Binary:
+        if (key := self.hash) not in (binaries := self._compiler.binaries):
+            self._compiler.foresee(Call(self.src.fn, self.name, self._code, (0, 0, 0), []))
+            binaries[key] = self._code.binary
+        return binaries[key]
+
+    @property
     def metadata(self) -> SimpleNamespace:
-        return SimpleNamespace(**self._code.binary.metadata)
+        return SimpleNamespace(**self._binary.metadata)
 
     @property
     def asm(self) -> dict[str, str | bytes]:
-        return {**self._code.binary.stages, "cubin": self._code.binary.cubin}
+        return {**self._binary.stages, "cubin": self._binary.cubin}
 
     @property
     def n_regs(self) -> int:
-        return self._code.binary.resources.registers
+        return self._binary.resources.registers
 
     @property
     def n_spills(self) -> int:
-        return self._code.binary.resources.spills
+        return self._binary.resources.spills
 
     @as_out_of_resources()
     def _init_handles(self) -> None:
-        _ = self._code.binary
+        _ = self._binary
 
     def launch_metadata(self, *_: Any) -> None:
         return None

@@ -16,7 +16,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction, KernelInterface, create_function_from_signature
 
 from warpgrade_sandbox.kernels.autotuning import Tuning
-from warpgrade_sandbox.kernels.compiled import Call, Compiler
+from warpgrade_sandbox.kernels.compiled import Call, Compiler, Memory
 from warpgrade_sandbox.kernels.compiler import (
     WARP_SIZE,
     target_of,
@@ -115,8 +115,9 @@ def install_driver(
     card: Card,
     observer: Observer,
     tuning: Tuning | None = None,
-    lowered: dict[str, str] | None = None,
+    memory: Memory | None = None,
     is_literal: bool = False,
+    foresee: Callable[[Call], None] = lambda call: None,
 ) -> None:
     """From now on, every launch in this process goes to the observer."""
     tuning = tuning or Tuning()
@@ -129,7 +130,7 @@ def install_driver(
 
     triton.runtime.driver.set_active(_Driver(card))
     triton.compile = triton.compiler.compile = triton.compiler.compiler.compile = Compiler(
-        card, submit, {} if lowered is None else lowered, is_literal
+        card, submit, foresee, memory or Memory(), is_literal
     ).compile
     Autotuner.run = lambda tuner, *args, **kwargs: tuning.run(tuner, *args, **kwargs)
     triton.runtime.jit.create_function_from_signature = functools.partial(_binder, is_literal)

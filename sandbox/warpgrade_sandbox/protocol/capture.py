@@ -22,6 +22,9 @@ class CaptureJob(Message):
     starter_entry: str
     adapter: str | None
     is_literal: bool = False  # the IR keeps every assignment, for looking inside a kernel
+    # A first try, with assistants, and without values at the cases that are only timed. A careful one may follow.
+    is_quick: bool = False
+    data_seconds: float | None = None  # for launches and torch's steps, where a GPU could do them instead
 
 
 class Returned(Message):

@@ -1,5 +1,6 @@
 """A child's line to the service."""
 
+import contextlib
 import os
 
 from warpgrade_sandbox.protocol.base import Message
@@ -9,6 +10,9 @@ class Channel:
     def __init__(self, incoming: int, outgoing: int) -> None:
         self._incoming = os.fdopen(incoming, "rb")
         self._outgoing = os.fdopen(outgoing, "wb")
+        self.lock: contextlib.AbstractContextManager[object] = (
+            contextlib.nullcontext()
+        )  # among several senders
 
     def receive(self) -> bytes:
         line = self._incoming.readline()
@@ -17,5 +21,7 @@ class Channel:
         return line
 
     def send(self, message: Message) -> None:
-        self._outgoing.write(message.to_line())
-        self._outgoing.flush()
+        line = message.to_line()
+        with self.lock:
+            self._outgoing.write(line)
+            self._outgoing.flush()

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from warpgrade_sandbox.protocol.base import Message, Name
+from warpgrade_sandbox.protocol.binaries import CompileJob
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.debugging import DebugJob
 from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
@@ -38,6 +39,6 @@ class ProblemRemark(Message):
     is_fatal: bool = False  # it ended the check
 
 
-_FirstJob = ReplayJob | ProblemCheckJob | SurveyJob | DebugJob | Screening | Search
+_FirstJob = ReplayJob | ProblemCheckJob | SurveyJob | DebugJob | Screening | Search | CompileJob
 FIRST_TO_REPLAY = TypeAdapter[_FirstJob](_FirstJob)
 FROM_PROBLEM_CHECK = TypeAdapter[Doing | ProblemRemark | Replayed](Doing | ProblemRemark | Replayed)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from warpgrade_sandbox.protocol.base import Message, Name, Remark
+from warpgrade_sandbox.protocol.binaries import FoundBinary, WantsBinary, Whose
 from warpgrade_sandbox.protocol.kernels import Kernel, Resources
 from warpgrade_sandbox.protocol.speed import Study
 from warpgrade_sandbox.protocol.task import Draw, Task
@@ -22,14 +23,34 @@ class ReplayJob(Message):
     alternatives: list[str] | None  # for a profile, the problem's other references
     only_studied: list[str] = []  # cases that are too large to run here, of which a profile gives the facts
     files: dict[str, str]  # the problem's Python, by file name
+    cached: list[Whose] = []  # the kernels for which the service may have a binary
+    may_time_early: bool = False  # while other cases still compile
 
 
 class Finish(Message):
-    """No more recordings will come. If `timed`, replay now has the GPU for its timing."""
+    """No more recordings will come. If `timed`, the times are wanted."""
 
     type: Literal["finish"] = "finish"
     timed: bool
 
+
+GpuUse = Literal["none", "shared", "alone"]
+
+
+class WantsGpu(Message):
+    """Gives up any turn that it has."""
+
+    type: Literal["wants-gpu"] = "wants-gpu"
+    use: GpuUse
+
+
+class GpuNews(Message):
+    type: Literal["gpu"] = "gpu"
+    turn: Literal["granted", "recalled"]
+
+
+ANSWERS = TypeAdapter[GpuNews | FoundBinary](Annotated[GpuNews | FoundBinary, Field(discriminator="type")])
+ANSWER_STARTS = (b'{"type":"gpu"', b'{"type":"binary"')
 
 ReplayInput = Kernel | Recording | Finish
 TO_REPLAY = TypeAdapter[ReplayInput](Annotated[ReplayInput, Field(discriminator="type")])
@@ -124,5 +145,5 @@ class ProblemBroken(Message):
     detail: str
 
 
-ReplayMessage = Checked | Replayed | ProblemBroken
+ReplayMessage = Checked | Replayed | ProblemBroken | WantsGpu | WantsBinary
 FROM_REPLAY = TypeAdapter[ReplayMessage](Annotated[ReplayMessage, Field(discriminator="type")])

@@ -35,6 +35,8 @@ class Frame(IntEnum):
     START = 2  # to the slot: a job begins, under this Allowance; sent again, it restarts the clock
     STOP = 3  # to the slot, last in every job: end it if need be, and make the next child
     IDLE = 6  # to the slot: stop the clock until the next START
+    PAUSE = 8  # to the slot: the job waits for the grader, and its time does not count until RESUME
+    RESUME = 9
     SPENT = 7  # to the service, now and then: a Spent
     ENDED = 4  # to the service: an Ending
     REFUSED = 5  # to the service: why this slot cannot start, as text
@@ -69,6 +71,7 @@ class SlotConfig(Message):
     scratch_bytes: int  # the hard limit, above any job's
     hidden: list[str]
     once: bool  # for one submission: nothing is spent on making later jobs quick
+    assistants: int  # for each child of a capture
     nice: int
     code: str
 

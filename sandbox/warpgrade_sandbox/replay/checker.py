@@ -1,5 +1,7 @@
 """Judges one case's recording: each of its calls, and of each call one reading."""
 
+import contextlib
+
 from warpgrade_sandbox.faults import Fault, Unfit, at_case, malformed
 from warpgrade_sandbox.protocol.replay import Checked
 from warpgrade_sandbox.protocol.task import Case
@@ -47,6 +49,15 @@ class Checker:
         return summary(examinations).model_copy(
             update={"kernels": kernels, "needed_kernels": list(self._needed_kernels)}
         )
+
+    def screen(self, case: Case, recording: Recording) -> None:
+        """While its kernels compile. `check` finds again whatever is wrong here."""
+        with contextlib.suppress(Fault):
+            for plan in (self._plan(readings[0], case) for readings in recording.calls[:1]):
+                for launch in plan.launches:
+                    self.kernels.check_specialisation(launch)
+                if not plan.refused:
+                    self.examiner.screen(case, plan)
 
     def _check_later_call(self, case: Case, recording: Recording) -> Checked:
         """On the executor alone, since a file that fails here may still be timed. One failure is enough."""

@@ -16,7 +16,7 @@ from warpgrade_sandbox.faults import DeviceFault, Fault, at_case
 from warpgrade_sandbox.kernels.ir.dataflow import WRITES
 from warpgrade_sandbox.kernels.ir.model import Operation
 from warpgrade_sandbox.protocol.base import MIB
-from warpgrade_sandbox.protocol.replay import ReplayJob
+from warpgrade_sandbox.protocol.replay import GpuUse, ReplayJob
 from warpgrade_sandbox.protocol.task import Case, Draw
 from warpgrade_sandbox.protocol.torch_operations import CLASS_OF
 from warpgrade_sandbox.replay import comparison, observing
@@ -32,6 +32,8 @@ _SMALL_BYTES = 16 * MIB  # a few lanes that loop can cover a case of any size
 _SPOILED_SECONDS = 2.0  # of the processor's: a kernel that is fed garbage may never end
 _SPOILED_INTEGER = 0x7D7D7D7D7D7D7D7D
 
+Turn = Callable[[GpuUse], contextlib.AbstractContextManager[object]]
+
 
 @contextlib.contextmanager
 def out_of_gpu_memory_as_fault() -> Iterator[None]:
@@ -42,11 +44,14 @@ def out_of_gpu_memory_as_fault() -> Iterator[None]:
 
 
 class Examiner:
-    def __init__(self, job: ReplayJob, problem: Problem, device: Device) -> None:
-        self.job, self.problem, self.device = job, problem, device
+    def __init__(
+        self, job: ReplayJob, problem: Problem, device: Device, gpu: Turn = contextlib.nullcontext
+    ) -> None:
+        self.job, self.problem, self.device, self.gpu = job, problem, device, gpu
         self._example, self._limits = job.task.cases[0], job.task.limits
         self._right_on_the_executor: set[Hashable] = set()
         self._right: set[Hashable] = set()
+        self._screened: dict[Hashable, Examination] = {}
 
     def examine(
         self,
@@ -57,9 +62,7 @@ class Examiner:
         on_executor: bool = False,
     ) -> Examination:
         """A doubtful plan goes through the executor first, however large: it could kill the CUDA context."""
-        is_small = case is self._example or (
-            case.minimum_bytes <= _SMALL_BYTES and plan.lanes <= _SMALL_LANES
-        )
+        is_small = self._is_small(case, plan)
         examination, draws = Examination(case, plan, is_small), draws or self.job.draws
         try:
             with out_of_gpu_memory_as_fault():
@@ -77,6 +80,21 @@ class Examiner:
                 self.device = SIMULATOR
         return examination
 
+    def _is_small(self, case: Case, plan: Plan) -> bool:
+        return case is self._example or (case.minimum_bytes <= _SMALL_BYTES and plan.lanes <= _SMALL_LANES)
+
+    def screen(self, case: Case, plan: Plan) -> None:
+        """Does the executor's part of `examine` ahead, since it needs no binary."""
+        if (
+            self._is_small(case, plan)
+            and (key := (case.name, plan.identity_on_the_executor)) not in self._screened
+        ):
+            self._screened[key] = examination = Examination(case, plan, is_small=True)
+            try:
+                self._on_executor(examination, self.job.draws[:1])
+            except Fault as fault:
+                examination.fault = fault
+
     def has_passed(self, case: Case, plan: Plan) -> bool:
         return (case.name, plan.identity_on_the_executor) in self._right
 
@@ -84,12 +102,21 @@ class Examiner:
         """The executor sees what a GPU hides."""
         for launch in examination.plan.launches:  # a config that the card cannot run is no wrong one
             _ = examination.plan.kernels[launch].binary
-        if is_screened:
+        if early := self._screened.pop(
+            (examination.case.name, examination.plan.identity_on_the_executor), None
+        ):
+            vars(examination).update(vars(early), plan=examination.plan, fault=None)
+            if early.fault:
+                raise early.fault
+        elif is_screened:
             self._on_executor(examination, draws[:1])
+        if examination.case is self._example and (reference := self.problem.reference):
+            reference.await_compilers(self._example)
         try:
-            runner = Runner(self.device, examination.plan, self._limits)
-            for draw in draws:
-                self.run_and_compare(examination, runner, draw, runner.run)
+            with self.gpu("shared"):
+                runner = Runner(self.device, examination.plan, self._limits)
+                for draw in draws:
+                    self.run_and_compare(examination, runner, draw, runner.run)
         except Fault as fault:
             if isinstance(fault, DeviceFault):
                 self.device = SIMULATOR

@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.diagnose.evidence import Evidence
 from warpgrade_sandbox.faults import remark
+from warpgrade_sandbox.kernels.compilation import Lookup
 from warpgrade_sandbox.modules import compile_source, execute_module, offer_helpers
 from warpgrade_sandbox.protocol.base import Remark
 from warpgrade_sandbox.protocol.cards import Card
@@ -31,7 +32,14 @@ class Refusal(Exception):
 
 
 class Problem:
-    def __init__(self, files: dict[str, str], contract: Contract, device: Device, card: Card) -> None:
+    def __init__(
+        self,
+        files: dict[str, str],
+        contract: Contract,
+        device: Device,
+        card: Card,
+        lookup: Lookup | None = None,
+    ) -> None:
         self.files, self.contract = files, contract
         self.begin(None)
         self._allows_tf32: dict[str, bool] = {}  # by case
@@ -40,7 +48,7 @@ class Problem:
             self._code = execute_module(compile_source(files["problem.py"], "problem.py"))
         offer_helpers(files)  # afresh, since only the reference's Python runs as if on a GPU
         source = files.get("reference.py")  # a student's copy of a problem has none
-        self.reference = None if source is None else Reference(source, contract, device, card)
+        self.reference = None if source is None else Reference(source, contract, device, card, lookup)
 
     def begin(self, seed: int | None) -> None:
         self._seed, self._draws_made = seed, Counter[str]()
@@ -65,6 +73,10 @@ class Problem:
                 return inputs
 
         return make
+
+    def stand_in_inputs(self, case: Case, draw: Draw, device: Device) -> Tensors:
+        """For the grader's own ends. They change none that a kernel gets."""
+        return self.fresh_inputs(case.model_copy(update={"name": ""}), draw, device)()
 
     def expected(self, case: Case, inputs: Tensors) -> Tensors:
         with authors_code():
@@ -127,7 +139,7 @@ class Problem:
     def settle_precision(self, case: Case, draw: Draw, device: Device) -> None:
         """torch's baselines may use TF32 where a kernel may: if the tolerance lets it through."""
         if case.name not in self._allows_tf32 and any(one.dtype == "float32" for one in case.inputs.values()):
-            inputs = self.fresh_inputs(case, draw, device)()
+            inputs = self.stand_in_inputs(case, draw, device)
             expected = self.expected(case, inputs)
             with authors_code(), _precision(allows_tf32=True):
                 made = _checked(call_on_inputs(self._code.expected, case, inputs), case)

@@ -9,7 +9,7 @@ from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.entries.base import Entry
 from warpgrade_sandbox.entries.finding import entries_in_words, find_entry
 from warpgrade_sandbox.faults import Fault
-from warpgrade_sandbox.kernels.compilation import Compilers
+from warpgrade_sandbox.kernels.compilation import Compilers, Lookup
 from warpgrade_sandbox.kernels.compiled import Call
 from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
@@ -29,11 +29,13 @@ _FILE = "reference.py"
 
 
 class Reference:
-    def __init__(self, source: str, contract: Contract, device: Device, card: Card) -> None:
+    def __init__(
+        self, source: str, contract: Contract, device: Device, card: Card, lookup: Lookup | None
+    ) -> None:
         self._contract, self._device, self._card = contract.for_the_reference(), device, card
         self._tracer = Tracer(_FILE)
         self._traces: dict[tuple[str, str], Trace] = {}
-        self.kernels = Kernels(card, Compilers() if device.runs_binaries else None)
+        self.kernels = Kernels(card, Compilers(lookup=lookup) if device.runs_binaries else None)
         install_driver(card, self, self._tracer.tuning)
         with self._running_its_python():
             self._module = execute_module(compile_source(source, _FILE))
@@ -83,6 +85,12 @@ class Reference:
             for compilation in self.kernels.compilations(trace.launches) if case.timed else ():
                 compilation.keep_occupancy()
         return self._traces[key]
+
+    def await_compilers(self, *cases: Case) -> None:
+        """For these cases, or else all that it has traced. Nothing should compile while others wait for the GPU."""
+        traces = list(map(self.trace, cases)) or self._traces.values()
+        for compilation in self.kernels.compilations(one for trace in traces for one in trace.launches):
+            compilation.binary.exception()
 
     def runner(
         self, case: Case, inputs: Tensors, device: Device, limits: Limits, which: str = "reference"

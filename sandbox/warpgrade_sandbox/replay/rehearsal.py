@@ -1,39 +1,58 @@
-"""What replay does for a problem while it waits, so that no student pays for a first use.
+"""What replay does for a problem while it waits, so that no student pays for a first use."""
 
-It checks the reference at the example as if it were a submission and, on a GPU, makes torch load the
-kernels that the other cases need.
-"""
+from collections.abc import Iterator
 
-from warpgrade_sandbox.devices.cuda.stopwatch import FLUSH_BYTES, Stopwatch
-from warpgrade_sandbox.devices.interface import Device
+from warpgrade_sandbox.devices.cuda.stopwatch import FLUSH_BYTES
 from warpgrade_sandbox.protocol.base import MIB
-from warpgrade_sandbox.protocol.replay import ReplayJob
+from warpgrade_sandbox.protocol.task import Case
 from warpgrade_sandbox.replay.authors_code import authors_code
 from warpgrade_sandbox.replay.examiner import Examiner
 from warpgrade_sandbox.replay.plan import Plan
-from warpgrade_sandbox.replay.problem import Problem
 
 # The timed buffers, their float64 twins and the baselines', as a multiple of the inputs and outputs.
 _WORKING_SETS = 11
 
 
-def rehearse(job: ReplayJob, problem: Problem, device: Device) -> None:
-    task, reference = job.task, problem.reference
-    wanted = FLUSH_BYTES + _WORKING_SETS * max(case.minimum_bytes for case in task.cases)
-    device.reserve_memory(min(wanted, task.limits.gpu_memory_mib * MIB // 2))
-    if reference:
+def rehearse(examiner: Examiner) -> None:
+    """Before a job has come, it also checks the reference at the example, as if that were a submission."""
+    if examiner.device.runs_binaries:
+        for _ in preparations(examiner):
+            pass
+    if reference := examiner.problem.reference:
+        example = examiner.job.task.cases[0]
         with authors_code():
-            plan = Plan(reference.trace(task.cases[0]), reference.kernels)
-        Examiner(job, problem, device).examine(task.cases[0], plan)
-    if not device.runs_binaries:
-        return
-    for case in task.cases:
-        inputs = problem.fresh_inputs(case, job.draws[-1], device)()
-        problem.expected(case, inputs)
-        if case.timed:
-            problem.settle_precision(case, job.draws[0], device)
-            if reference:
-                reference.outputs(case, inputs, device, task.limits)
-            for baseline in problem.baselines(case, inputs).values():
-                baseline()
-    Stopwatch()
+            plan = Plan(reference.trace(example), reference.kernels)
+        examiner.examine(example, plan)
+        reference.await_compilers()
+
+
+def preparations(examiner: Examiner) -> Iterator[bool]:
+    """In short steps: starts the reference's compiles, and makes torch load the kernels that the problem needs."""
+    job, problem, device = examiner.job, examiner.problem, examiner.device
+    example, *others = cases = job.task.cases
+    wanted = FLUSH_BYTES + _WORKING_SETS * max(case.minimum_bytes for case in cases)
+    device.reserve_memory(min(wanted, job.task.limits.gpu_memory_mib * MIB // 2))
+    for case in (example, *(case for case in others if case.timed)) if problem.reference else ():
+        assert problem.reference
+        problem.reference.trace(case)
+        yield True
+    # Loading takes long, and the work at the example is too little to disturb a timing. So it takes no turn.
+    for draw in job.draws:
+        inputs = problem.stand_in_inputs(example, draw, device)
+    problem.expected(example, inputs)
+    yield True
+    for baseline in problem.baselines(example, inputs).values() if any(case.timed for case in cases) else ():
+        baseline()
+        yield True
+    for case in (case for case in cases if case.timed):
+        with examiner.gpu("shared"):
+            _run_the_baselines(examiner, case)
+        yield True
+
+
+def _run_the_baselines(examiner: Examiner, case: Case) -> None:
+    problem, draw, device = examiner.problem, examiner.job.draws[0], examiner.device
+    problem.settle_precision(case, draw, device)
+    for baseline in problem.baselines(case, problem.stand_in_inputs(case, draw, device)).values():
+        baseline()
+    device.finish()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import torch
 
-from warpgrade_sandbox.devices.cuda.stopwatch import Span, Stopwatch, typical_seconds
+from warpgrade_sandbox.devices.cuda.stopwatch import Span, Stopwatch, standard_error, typical_seconds
 from warpgrade_sandbox.devices.work import Watch
 from warpgrade_sandbox.protocol.base import MIB
 from warpgrade_sandbox.protocol.kernels import Resources
@@ -20,12 +20,19 @@ from warpgrade_sandbox.replay.runner import Runner
 
 _ROUNDS = 15
 _LEAST_ROUNDS = 3
+_ROUNDS_TO_SETTLE = 5
+# The standard error at which a figure has settled: a share of it, or about what a CUDA event can resolve.
+_SETTLED_SHARE, _BASELINES_SHARE, _SETTLED_SECONDS = 0.002, 0.005, 0.1e-6
 _PATIENCE_SECONDS = 1.0  # a slow kernel gets fewer rounds, not a time limit
 # Where its buffers lie changes a large kernel's time by about 1%, so it runs in several places.
 _PLACES, _LEAST_LARGE_BYTES, _SHARE_OF_MEMORY = 3, 8 * MIB, 1 / 8
 _TORCH_STEPS = "torch steps"
 
 Baselines = Mapping[str, Callable[[], object]]
+
+
+def _has_settled(spans: list[Span], share: float) -> bool:
+    return standard_error(spans) <= max(_SETTLED_SECONDS, share * typical_seconds(spans))
 
 
 class Timer:
@@ -76,7 +83,7 @@ class Timer:
         )
         runners = [self._runner(examination) for _ in range(_PLACES if is_large else 1)]
         # The baselines' outputs answer inputs that the student's kernel never gets.
-        inputs = self._problem.fresh_inputs(case, self._draw, self._device)()
+        inputs = self._problem.stand_in_inputs(case, self._draw, self._device)
         source, target = torch.empty(2, case.minimum_bytes // 2, dtype=torch.uint8, device="cuda")
         baselines: dict[str, Callable[[], object]] = {
             **{name: self._reference(case, inputs, name) for name in self._references()},
@@ -108,9 +115,11 @@ class Timer:
             if done >= _LEAST_ROUNDS and time.monotonic() > deadline:
                 break
             for name, runners in checked.items():
-                spans[name] += [self._checked_run(examination, runner) for runner in runners]
+                if done < _ROUNDS_TO_SETTLE or not _has_settled(spans[name], _SETTLED_SHARE):
+                    spans[name] += [self._checked_run(examination, runner) for runner in runners]
             for name, baseline in baselines.items():
-                spans[name].append(self._stopwatch.measure(name, baseline))
+                if done < _ROUNDS_TO_SETTLE or not _has_settled(spans[name], _BASELINES_SHARE):
+                    spans[name].append(self._stopwatch.measure(name, baseline))
         return {name: typical_seconds(found) for name, found in spans.items()}
 
     def _checked_run(self, examination: Examination, runner: Runner) -> Span:

@@ -24,7 +24,9 @@ def run_script(card: Card, script: str, arguments: Sequence[str]) -> int:
     """Returns the exit status."""
     path, files = os.path.abspath(script), KernelFiles()
     messages, tuning = Messages(files), Tuning(tries_every_config=True)
-    tracer = Tracer(path, Shortcuts().perform)  # it records nothing, and poisons what torch.empty makes
+    tracer = Tracer(
+        path, Shortcuts(data_seconds=None).perform
+    )  # it records nothing, and poisons what torch.empty makes
     sys.argv = [path, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     files.install()

@@ -45,7 +45,7 @@ class Clock:
     def wall_seconds(self) -> float:
         return self._looked - self._started
 
-    def advance(self, members: list[int]) -> None:
+    def advance(self, members: list[int], is_free: bool = False) -> None:
         now = time.monotonic()
         passed, self._looked = now - self._looked, now
         earlier = set(self._threads)
@@ -57,7 +57,7 @@ class Clock:
         work += self._uncharged_work
         charged = min(passed, slept + work)
         self._uncharged_work = min(_CARRY_SECONDS, max(0.0, work - charged))
-        self.seconds += charged
+        self.seconds += 0.0 if is_free else charged
 
     def _new_work(self, members: list[int]) -> float:
         # The sum dips if a process is reaped while it is taken.

@@ -30,7 +30,7 @@ _MAX_OPEN_FILES = 1024
 
 def serve(config: SlotConfig, control: socket.socket) -> None:
     """Answers each folder and three pipes with a child's pid; when asked, with its status; and once it has gone."""
-    roles.load(config.role)
+    roles.load(config)
     torch.set_num_threads(1)
     tempfile.tempdir = config.scratch
     if not config.once:
@@ -90,11 +90,10 @@ def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoRetur
         device = open_device(config.gpu)
         if is_confined:
             seccomp.restrict(config.gpu)
-        if config.role == "capture" and not config.once:  # replay has its rehearsal
-            warm_up(device)
         channel = Channel(_INCOMING, _OUTGOING)
+        serve_a_job = roles.load(config)(channel, device)
         channel.send(Ready(triton=VERSION, torch=str(torch.__version__), card=device.real_card))
-        roles.load(config.role)(channel, device)
+        serve_a_job()
         os._exit(0)
     except BaseException:
         traceback.print_exc()

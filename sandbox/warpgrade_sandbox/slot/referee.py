@@ -36,9 +36,9 @@ class Referee:
     def has_overrun(self) -> bool:
         return self._last_weighing is not None
 
-    def broken_limit(self, has_exited: bool) -> Limit | None:
+    def broken_limit(self, has_exited: bool, is_paused: bool) -> Limit | None:
         members, time = group.members(self._child), self.allowance.time
-        self._clock.advance(members)
+        self._clock.advance(members, is_free=is_paused)
         limit = self._meter.broken_limit(members, self.allowance.limits)
         if self.has_overrun and limit != "memory" and (limit or has_exited):
             return "time"

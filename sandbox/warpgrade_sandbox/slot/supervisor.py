@@ -83,7 +83,7 @@ class _Child:
         self._output_cut = self._stopped = False
         self._relayed_bytes = 0
         self._referee: Referee | None = None  # while a job runs
-        self._has_exited = self._is_starved = False
+        self._has_exited = self._is_starved = self._is_paused = False
         self._container_memory = ContainerMemory() if config.confinement == "container" else None
 
     def serve(self) -> bool:
@@ -138,7 +138,9 @@ class _Child:
                 self._relay(pipe)
             self._has_exited = self._exit in readable
             if (referee := self._referee) and (self._has_exited or time.monotonic() >= next_poll):
-                if limit := self._too_much_relayed() or referee.broken_limit(self._has_exited):
+                if limit := self._too_much_relayed() or referee.broken_limit(
+                    self._has_exited, self._is_paused
+                ):
                     return limit
                 self._is_starved = referee.is_starved and not self._has_exited
                 if (now := time.monotonic()) >= next_report:
@@ -157,6 +159,8 @@ class _Child:
             self._referee = Referee(self._pid, Allowance.model_validate_json(payload), self._meter)
         elif kind == Frame.IDLE:
             self._referee = None
+        elif kind in (Frame.PAUSE, Frame.RESUME):
+            self._is_paused = kind == Frame.PAUSE
         else:
             self._stopped = True
 

@@ -22,16 +22,16 @@ def kernel(values, n, BLOCK: tl.constexpr):
     lanes = tl.arange(0, BLOCK)
     at = values + tl.program_id(0) * n + lanes
     x = tl.load(at, mask=lanes < n, other=0.0)
-    tl.store(at, tl.exp(x) * tl.sum(x, 0) / tl.max(x, 0), mask=lanes < n)
+    tl.store(at, tl.exp(x) * tl.rsqrt(tl.sum(x, 0)) / tl.max(x, 0), mask=lanes < n)
 """
 
 
 class _Observer:
-    def __init__(self, device: Device, tracer: Tracer) -> None:
-        self._device, self._tracer = device, tracer
+    def __init__(self, device: Device, tracer: Tracer, compiles: bool) -> None:
+        self._device, self._tracer, self._compiles = device, tracer, compiles
 
     def check(self, call: Call) -> None:
-        _ = call.code.binary
+        _ = self._compiles and call.code.binary
 
     def launch(self, call: Call) -> None:
         with aside():
@@ -40,9 +40,9 @@ class _Observer:
             self._device.run([bind(call)])
 
 
-def warm_up(device: Device) -> None:
+def warm_up(device: Device, compiles: bool = True) -> None:
     tracer = Tracer("_warm_up.py")
-    install_driver(device.card(CARDS["h100"]), _Observer(device, tracer))
+    install_driver(device.card(CARDS["h100"]), _Observer(device, tracer, compiles))
     with tracer.watching(), tracer.recording({}):
         _use_everything(device)
     device.reserve_memory(_RESERVED_BYTES)
@@ -52,6 +52,6 @@ def _use_everything(device: Device) -> None:
     values = torch.randn(8, 100, device=device.torch_device)
     execute_module(compile_source(_SOURCE, "_warm_up.py")).kernel[(8,)](values, 100, BLOCK=128)
     # On a GPU, torch loads each of its kernels at the first call. These are what files check themselves with.
-    for width in _WIDTHS:
+    for width in _WIDTHS if device.runs_binaries else _WIDTHS[:1]:
         rows = torch.randn(8, width, device=values.device)
         torch.allclose(torch.nn.functional.softmin(rows, dim=1), torch.empty_like(rows).fill_(1))

@@ -5,15 +5,19 @@ from collections.abc import Iterable, Mapping
 import torch
 
 from warpgrade_sandbox.protocol.task import Case, Layout
+from warpgrade_sandbox.tracing.buffers import Storages
 from warpgrade_sandbox.tracing.flow import Moment
 from warpgrade_sandbox.tracing.recorder import Recorder
 from warpgrade_sandbox.tracing.tracer import aside
 
 _RANDOM_STRETCH = 1 << 15
+HOLLOW = Storages()  # those whose values nothing needs, and that are therefore never written
 
 
 def fill_cheaply(tensor: torch.Tensor, distribution: str) -> torch.Tensor:
     """Repeats a stretch of random values: on a CPU, a large case's would take most of capture's time."""
+    if tensor.untyped_storage() in HOLLOW:
+        return tensor
     flat = tensor.new_empty(0).set_(tensor.untyped_storage())
     filled = min(len(flat), _RANDOM_STRETCH) if tensor.is_cpu else len(flat)
     if tensor.is_floating_point() and tensor.element_size() == 1:  # torch draws nothing in float8

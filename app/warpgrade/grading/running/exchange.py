@@ -3,7 +3,7 @@
 import logging
 import queue
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pydantic import ValidationError
 
@@ -11,8 +11,10 @@ from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.codes import CAPTURE_CAVEATS, CAPTURE_FAILURES, CAPTURE_NOTES
 from warpgrade.grading.reporting.outcome import Outcome
 from warpgrade.isolation.mishaps import BusyError, raise_for_mishap
-from warpgrade.isolation.slot import Event, Job
+from warpgrade.isolation.slot import TICK_SECONDS, Event, Job
+from warpgrade.isolation.stations import Station
 from warpgrade_sandbox.protocol.base import Remark
+from warpgrade_sandbox.protocol.binaries import WantsBinary
 from warpgrade_sandbox.protocol.capture import (
     FROM_CAPTURE,
     Captured,
@@ -23,13 +25,19 @@ from warpgrade_sandbox.protocol.capture import (
     Returned,
 )
 from warpgrade_sandbox.protocol.kernels import Kernel
-from warpgrade_sandbox.protocol.replay import FROM_REPLAY, Checked, Finish, ProblemBroken, Replayed, ReplayJob
+from warpgrade_sandbox.protocol.replay import (
+    FROM_REPLAY,
+    Checked,
+    Finish,
+    ProblemBroken,
+    Replayed,
+    ReplayJob,
+    WantsGpu,
+)
 from warpgrade_sandbox.protocol.slots import Ending, Role
 from warpgrade_sandbox.protocol.trace import Recording
 
 log = logging.getLogger(__name__)
-
-_TICK_SECONDS = 0.25
 
 
 class BrokenProblemError(SandboxError):
@@ -37,10 +45,20 @@ class BrokenProblemError(SandboxError):
 
 
 class Exchange:
-    def __init__(self, capture: Job, replay: Job, capture_job: CaptureJob, replay_job: ReplayJob) -> None:
+    def __init__(
+        self,
+        capture: Job,
+        replay: Job,
+        capture_job: CaptureJob,
+        replay_job: ReplayJob,
+        station: Station,
+        on_capture_ended: Callable[[], object],
+    ) -> None:
         self._capture, self._replay = capture, replay
         self._task = capture_job.task
-        self._events: queue.SimpleQueue[tuple[Role, Event]] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[tuple[Role, Event] | None] = queue.SimpleQueue()
+        self.attendant = station.attendant(replay, lambda: self._events.put(None))
+        self._on_capture_ended = on_capture_ended
         self._forwarded_any = False
         self.outcome = Outcome()
         limits = self._task.limits
@@ -85,10 +103,14 @@ class Exchange:
 
     def _handle_next(self) -> None:
         try:
-            role, event = self._events.get(timeout=_TICK_SECONDS)
+            news = self._events.get(timeout=TICK_SECONDS)
         except queue.Empty:
+            news = None
             (self._replay if self.outcome.capture_ending else self._capture).abandon_if_overdue()
+        self.attendant.attend()
+        if news is None:
             return
+        role, event = news
         if isinstance(event, SandboxError):
             raise event
         (self._from_capture if role == "capture" else self._from_replay)(event)
@@ -100,6 +122,7 @@ class Exchange:
                 raise_for_mishap(event, "Capture")
             outcome.capture_ending, self.capture_ended_at = event, time.monotonic()
             self._capture.stop()
+            self._on_capture_ended()
             self._replay.restart_clock(self._task.limits.replay_seconds, self._task.limits)
         elif not (outcome.captured or outcome.is_malformed):
             try:
@@ -150,6 +173,7 @@ class Exchange:
     def _from_replay(self, event: bytes | Ending) -> None:
         outcome = self.outcome
         if isinstance(event, Ending):
+            self.attendant.close()
             if not outcome.replayed:
                 raise_for_mishap(event, "Replay")
             if not self._forwarded_any and not outcome.replayed:
@@ -160,6 +184,8 @@ class Exchange:
                 self._capture.stop()
             return
         match FROM_REPLAY.validate_json(event):
+            case WantsGpu() | WantsBinary() as question:
+                self.attendant.hear(question)
             case ProblemBroken(detail=detail):
                 raise BrokenProblemError(f"The problem's own code failed:\n{detail}")
             case Checked(after=str()) as checked:

@@ -11,11 +11,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from warpgrade.grading.findings.codes import CAPTURE_FAILURES, Rejected, finding, from_remark
 from warpgrade.grading.findings.endings import death_finding, limit_finding
+from warpgrade.grading.running.choosing import DATA_SECONDS, virtual_pool_for
 from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.problem_check import OnTick, next_event
 from warpgrade.grading.running.run import authors_code
+from warpgrade.isolation.pool import Pool
 from warpgrade.isolation.slot import Event, Job
 from warpgrade.isolation.stations import Station
+from warpgrade.isolation.turns import Turns
 from warpgrade.problems.folder import Problem
 from warpgrade.report import Finding
 from warpgrade_sandbox.protocol.base import Message, Remark
@@ -52,6 +55,27 @@ def capture_literally(
     problem: Problem, replay: ReplayJob, sources: Sources, station: Station, on_tick: OnTick = lambda: None
 ) -> LiteralCapture:
     """At the cases of `replay`, which the file gets to see: none may be a hidden one."""
+    with station.pools(problem.spec.limits) as pools:
+        if pool := virtual_pool_for(problem, pools):
+            found = _capture(
+                problem, replay, sources, pool, on_tick, DATA_SECONDS if pools.capture_on_gpu else None
+            )
+            has_failed = found.failure or any(one.failure for one in found.recordings.values())
+            if not (has_failed and pools.capture_on_gpu):
+                return found
+        assert pools.capture_on_gpu
+        return _capture(problem, replay, sources, pools.capture_on_gpu, on_tick, turns=station.turns)
+
+
+def _capture(
+    problem: Problem,
+    replay: ReplayJob,
+    sources: Sources,
+    pool: Pool,
+    on_tick: OnTick,
+    data_seconds: float | None = None,
+    turns: Turns | None = None,
+) -> LiteralCapture:
     task, found = replay.task, LiteralCapture(replay)
     request = CaptureJob(
         task=task,
@@ -62,14 +86,14 @@ def capture_literally(
         starter_entry=problem.starter_entry,
         adapter=problem.spec.entry.adapter,
         is_literal=True,
+        data_seconds=data_seconds,
     )
     with contextlib.ExitStack() as stack:
-        pool, _ = stack.enter_context(station.pools(problem.spec.limits))
         job = stack.enter_context(pool.lease())
         if card := job.ready.card:  # what capture runs on a GPU must be compiled for it
             request = request.model_copy(update={"task": task.model_copy(update={"card": card})})
-        if station.gpu:
-            stack.enter_context(station.turns.checking())
+        if turns:
+            stack.enter_context(turns.checking())
         events, is_over = _start(job, request, replay, task.limits.capture_seconds, on_tick), False
         while not isinstance(event := next(events), Ending):
             if not is_over and (is_over := _take(event, found)):
@@ -117,7 +141,7 @@ def ask_replay(
     limits = replay.task.limits
     seconds = seconds or limits.replay_seconds
     with contextlib.ExitStack() as stack:
-        _, pool = stack.enter_context(station.pools(problem.spec.limits))
+        pool = stack.enter_context(station.pools(problem.spec.limits)).replay
         job = stack.enter_context(pool.lease(authors_code(problem.files)))
         event = next(_start(job, question, replay, seconds, on_tick))
     if isinstance(event, Ending):

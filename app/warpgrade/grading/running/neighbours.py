@@ -11,7 +11,7 @@ _BUSY_PERCENT = 50
 _SETTLE_SECONDS = 1.2
 
 
-def are_to_blame(result: Result, station: Station, is_hardened: bool, is_last_try: bool) -> bool:
+def are_to_blame(result: Result, station: Station, is_last_try: bool) -> bool:
     """To be asked once the file's processes have been killed, and its place on the station given up."""
     judgement, gpu = result.judgement, station.gpu
     codes = {item.code for item in judgement.findings}
@@ -21,7 +21,7 @@ def are_to_blame(result: Result, station: Station, is_hardened: bool, is_last_tr
         time.sleep(_SETTLE_SECONDS)
         return gpu.free_bytes() < judgement.task.limits.gpu_memory_mib * MIB
     capture = judgement.outcome.capture_ending
-    if is_hardened and capture and capture.limit == "time":  # it had no GPU to wait for
+    if not result.captured_on_gpu and capture and capture.limit == "time":  # it had no GPU to wait for
         return False
     had_company = station.busy > 0
     time.sleep(_SETTLE_SECONDS)

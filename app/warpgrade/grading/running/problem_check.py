@@ -17,7 +17,6 @@ from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.problem_check import FROM_PROBLEM_CHECK, Doing, ProblemCheckJob, ProblemRemark
 from warpgrade_sandbox.protocol.slots import Ending, Limits
 
-_TICK_SECONDS = 0.25
 OnTick = Callable[[], None]  # called now and then during a wait, which it may end by raising
 
 
@@ -27,7 +26,7 @@ def check_authors_code(
     """With no spec, the files are only imported."""
     limits = station.limits_within_share(spec.limits if spec else Limits())
     with contextlib.ExitStack() as stack:
-        _, pool = stack.enter_context(station.pools(spec.limits if spec else Limits()))
+        pool = stack.enter_context(station.pools(spec.limits if spec else Limits())).replay
         job = stack.enter_context(pool.lease(authors_code(files)))
         if station.gpu:
             stack.enter_context(station.turns.checking())
@@ -56,13 +55,8 @@ def next_event(
     job: Job, events: queue.SimpleQueue[Event], doing: str, on_tick: OnTick = lambda: None
 ) -> bytes | Ending:
     """Raises what is the host's fault."""
-    while True:
-        try:
-            event = events.get(timeout=_TICK_SECONDS)
-            break
-        except queue.Empty:
-            job.abandon_if_overdue()
-            on_tick()
+    while (event := job.next_event(events)) is None:
+        on_tick()
     if isinstance(event, SandboxError):
         raise event
     if isinstance(event, Ending):

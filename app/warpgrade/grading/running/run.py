@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from warpgrade.errors import SandboxError
 from warpgrade.grading.reporting.judgement import Judgement
+from warpgrade.grading.running.choosing import DATA_SECONDS, needs_a_careful_try, virtual_pool_for
 from warpgrade.grading.running.exchange import Exchange
 from warpgrade.isolation.pool import Code, Rehearsal
-from warpgrade.isolation.stations import Station
+from warpgrade.isolation.stations import Pools, Station
 from warpgrade.paths import BUNDLED_PROBLEMS
 from warpgrade.problems.folder import CODE_FILES, Problem, bundled_slugs, decode
 from warpgrade.report import CaseResult, Mode
@@ -53,6 +54,7 @@ class Result:
     sources: Sources
     ready: Ready
     disturbed: bool
+    captured_on_gpu: bool
 
 
 def _width(case: Case) -> int:
@@ -92,6 +94,7 @@ def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station,
         alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
         only_studied=[case.name for case in only_studied],
         files=python_of(problem.files),
+        cached=station.binaries.kept if station.binaries else [],
     )
 
 
@@ -109,7 +112,9 @@ def authors_code(files: dict[str, str]) -> Code:
 
 
 def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
-    return Rehearsal(replay_job(problem, "full", None, station, card), authors_code(problem.files))
+    return Rehearsal(
+        replay_job(problem, "full", None, station, card), authors_code(problem.files), station.attendant
+    )
 
 
 def run_on_station(
@@ -119,16 +124,40 @@ def run_on_station(
     settings: Settings,
     must_make_way: Callable[[], bool] | None,
 ) -> Result:
+    """A quick try stands unless it may have failed where a careful one would not."""
+    with station.pools(request.problem.spec.limits) as pools:
+        attempt = functools.partial(_try, request, sources, station, pools, settings, must_make_way)
+        if virtual_pool_for(request.problem, pools):
+            result = attempt(is_quick=True)
+            if not needs_a_careful_try(result.judgement, pools, station.has_assistants):
+                return result
+        return attempt(is_quick=False)
+
+
+def _try(
+    request: Request,
+    sources: Sources,
+    station: Station,
+    pools: Pools,
+    settings: Settings,
+    must_make_way: Callable[[], bool] | None,
+    is_quick: bool,
+) -> Result:
     problem, has_gpu = request.problem, station.gpu is not None
     spec = problem.spec.for_mode(request.mode)
+    capture_pool = pools.capture if is_quick else pools.capture_on_gpu or pools.capture
+    assert capture_pool
+    is_on_gpu = capture_pool is pools.capture_on_gpu
     with contextlib.ExitStack() as stack:
-        capture_pool, replay_pool = stack.enter_context(station.pools(problem.spec.limits))
+        captures_turn = stack.enter_context(contextlib.ExitStack())
         capture = stack.enter_context(capture_pool.lease())
-        replay = stack.enter_context(replay_pool.lease(authors_code(problem.files)))
-        turn = stack.enter_context(station.turns.checking()) if has_gpu else None
+        replay = stack.enter_context(pools.replay.lease(authors_code(problem.files)))
+        if is_on_gpu:
+            captures_turn.enter_context(station.turns.checking())
         request.end_stage("waiting")
         card = replay.ready.card or CARDS[settings.sim_gpu]
         job = replay_job(problem, request.mode, request.seed, station, card)
+        job = job.model_copy(update={"may_time_early": not is_on_gpu and request.mode != "profile"})
         exchange = Exchange(
             capture,
             replay,
@@ -140,9 +169,14 @@ def run_on_station(
                 only_timed=[case.name for case in spec.cases if case.timed == "only"],
                 starter_entry=problem.starter_entry,
                 adapter=problem.spec.entry.adapter,
+                is_quick=is_quick,
+                data_seconds=DATA_SECONDS if is_quick and pools.capture_on_gpu else None,
             ),
             job,
+            station,
+            on_capture_ended=captures_turn.close,
         )
+        attendant = stack.enter_context(contextlib.closing(exchange.attendant))
 
         has_every_case = spec.cases == problem.spec.cases and not request.is_part
 
@@ -157,18 +191,14 @@ def run_on_station(
         request.end_stage("capture", at=exchange.capture_ended_at)
         request.end_stage("check")
 
-        is_timed = turn is not None and any(case.timed for case in job.task.cases) and judge().is_passing
-        if turn and is_timed:
-            replay.stop_clock()
-            station.turns.begin_timing(turn)
-            request.end_stage("waiting_to_time")
+        is_timed = has_gpu and any(case.timed for case in job.task.cases) and judge().is_passing
+        if is_timed:
             replay.restart_clock(job.task.limits.replay_seconds, job.task.limits)
         exchange.finish(is_timed)
+        if is_timed:
+            request.end_stage("waiting_to_time", at=attendant.timing_began_at)
         request.end_stage("timing" if is_timed else "diagnosis")
         if replayed := exchange.outcome.replayed:
-            replay_pool.rehearsal = rehearsal_of(problem, station, card)
-    # A hardened capture has no GPU, and replay itself notices any kernel of another's that is running.
-    overlapped = turn is not None and turn.overlapped and not settings.hardened
-    return Result(
-        judge(), sources, replay.ready, disturbed=overlapped or bool(replayed and replayed.disturbed)
-    )
+            pools.replay.expect(rehearsal_of(problem, station, card))
+    disturbed = attendant.was_overlapped or bool(replayed and replayed.disturbed)
+    return Result(judge(), sources, replay.ready, disturbed, is_on_gpu)

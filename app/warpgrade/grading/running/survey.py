@@ -15,7 +15,7 @@ _LIMITS = Limits(replay_seconds=60)
 
 def survey_task(request: SurveyJob, station: Station) -> Survey | Unsuited:
     with contextlib.ExitStack() as stack:
-        _, pool = stack.enter_context(station.pools(_LIMITS))
+        pool = stack.enter_context(station.pools(_LIMITS)).replay
         job = stack.enter_context(pool.lease(frozenset({("task.py", request.task_source)})))
         events = queue.SimpleQueue[Event]()
         job.start(_LIMITS.replay_seconds, _LIMITS, events.put)

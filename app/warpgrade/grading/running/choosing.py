@@ -1,0 +1,38 @@
+"""Chooses where a file is captured. The virtual driver is quicker, and a real GPU has the last word on a failure."""
+
+from warpgrade.grading.reporting.judgement import Judgement, verdict_of
+from warpgrade.isolation.pool import Pool
+from warpgrade.isolation.stations import Pools
+from warpgrade.problems.folder import Problem
+from warpgrade.report import Verdict
+from warpgrade_sandbox.protocol.base import MIB
+
+# Of launches and torch's steps on the processor, after which a capture moves to the GPU.
+DATA_SECONDS = 1.0
+_LIGHT_STEPS = {"fill", "move", "pointwise", "reduce"}
+_MOST_BYTES = 512 * MIB
+_DOUBTED = (Verdict.RUNTIME_ERROR, Verdict.RULE_VIOLATION, Verdict.MEMORY_LIMIT)
+
+
+def virtual_pool_for(problem: Problem, pools: Pools) -> Pool | None:
+    """None if the problem goes straight to a GPU."""
+    spec = problem.spec
+    steps = {*spec.allow_torch, *(spec.allow_torch_in_backward or ())}
+    is_heavy = pools.capture_on_gpu and (
+        spec.requires_gpu
+        or not steps <= _LIGHT_STEPS
+        or any(spec.case(case, 0).minimum_bytes > _MOST_BYTES for case in spec.cases if case.timed)
+    )
+    return None if is_heavy else pools.capture
+
+
+def needs_a_careful_try(judgement: Judgement, pools: Pools, has_assistants: bool) -> bool:
+    ending = judgement.outcome.capture_ending
+    # Processes that work side by side also fill the limits side by side.
+    if has_assistants and judgement.task.cases[1:] and ending and ending.limit not in (None, "time"):
+        return True
+    errors = [one for one in judgement.findings if one.severity == "error"]
+    return pools.capture_on_gpu is not None and any(
+        (one.code == "result-not-true" and len(errors) == 1) or verdict_of(one, judgement.spec) in _DOUBTED
+        for one in errors
+    )
