@@ -104,6 +104,6 @@ def in_process(make_grader=StandIn, **settings):
             with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
                 yield Course(first, client)
         finally:
-            service.following.close()
+            service.end_waits()
             server.should_exit = True
             thread.join()

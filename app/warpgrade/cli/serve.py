@@ -98,7 +98,7 @@ def run_server(settings: Settings, *, with_worker: bool = True, make_grader: Mak
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         server = _Server(config)
-        server.on_exit = [service.following.close, *([worker.stop_taking] if worker else [])]
+        server.on_exit = [service.end_waits, *([worker.stop_taking] if worker else [])]
         listener.listen(_BACKLOG)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"

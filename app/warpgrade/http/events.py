@@ -21,8 +21,7 @@ async def after_waiting(
         return submission
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(min(seconds, MAX_WAIT_SECONDS)):
-            async for _ in service.deployment.following.follow(submission.id):
-                pass
+            await service.deployment.waiting.until_done(submission.id)
     with contextlib.suppress(*OUTAGES):  # it is stored, which an error would hide
         submission = await run_in_threadpool(service.submissions.detail, viewer, submission.id)
     return submission

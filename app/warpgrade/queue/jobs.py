@@ -17,7 +17,8 @@ from warpgrade.report import Mode
 from warpgrade.store.database import Database
 from warpgrade.store.tables import Event, Job, ProblemCheck, Submission, UtcTime, Worker, now
 
-NEW_JOBS, NEW_ERRANDS = "jobs", "errands"  # signals; the others are submissions' ids
+NEW_JOBS, NEW_ERRANDS = "jobs", "errands"  # signals; a submission's id is one too, for each of its events
+DONE = "done:"  # before the id, in the signal that it has its grade
 SUBMITTED = Job.kind.in_([literal(mode) for mode in get_args(Mode)])
 TIMING, SEARCH = "timing", "search"  # the kinds of job that follow a grade
 KINDS = (*get_args(Mode), "check", "debug", TIMING, SEARCH, "rejudge")
@@ -108,3 +109,5 @@ class Queue:
             _NEW_EVENT, [own | {"number": at, "kind": kind, "data": data} for at, (kind, data) in numbered]
         )
         self.database.signals.send(session, submission_id)
+        if events[-1][0] == "done":
+            self.database.signals.send(session, DONE + submission_id)

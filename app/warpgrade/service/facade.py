@@ -6,6 +6,7 @@ from warpgrade.queue import following, reaper
 from warpgrade.queue.fleet import Fleet
 from warpgrade.queue.jobs import Queue
 from warpgrade.queue.routine import Routine
+from warpgrade.queue.waiting import Waiting
 from warpgrade.service.course.adjustments import Adjustments
 from warpgrade.service.course.assignments import Assignments
 from warpgrade.service.course.courses import Courses
@@ -61,15 +62,20 @@ class Service:
             self.courses, self.sent_forms = Courses(database), SentForms(database)
             self.new_terms, self.moving, self.erasing = NewTerms(database), Moving(queue), Erasing(database)
             self.lms = stack.enter_context(contextlib.closing(Lms(queue, self.signing_key)))
-            self.following = following.Following(database)
+            self.following, self.waiting = following.Following(database), Waiting(database)
             self.reaper = reaper.Reaper(queue, self.fleet)
             stack.callback(Routine("reaper", self.reaper, reaper.SECONDS).close)
             stack.callback(Routine("poll for followers", self.following.poll, following.SECONDS).close)
+            stack.callback(Routine("poll for waiters", self.waiting.poll, following.SECONDS).close)
             stack.callback(Routine("sweep of debugger runs", lambda: sweep(database), SWEEP_SECONDS).close)
             self._opened = stack.pop_all()
 
     def within(self, course: Course) -> "CourseService":
         return CourseService(self, course)
+
+    def end_waits(self) -> None:
+        self.following.close()
+        self.waiting.close()
 
     def close(self) -> None:
         self._opened.close()
