@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _RETRY_SECONDS = 0.5
+_GATHER_SECONDS = 0.08  # news that comes within this shares one commit, which may be the result's
 _JOB = select(Job).where(
     Job.ticket == bindparam("ticket"), Job.worker_id.is_(None) | (Job.worker_id == bindparam("worker_id"))
 )
@@ -87,10 +88,12 @@ class Claim:
     def tell(self, kind: str, data: dict[str, Any]) -> None:
         """Progress is stored in the background, so that a slow database cannot run down a student's clock."""
         self._news.append((kind, data))
-        self._background.submit(self._store_news)
+        self._background.submit(self._store_news, len(self._news), time.monotonic() + _GATHER_SECONDS)
 
-    def _store_news(self) -> None:
-        if self._told < len(self._news):
+    def _store_news(self, count: int, at: float) -> None:
+        if self._told < count:
+            time.sleep(max(0, at - time.monotonic()))
+        if self._told < count:
             with contextlib.suppress(*OUTAGES):  # the next write carries them
                 self._write_once(lambda session, job: None)
 
