@@ -6,6 +6,7 @@ Errands, which wait on another server and need no slot, have a queue and an allo
 import contextlib
 import contextvars
 import threading
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +21,7 @@ _VERSION = "1"  # never changed: DBOS would strand the work that an earlier rele
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 _AT_ONCE = 500
 _POLL_SECONDS = 0.1
-_RELEASE_SECONDS = 0.002
+_RELEASE_PAUSES = (0.006, 0.01, 0.03)  # in seconds
 
 
 class Crew(NamedTuple):
@@ -138,7 +139,8 @@ class Consumer:
         run: Callable[[Offer], None],
         run_errand: Callable[[str], None] | None = None,
     ) -> None:
-        self._queue_name = crew.name
+        self._queue_name, self._slots = crew.name, crew.slots
+        self._running: set[Offer] = set()
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -154,11 +156,12 @@ class Consumer:
 
         @DBOS.workflow(name=_WORKFLOW)
         def job() -> None:
+            self._running.add(offer := Offer.of(str(DBOS.workflow_id)))
             try:
                 # Outside the workflow's context, in which DBOS would refuse to queue a job again.
-                contextvars.Context().run(run, Offer.of(str(DBOS.workflow_id)))
-            finally:  # DBOS frees the slot only once this has returned
-                threading.Timer(_RELEASE_SECONDS, self.wake).start()
+                contextvars.Context().run(run, offer)
+            finally:
+                self._release(offer)
 
         @DBOS.workflow(name=_ERRAND)
         def errand() -> None:
@@ -172,6 +175,20 @@ class Consumer:
             self.close()
             raise
         self.wake()
+
+    def _release(self, offer: Offer) -> None:
+        was_full = len(self._running) >= self._slots
+        self._running.discard(offer)
+        if was_full:  # otherwise no offer was left waiting for this slot
+            threading.Thread(target=self._refill, name="warpgrade-refill", daemon=True).start()
+
+    def _refill(self) -> None:
+        """DBOS frees a slot only once it has stored the workflow's end, and does not tell when that is."""
+        for pause in _RELEASE_PAUSES:
+            time.sleep(pause)
+            if len(self._running) >= self._slots:
+                return
+            self.wake()
 
     def wake(self, *, for_errands: bool = False) -> None:
         with contextlib.suppress(error.DBOSException):  # it has closed
