@@ -21,6 +21,7 @@ _VERSION = "1"  # never changed: DBOS would strand the work that an earlier rele
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 _AT_ONCE = 500
 _POLL_SECONDS = 0.1
+_ANSWER_SECONDS = 0.01
 _RELEASE_PAUSES = (0.006, 0.01, 0.03)  # in seconds
 
 
@@ -177,6 +178,8 @@ class Consumer:
         self.wake()
 
     def _release(self, offer: Offer) -> None:
+        if len(self._running) < self._slots:
+            time.sleep(_ANSWER_SECONDS)  # or DBOS's bookkeeping would take the GIL from the answer
         was_full = len(self._running) >= self._slots
         self._running.discard(offer)
         if was_full:  # otherwise no offer was left waiting for this slot
