@@ -1,7 +1,9 @@
-"""A request that waits for a grade."""
+"""What a request that waits for a grade, or watches it, gets to hear."""
 
 import asyncio
 import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import select
@@ -11,7 +13,8 @@ from warpgrade.queue.waiting import Waiting
 from warpgrade.service.facade import Service
 from warpgrade.service.submissions.intake import Arrival
 from warpgrade.store.database import Database
-from warpgrade.store.tables import Job
+from warpgrade.store.tables import Event, Job
+from warpgrade.worker.claim import Claim
 
 
 @pytest.fixture
@@ -64,3 +67,22 @@ def test_the_poll_covers_a_lost_signal(service, submission_id):
 def test_closing_ends_every_wait(service, submission_id):
     assert is_over_after(service.waiting, submission_id, service.end_waits)
     assert is_over_after(service.waiting, submission_id, lambda: None)
+
+
+def test_cases_are_stored_in_order_while_the_grade_runs_or_else_with_it(service, submission_id):
+    def stored():
+        with service.database.reading() as session:
+            events = session.scalars(select(Event).order_by(Event.number))
+            return [event.data.get("name", event.kind) for event in events]
+
+    with service.database.reading() as session:
+        job = session.scalars(select(Job)).one()
+    with ThreadPoolExecutor(1) as background:
+        claim = Claim(service.queue, job.ticket, "a worker", background, threading.Event())
+        for name in "abc":
+            claim.tell("case", {"name": name})
+        background.submit(int).result()
+        assert stored() == ["queued", *"abc"]
+        claim.tell("case", {"name": "d"})
+        claim.finish(lambda session: service.queue.set_status(session, job, "done"))
+    assert stored() == ["queued", *"abcd", "done"]
