@@ -70,7 +70,8 @@ async def large_upload(request: Request, limit: int) -> AsyncIterator[BinaryIO]:
 
 async def read_submission(request: Request) -> tuple[bytes, str | None]:
     """The same, where several files may be sent as one."""
-    return await run_in_threadpool(as_submission, await _read_files(request, UPLOAD_BYTES))
+    files = await _read_files(request, UPLOAD_BYTES)
+    return await run_in_threadpool(as_submission, files) if files[1:] else as_submission(files)
 
 
 def as_submission(files: list[tuple[str, bytes]]) -> tuple[bytes, str | None]:

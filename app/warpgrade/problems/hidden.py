@@ -20,7 +20,9 @@ def as_reported(spec: ProblemSpec) -> ProblemSpec:
 
 
 def visible_part(problem: Problem) -> Problem:
-    return _with_cases(problem, [case for case in problem.spec.cases if not case.hidden])
+    cases = [case for case in problem.spec.cases if not case.hidden]
+    # A copy would hash all its files again, for its version.
+    return problem if len(cases) == len(problem.spec.cases) else _with_cases(problem, cases)
 
 
 def hidden_part(problem: Problem) -> Problem:

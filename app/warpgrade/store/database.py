@@ -212,7 +212,11 @@ def _postgres_engine(url: URL) -> Engine:
 
 def _sqlite_engine(url: URL) -> Engine:
     engine = create_engine(
-        url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1, hide_parameters=True
+        url,
+        connect_args={"timeout": _BUSY_SECONDS},
+        max_overflow=-1,
+        pool_use_lifo=True,  # a connection drops its cached pages whenever another has written
+        hide_parameters=True,
     )
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)

@@ -10,6 +10,7 @@ from sqlalchemy import (
     ForeignKey,
     ForeignKeyConstraint,
     Index,
+    bindparam,
     event,
     func,
     select,
@@ -85,10 +86,13 @@ class Grade(Outcome, Row):
     submission_number: Mapped[int] = mapped_column(ForeignKey("submissions.number"), index=True)
 
 
+_SET_OUTCOME = update(Submission).where(Submission.number == bindparam("its_number"))
+
+
 @event.listens_for(Grade, "after_insert")
 def _repeat_outcome(mapper: object, connection: Connection, grade: Grade) -> None:
-    its_own = update(Submission).where(Submission.number == grade.submission_number)
-    connection.execute(its_own.values(verdict=grade.verdict, mistake=grade.mistake))
+    outcome = {"verdict": grade.verdict, "mistake": grade.mistake}
+    connection.execute(_SET_OUTCOME, {"its_number": grade.submission_number, **outcome})
 
 
 _ANY_GRADE = Grade.__table__.alias("any_grade")
