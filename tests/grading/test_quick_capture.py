@@ -73,7 +73,8 @@ def test_only_what_comes_of_large_stand_in_values_is_left_hollow():
     shortcuts.needs_only_the_trace = shortcuts.needs_no_values = True
     with Interception(shortcuts.perform):
         large, small, ones = torch.randn(1024, 1024), torch.randn(8), torch.empty(1024, 1024).fill_(1)
-        derived, twos = large.T.softmax(1), ones + ones
+        derived, twos = large.softmax(1), ones + ones
+        assert large.sum(1, keepdim=True).shape == (1024, 1)
     hollow = [one.untyped_storage() in HOLLOW for one in (large, derived, small, ones, twos)]
     assert hollow == [True, True, False, False, False]
     assert (derived.shape, twos.sum(), small.std() > 0) == ((1024, 1024), 2 << 20, True)

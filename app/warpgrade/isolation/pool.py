@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _WAIT_SECONDS = 600
 
 Code = frozenset[tuple[str, str]]  # an author's Python files, each a name and its text
+Files = dict[str, str]  # all of a problem's Python
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,12 @@ class Rehearsal:
     attendant: Callable[[Job, Callable[[], object]], Attendant]
 
 
-def _until_its_end(job: Job, events: "queue.SimpleQueue[Event | None]", attendant: Attendant) -> object:
-    """The first that is no question."""
+def _perform(job: Job, rehearsal: Rehearsal) -> object:
+    """Returns how it ended: Replayed, if well."""
+    limits, events = rehearsal.job.task.limits, queue.SimpleQueue[Event | None]()
+    job.start(limits.replay_seconds, limits, events.put)
+    job.send(rehearsal.job)
+    attendant = rehearsal.attendant(job, lambda: events.put(None))
     try:
         while True:
             event = job.next_event(events)
@@ -44,10 +49,14 @@ def _until_its_end(job: Job, events: "queue.SimpleQueue[Event | None]", attendan
                 attendant.hear(message)
             elif message is None:
                 attendant.attend()
+            elif isinstance(message, Replayed) and attendant.was_overlapped:
+                return message.model_copy(update={"disturbed": True})
             else:
                 return message
     except (SandboxError, ValueError) as error:
         return error
+    finally:
+        attendant.close()
 
 
 class Pool:
@@ -56,13 +65,14 @@ class Pool:
         self._changed = threading.Condition()
         self._slots: set[Slot] = set()
         self._idle: dict[Slot, Code] = {}  # with what its child has run, the longest idle first
+        self._rehearsed: dict[Slot, Files | None] = {}
         self._renewing: set[Slot] = set()  # whose child was ended for what it had run
         self._waiting: list[Code] = []  # for each lease that waits, what its child may have run
         self._launching = 0
         self._failure: SandboxError | None = None
         self._closed = False
         self._card: Card | None = None
-        self._last_files: dict[str, str] | None = None
+        self._last_files: Files | None = None
         self.rehearsal: Rehearsal | None = None  # what a new child does before it is offered
 
     def fill(self) -> None:
@@ -99,24 +109,26 @@ class Pool:
             self._offer(slot, Code())
 
     def _rehearse(self, slot: Slot, job: Job, rehearsal: Rehearsal) -> None:
-        limits, events = rehearsal.job.task.limits, queue.SimpleQueue[Event | None]()
-        job.start(limits.replay_seconds, limits, events.put)
-        job.send(rehearsal.job)
-        with contextlib.closing(rehearsal.attendant(job, lambda: events.put(None))) as attendant:
-            last = _until_its_end(job, events, attendant)
-        if isinstance(last, Replayed):
+        if isinstance(last := _perform(job, rehearsal), Replayed):
             job.stop_clock()
-            self._offer(slot, rehearsal.code)
+            self._offer(slot, rehearsal.code, rehearsal.job.files)
         elif not isinstance(last, SandboxError):
             log.warning("A rehearsal failed, so there is none until the next grade: %r", last)
             self.rehearsal = None
             job.stop()
 
-    def _offer(self, slot: Slot, has_run: Code) -> None:
+    def rehearse_once(self, rehearsal: Rehearsal) -> Replayed | None:
+        """In a child that does nothing else."""
+        with contextlib.suppress(SandboxError), self.lease(rehearsal.code, rehearsal.job.files) as job:
+            if isinstance(last := _perform(job, rehearsal), Replayed):
+                return last
+        return None
+
+    def _offer(self, slot: Slot, has_run: Code, files: Files | None = None) -> None:
         with self._changed:
             self._renewing.discard(slot)
             if slot in self._slots:
-                self._idle[slot] = has_run
+                self._idle[slot], self._rehearsed[slot] = has_run, files
             self._card = self._card or (slot.ready.card if slot.ready else None)
             self._changed.notify_all()
 
@@ -125,6 +137,7 @@ class Pool:
             self._slots.discard(slot)
             self._renewing.discard(slot)
             self._idle.pop(slot, None)
+            self._rehearsed.pop(slot, None)
             if slot.has_worked and (self._waiting or not self._plan.once):
                 self.fill()
             elif not (slot.has_worked or self._closed):  # tried again at the next lease, not in a loop
@@ -159,10 +172,10 @@ class Pool:
                 self._wait_until(lambda: bool(self._idle))
             return self._card
 
-    def _fit_for(self, code: Code) -> Slot | None:
+    def _fit_for(self, code: Code, files: Files | None) -> Slot | None:
         """If there is none, makes room for a new child, so that one is on its way for each who waits."""
         if fit := [slot for slot, has_run in self._idle.items() if has_run <= code]:
-            return max(fit, key=lambda slot: len(self._idle[slot]))
+            return max(fit, key=lambda slot: (len(self._idle[slot]), self._rehearsed[slot] == files))
         unwanted = (slot for slot, ran in self._idle.items() if not any(ran <= c for c in self._waiting))
         if len(self._renewing) < len(self._waiting) and (stale := next(unwanted, None)):
             del self._idle[stale]
@@ -171,13 +184,13 @@ class Pool:
         return None
 
     @contextlib.contextmanager
-    def lease(self, code: Code = frozenset()) -> Iterator[Job]:
-        """A child that has run no author's Python but `code`."""
+    def lease(self, code: Code = frozenset(), files: Files | None = None) -> Iterator[Job]:
+        """A child that has run no author's Python but `code`, and if possible has rehearsed `files`."""
         with self._changed:
             self._waiting.append(code)
             try:
-                self._wait_until(lambda: self._fit_for(code) is not None)
-                if (slot := self._fit_for(code)) is None:
+                self._wait_until(lambda: self._fit_for(code, files) is not None)
+                if (slot := self._fit_for(code, files)) is None:
                     raise BusyError(f"No sandbox became ready in {_WAIT_SECONDS} s.")
             finally:
                 self._waiting.remove(code)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from warpgrade.isolation.attendant import Attendant
+from warpgrade.isolation.baselines import Baselines
 from warpgrade.isolation.binaries import BinaryCache
 from warpgrade.isolation.gpus import Gpu
 from warpgrade.isolation.launcher import Launcher, SlotPlan
@@ -54,9 +55,9 @@ class Station:
         self._settings, self._launcher, self._once = settings, launcher, once
         self.gpu = gpu
         self.size = size_for(settings, gpu, cores)
-        self.turns = Turns()
+        self.turns, self.baselines = Turns(), Baselines()
         self.busy = 0
-        self._assistants = 0 if once else assistants_for(cores)
+        self._cores = 0 if once else cores  # for assistants
         self._hidden = tuple(map(str, (settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))
         self.binaries: BinaryCache | None = None
         if gpu and not once:
@@ -75,7 +76,7 @@ class Station:
 
     @property
     def has_assistants(self) -> bool:
-        return self._assistants > 0
+        return assistants_for("capture", self._cores) > 0
 
     def attendant(self, job: Job, wake: Callable[[], object]) -> Attendant:
         return Attendant(job, self.turns, self.binaries, wake)
@@ -124,13 +125,14 @@ class Station:
         """Only replay's starts at once. Which of the others a problem needs is not known here."""
         size, uuid = self.size, self.gpu.uuid if self.gpu else None
 
-        def pool(role: Role, gpu: str | None, count: int, assistants: int = 0) -> Pool:
+        def pool(role: Role, gpu: str | None, count: int) -> Pool:
+            assistants = assistants_for(role, self._cores) if (role == "replay") == bool(gpu) else 0
             plan = SlotPlan(role, gpu, room, self._hidden, self._once, self._settings.nice or 0, assistants)
             return Pool(self._launcher, plan, count)
 
         on_gpu = pool("capture", uuid, size.captures_on_gpu) if size.captures_on_gpu else None
         # For one grade, a second kind of capture would cost a second import of torch.
-        virtual = None if on_gpu and self._once else pool("capture", None, size.slots, self._assistants)
+        virtual = None if on_gpu and self._once else pool("capture", None, size.slots)
         pools = Pools(virtual, on_gpu, pool("replay", uuid, size.replays))
         pools.replay.fill()
         return pools

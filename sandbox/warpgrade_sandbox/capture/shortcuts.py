@@ -48,8 +48,8 @@ class Shortcuts:
         if self.needs_only_the_trace and operator in _RANDOM:
             self._leave_hollow(result := torch.empty(*args, **kwargs))
             return fill_cheaply(result, _RANDOM[operator])
-        if HOLLOW and (result := _hollow_result(operator, args, kwargs)) is not None:
-            return result
+        if HOLLOW and (hollow := _hollow_result(operator, args, kwargs)) is not None:
+            return hollow
         with self.in_a_gpus_place():
             result = operator(*args, **kwargs)
         is_new = form_of(operator).kind == "allocation" and result.layout == torch.strided
@@ -67,25 +67,29 @@ class Shortcuts:
         return is_hollow
 
 
-def _hollow_result(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Only for a step that makes one large tensor of floats out of a hollow one."""
+def _hollow_result(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.Tensor | None:
+    """Only for a step that makes, of one hollow tensor, another just like it. A tiny one shows whether it does."""
     changed = list(tensors_in(changed_by(operator, args, kwargs)))
     HOLLOW.difference_update(one.untyped_storage() for one in changed if one.layout == torch.strided)
-    plain = [one for one in args if isinstance(one, torch.Tensor) and one.layout == torch.strided]
-    if (
-        changed
-        or form_of(operator).kind != "step"
-        or not any(one.untyped_storage() in HOLLOW for one in plain)
-    ):
+    source, *others = *args, *kwargs.values(), None
+    if changed or form_of(operator).kind != "step" or not isinstance(source, torch.Tensor):
         return None
-    try:
-        shapes = [one.to("meta") if isinstance(one, torch.Tensor) else one for one in args]
-        like = operator(*shapes, **kwargs)
-    except Exception:
+    is_plain = source.layout == torch.strided and source.is_contiguous()
+    if not (is_plain and source.untyped_storage() in HOLLOW and source.numel() >= _LEAST_HOLLOW_ELEMENTS):
         return None
-    is_large = isinstance(like, torch.Tensor) and like.is_meta and like.numel() >= _LEAST_HOLLOW_ELEMENTS
-    if not (is_large and like.is_floating_point()):
+    if not all(one is None or isinstance(one, int | float) for one in others):
         return None
-    result = torch.empty_strided(like.shape, like.stride(), dtype=like.dtype)
-    HOLLOW.add(result.untyped_storage())
+    for size in (2, 3):
+        tiny = source.new_ones([min(length, size) for length in source.shape])
+        try:
+            like = operator(tiny, *args[1:], **kwargs)
+        except Exception:
+            return None
+        if not isinstance(like, torch.Tensor) or (like.shape, like.stride(), like.dtype) != (
+            tiny.shape,
+            tiny.stride(),
+            tiny.dtype,
+        ):
+            return None
+    HOLLOW.add((result := torch.empty_like(source)).untyped_storage())
     return result

@@ -11,6 +11,7 @@ from warpgrade_sandbox.kernels import fence
 from warpgrade_sandbox.kernels.compiler import Binary, assemble, compile_to_ptx
 from warpgrade_sandbox.kernels.fenced_descriptors import with_fenced_descriptors
 from warpgrade_sandbox.kernels.program import Program
+from warpgrade_sandbox.kernels.workers import in_a_worker
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import KernelOptions
 
@@ -58,14 +59,16 @@ class Compilation:
         try:
             if found := self._found and self._found.result():
                 return found
-            binary = compile_to_ptx(with_fenced_descriptors(self._program), self._options, self._card)
+            binary = in_a_worker(
+                compile_to_ptx, with_fenced_descriptors(self._program), self._options, self._card
+            )
             self._ptx = binary.stages["ptx"]
         finally:
             self._has_ptx.set()
         return replace(binary, cubin=self._assemble(fence.fenced(self._ptx)), is_fenced=True)
 
     def _assemble(self, ptx: str) -> bytes:
-        return assemble(ptx, self._options, self._card)
+        return in_a_worker(assemble, ptx, self._options, self._card)
 
     def _with_occupancy_kept(self) -> Binary:
         self._has_ptx.wait()

@@ -25,6 +25,8 @@ class ReplayJob(Message):
     files: dict[str, str]  # the problem's Python, by file name
     cached: list[Whose] = []  # the kernels for which the service may have a binary
     may_time_early: bool = False  # while other cases still compile
+    times_baselines: bool = True  # or the service has their times from elsewhere
+    is_for_baselines: bool = False  # a rehearsal that answers with their times, at its one case
 
 
 class Finish(Message):

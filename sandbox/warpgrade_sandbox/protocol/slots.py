@@ -71,7 +71,7 @@ class SlotConfig(Message):
     scratch_bytes: int  # the hard limit, above any job's
     hidden: list[str]
     once: bool  # for one submission: nothing is spent on making later jobs quick
-    assistants: int  # for each child of a capture
+    assistants: int  # processes beside each child
     nice: int
     code: str
 

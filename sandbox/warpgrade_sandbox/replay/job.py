@@ -19,7 +19,7 @@ from warpgrade_sandbox.replay.examiner import Examiner, out_of_gpu_memory_as_fau
 from warpgrade_sandbox.replay.inbox import Inbox
 from warpgrade_sandbox.replay.problem import Problem
 from warpgrade_sandbox.replay.profiling import Profiler, listing
-from warpgrade_sandbox.replay.rehearsal import preparations, rehearse
+from warpgrade_sandbox.replay.rehearsal import preparations, rehearse, time_baselines
 from warpgrade_sandbox.replay.studying import studies_of
 from warpgrade_sandbox.replay.switchboard import Switchboard
 from warpgrade_sandbox.replay.timing import Timer
@@ -49,11 +49,11 @@ class Replayer:
             self._problem.begin(job.seed)
             examiner = Examiner(job, self._problem, device, switchboard.gpu)
             if job.seed is None:
-                rehearse(examiner)
+                answer = (time_baselines if job.is_for_baselines else rehearse)(examiner)
                 switchboard.leave_gpu()
-                switchboard.send(Replayed())
+                switchboard.send(answer)
                 return True
-            switchboard.send(_Replay(examiner, switchboard, is_rehearsed=self._problem is known).run())
+            switchboard.send(_Replay(examiner, switchboard).run())
         except ProblemError as error:
             switchboard.send(ProblemBroken(detail=str(error)))
         return False
@@ -64,7 +64,7 @@ def _lookup(job: ReplayJob, switchboard: Switchboard, whose: Whose) -> Lookup | 
 
 
 class _Replay:
-    def __init__(self, examiner: Examiner, switchboard: Switchboard, is_rehearsed: bool) -> None:
+    def __init__(self, examiner: Examiner, switchboard: Switchboard) -> None:
         self._job = job = examiner.job
         self._examiner, self._switchboard = examiner, switchboard
         self._cases = {case.name: case for case in job.task.cases}
@@ -74,9 +74,7 @@ class _Replay:
         self._inbox = Inbox(switchboard.receive, job.task.card, self._timed, self._has_gpu, lookup)
         self._checker = Checker(examiner, self._inbox.kernels)
         self._timer = Timer(examiner) if job.alternatives is None else Profiler(examiner)
-        self._preparations: Iterator[bool] = (
-            preparations(examiner) if self._has_gpu and not is_rehearsed else iter(())
-        )
+        self._preparations: Iterator[bool] = preparations(examiner) if self._has_gpu else iter(())
         self._screened: set[str] = set()
         self._quick: set[str] = set()
         self._times: list[KernelTime] | Checked | None = None  # or the case whose timed run went wrong

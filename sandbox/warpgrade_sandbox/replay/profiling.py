@@ -57,7 +57,8 @@ class Profiler(Timer):
     def _measure(self, examination: Examination) -> dict[str, float]:
         # One after the other: at the widest shapes they would not fit in memory together.
         seconds, case = self._measure_submission(examination), examination.case
-        inputs = self._problem.fresh_inputs(case, self._draw, self._device)()
+        self._problem.settle_precision(case, self._draw, self._device)
+        inputs = self._problem.stand_in_inputs(case, self._draw, self._device)
         for name in self._references():
             seconds |= self._interleave(
                 examination, {}, {name: self._reference(case, inputs, name)}, 2 * _ROUNDS

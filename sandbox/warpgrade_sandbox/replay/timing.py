@@ -21,6 +21,7 @@ from warpgrade_sandbox.replay.runner import Runner
 _ROUNDS = 15
 _LEAST_ROUNDS = 3
 _ROUNDS_TO_SETTLE = 5
+_LEAST_RUNS, _HASTE_SECONDS = 5, 0.15  # where each run or its check is slow, these few will do
 # The standard error at which a figure has settled: a share of it, or about what a CUDA event can resolve.
 _SETTLED_SHARE, _BASELINES_SHARE, _SETTLED_SECONDS = 0.002, 0.005, 0.1e-6
 _PATIENCE_SECONDS = 1.0  # a slow kernel gets fewer rounds, not a time limit
@@ -29,6 +30,10 @@ _PLACES, _LEAST_LARGE_BYTES, _SHARE_OF_MEMORY = 3, 8 * MIB, 1 / 8
 _TORCH_STEPS = "torch steps"
 
 Baselines = Mapping[str, Callable[[], object]]
+
+
+def _as_times(case: Case, seconds: dict[str, float]) -> list[KernelTime]:
+    return [KernelTime(case=case.name, name=name, microseconds=1e6 * one) for name, one in seconds.items()]
 
 
 def _has_settled(spans: list[Span], share: float) -> bool:
@@ -51,16 +56,25 @@ class Timer:
         return Stopwatch()
 
     def time(self, configs: list[Examination]) -> list[KernelTime]:
-        """The fastest of one case's. Times once more if another process was seen at work."""
-        fastest, case = self._fastest(configs), configs[0].case.name
-        self._problem.settle_precision(fastest.case, self._draw, self._device)
-        seconds = self._measure(fastest)
-        if self._stopwatch.gpu_is_shared():
-            seconds = self._measure(fastest)
-            self.was_disturbed |= self._stopwatch.gpu_is_shared()
+        """The fastest of one case's."""
+        fastest, case = self._fastest(configs), configs[0].case
+        seconds = self._undisturbed(functools.partial(self._measure, fastest))
         if _TORCH_STEPS in seconds:
-            self.torch_shares[case] = min(1.0, seconds.pop(_TORCH_STEPS) / seconds["submission"])
-        return [KernelTime(case=case, name=name, microseconds=1e6 * s) for name, s in seconds.items()]
+            self.torch_shares[case.name] = min(1.0, seconds.pop(_TORCH_STEPS) / seconds["submission"])
+        return _as_times(case, seconds)
+
+    def time_baselines(self, case: Case) -> list[KernelTime]:
+        """With no submission beside them. Many grades rest on these, so they get every round."""
+        baselines = self._baselines(case)
+        return _as_times(case, self._undisturbed(lambda: self._interleave(None, {}, baselines, 2 * _ROUNDS)))
+
+    def _undisturbed(self, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+        """Measures once more if another process was seen at work."""
+        seconds = measure()
+        if self._stopwatch.gpu_is_shared():
+            seconds = measure()
+            self.was_disturbed |= self._stopwatch.gpu_is_shared()
+        return seconds
 
     def _fastest(self, configs: list[Examination]) -> Examination:
         def seconds(one: Examination) -> float:
@@ -82,19 +96,23 @@ class Timer:
             _LEAST_LARGE_BYTES <= size <= _SHARE_OF_MEMORY * self._task.limits.gpu_memory_mib * MIB / _PLACES
         )
         runners = [self._runner(examination) for _ in range(_PLACES if is_large else 1)]
-        # The baselines' outputs answer inputs that the student's kernel never gets.
-        inputs = self._problem.stand_in_inputs(case, self._draw, self._device)
-        source, target = torch.empty(2, case.minimum_bytes // 2, dtype=torch.uint8, device="cuda")
-        baselines: dict[str, Callable[[], object]] = {
-            **{name: self._reference(case, inputs, name) for name in self._references()},
-            **self._problem.baselines(case, inputs),
-            "copy": functools.partial(target.copy_, source),
-        }
+        baselines = self._baselines(case) if self._examiner.job.times_baselines else {}
         seconds = self._interleave(examination, {"submission": runners}, baselines, _ROUNDS)
         if work := runners[0].torch_work():  # on what the last run left, so that any indices are good ones
             torch_steps = {_TORCH_STEPS: functools.partial(self._device.prepare(work), Watch())}
             seconds |= self._interleave(examination, {}, torch_steps, _ROUNDS)
         return seconds
+
+    def _baselines(self, case: Case) -> Baselines:
+        """Their outputs answer inputs that the student's kernel never gets."""
+        self._problem.settle_precision(case, self._draw, self._device)
+        inputs = self._problem.stand_in_inputs(case, self._draw, self._device)
+        source, target = torch.empty(2, case.minimum_bytes // 2, dtype=torch.uint8, device="cuda")
+        return {
+            **{name: self._reference(case, inputs, name) for name in self._references()},
+            **self._problem.baselines(case, inputs),
+            "copy": functools.partial(target.copy_, source),
+        }
 
     def _references(self) -> list[str]:
         return ["reference", *(self._examiner.job.alternatives or ())] if self._problem.reference else []
@@ -105,20 +123,31 @@ class Timer:
         return authors_code()(runner.enqueue)
 
     def _interleave(
-        self, examination: Examination, checked: Mapping[str, list[Runner]], baselines: Baselines, rounds: int
+        self,
+        examination: Examination | None,
+        checked: Mapping[str, list[Runner]],
+        baselines: Baselines,
+        rounds: int,
     ) -> dict[str, float]:
         for baseline in baselines.values():
             baseline()
         spans: dict[str, list[Span]] = {name: [] for name in (*checked, *baselines)}
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        start = time.monotonic()
+
+        def wants_more(name: str, share: float) -> bool:
+            if examination is None or len(spans[name]) < _LEAST_RUNS:
+                return True
+            is_settled = done >= _ROUNDS_TO_SETTLE and _has_settled(spans[name], share)
+            return not is_settled and time.monotonic() < start + _HASTE_SECONDS
+
         for done in range(rounds):
-            if done >= _LEAST_ROUNDS and time.monotonic() > deadline:
+            if done >= _LEAST_ROUNDS and time.monotonic() > start + _PATIENCE_SECONDS:
                 break
             for name, runners in checked.items():
-                if done < _ROUNDS_TO_SETTLE or not _has_settled(spans[name], _SETTLED_SHARE):
+                if examination and wants_more(name, _SETTLED_SHARE):
                     spans[name] += [self._checked_run(examination, runner) for runner in runners]
             for name, baseline in baselines.items():
-                if done < _ROUNDS_TO_SETTLE or not _has_settled(spans[name], _BASELINES_SHARE):
+                if wants_more(name, _BASELINES_SHARE):
                     spans[name].append(self._stopwatch.measure(name, baseline))
         return {name: typical_seconds(found) for name, found in spans.items()}
 

@@ -5,6 +5,7 @@ No job's data passes through it, so a child finds nothing of earlier submissions
 
 import contextlib
 import fcntl
+import functools
 import gc
 import os
 import resource
@@ -18,11 +19,12 @@ import torch
 
 from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
 from warpgrade_sandbox.kernels.compiler import VERSION
+from warpgrade_sandbox.kernels.workers import start_workers
 from warpgrade_sandbox.protocol.channel import Channel
 from warpgrade_sandbox.protocol.slots import Ready, SlotConfig
 from warpgrade_sandbox.slot import group, landlock, linux, roles, seccomp, signals
 from warpgrade_sandbox.slot.grants import grants
-from warpgrade_sandbox.slot.warm_up import warm_up
+from warpgrade_sandbox.slot.warm_up import compile_again, import_what_comes_late, warm_up
 
 _INCOMING, _OUTGOING = 3, 4
 _MAX_OPEN_FILES = 1024
@@ -34,6 +36,7 @@ def serve(config: SlotConfig, control: socket.socket) -> None:
     torch.set_num_threads(1)
     tempfile.tempdir = config.scratch
     if not config.once:
+        import_what_comes_late()
         warm_up(SIMULATOR)
     if config.role == "capture" and not config.once:
         torch.testing.assert_close(0, 0)  # at its first use it imports a second's worth of modules
@@ -87,6 +90,8 @@ def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoRetur
             linux.drop_privileges()
             if landlock.abi_version():
                 landlock.restrict(grants(config.hidden, folder, config.gpu))
+        if config.gpu and config.role == "replay":
+            start_workers(config.assistants, functools.partial(_confine_a_worker, is_confined), compile_again)
         device = open_device(config.gpu)
         if is_confined:
             seccomp.restrict(config.gpu)
@@ -99,6 +104,11 @@ def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoRetur
         traceback.print_exc()
     finally:
         os._exit(1)
+
+
+def _confine_a_worker(is_confined: bool) -> None:
+    if is_confined:
+        seccomp.restrict(gpu=False)
 
 
 def _keep_only(incoming: int, outgoing: int, output: int) -> None:

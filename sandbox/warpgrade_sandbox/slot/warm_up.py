@@ -1,10 +1,13 @@
 """Runs a small kernel through the whole tool chain, so that no student pays for first uses."""
 
+import importlib
+
 import torch
 
 from warpgrade_sandbox.devices.calls import bind
 from warpgrade_sandbox.devices.interface import Device
 from warpgrade_sandbox.kernels.compiled import Call
+from warpgrade_sandbox.kernels.compiler import Code, compile_ir
 from warpgrade_sandbox.kernels.driver import install_driver
 from warpgrade_sandbox.modules import compile_source, execute_module
 from warpgrade_sandbox.protocol.base import MIB
@@ -24,6 +27,19 @@ def kernel(values, n, BLOCK: tl.constexpr):
     x = tl.load(at, mask=lanes < n, other=0.0)
     tl.store(at, tl.exp(x) * tl.rsqrt(tl.sum(x, 0)) / tl.max(x, 0), mask=lanes < n)
 """
+_compiled: list[Code] = []
+
+
+def import_what_comes_late() -> None:
+    """torch imports the first at the first backward pass, which takes seconds."""
+    for name in ("torch.fx.experimental.symbolic_shapes", "numpy.ma"):
+        importlib.import_module(name)
+
+
+def compile_again() -> None:
+    """A fork's first compile is slow, since it has to copy each page that it writes."""
+    for code in _compiled:
+        compile_ir(code.ir, code.options, code.card)
 
 
 class _Observer:
@@ -31,7 +47,9 @@ class _Observer:
         self._device, self._tracer, self._compiles = device, tracer, compiles
 
     def check(self, call: Call) -> None:
-        _ = self._compiles and call.code.binary
+        if self._compiles:
+            _compiled[:] = [call.code]
+            compile_again()
 
     def launch(self, call: Call) -> None:
         with aside():

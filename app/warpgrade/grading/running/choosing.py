@@ -14,16 +14,18 @@ _MOST_BYTES = 512 * MIB
 _DOUBTED = (Verdict.RUNTIME_ERROR, Verdict.RULE_VIOLATION, Verdict.MEMORY_LIMIT)
 
 
-def virtual_pool_for(problem: Problem, pools: Pools) -> Pool | None:
-    """None if the problem goes straight to a GPU."""
+def is_heavy(problem: Problem) -> bool:
     spec = problem.spec
-    steps = {*spec.allow_torch, *(spec.allow_torch_in_backward or ())}
-    is_heavy = pools.capture_on_gpu and (
+    return (
         spec.requires_gpu
-        or not steps <= _LIGHT_STEPS
+        or not {*spec.allow_torch, *(spec.allow_torch_in_backward or ())} <= _LIGHT_STEPS
         or any(spec.case(case, 0).minimum_bytes > _MOST_BYTES for case in spec.cases if case.timed)
     )
-    return None if is_heavy else pools.capture
+
+
+def virtual_pool_for(problem: Problem, pools: Pools) -> Pool | None:
+    """None if the problem goes straight to a GPU."""
+    return None if pools.capture_on_gpu and is_heavy(problem) else pools.capture
 
 
 def needs_a_careful_try(judgement: Judgement, pools: Pools, has_assistants: bool) -> bool:

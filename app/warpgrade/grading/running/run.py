@@ -4,11 +4,12 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 
 from warpgrade.errors import SandboxError
 from warpgrade.grading.reporting.judgement import Judgement
-from warpgrade.grading.running.choosing import DATA_SECONDS, needs_a_careful_try, virtual_pool_for
+from warpgrade.grading.running.choosing import DATA_SECONDS, is_heavy, needs_a_careful_try, virtual_pool_for
 from warpgrade.grading.running.exchange import Exchange
 from warpgrade.isolation.pool import Code, Rehearsal
 from warpgrade.isolation.stations import Pools, Station
@@ -18,7 +19,7 @@ from warpgrade.report import CaseResult, Mode
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.capture import CaptureJob
 from warpgrade_sandbox.protocol.cards import CARDS, Card
-from warpgrade_sandbox.protocol.replay import ReplayJob
+from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
 from warpgrade_sandbox.protocol.slots import Ready
 from warpgrade_sandbox.protocol.sources import HELPERS_FOLDER, Sources
 from warpgrade_sandbox.protocol.task import Case, Task
@@ -111,10 +112,41 @@ def authors_code(files: dict[str, str]) -> Code:
     return Code(python_of(files).items()) - _bundled_code()
 
 
+def _shares_baselines(problem: Problem, station: Station) -> bool:
+    """It takes a second child, and a heavy problem's two would crowd each other."""
+    return station.gpu is not None and station.size.replays > 1 and not is_heavy(problem)
+
+
 def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
-    return Rehearsal(
-        replay_job(problem, "full", None, station, card), authors_code(problem.files), station.attendant
-    )
+    job = replay_job(problem, "full", None, station, card)
+    job = job.model_copy(update={"times_baselines": not _shares_baselines(problem, station)})
+    return Rehearsal(job, authors_code(problem.files), station.attendant)
+
+
+def _ask_for_baselines(request: Request, station: Station, pools: Pools) -> list[Future[Replayed | None]]:
+    """For each timed case."""
+    problem = request.problem
+    if (
+        request.mode == "profile"
+        or not _shares_baselines(problem, station)
+        or not (card := pools.replay.card())
+    ):
+        return []
+    job, asked = replay_job(problem, request.mode, request.seed, station, card), []
+    for case in (case for case in job.task.cases if case.timed):
+        alone = job.model_copy(
+            update={
+                "seed": None,
+                "task": job.task.model_copy(update={"cases": [case]}),
+                "is_for_baselines": True,
+            }
+        )
+        asked.append(
+            station.baselines.of(
+                Rehearsal(alone, authors_code(problem.files), station.attendant), pools.replay
+            )
+        )
+    return [] if any(one.done() and one.result() is None for one in asked) else asked
 
 
 def run_on_station(
@@ -127,11 +159,30 @@ def run_on_station(
     """A quick try stands unless it may have failed where a careful one would not."""
     with station.pools(request.problem.spec.limits) as pools:
         attempt = functools.partial(_try, request, sources, station, pools, settings, must_make_way)
-        if virtual_pool_for(request.problem, pools):
-            result = attempt(is_quick=True)
-            if not needs_a_careful_try(result.judgement, pools, station.has_assistants):
-                return result
-        return attempt(is_quick=False)
+        if virtual := virtual_pool_for(request.problem, pools):
+            virtual.fill()
+        asked = _ask_for_baselines(request, station, pools)
+        result = attempt(is_quick=virtual is not None, times_baselines=not asked)
+        if virtual and needs_a_careful_try(result.judgement, pools, station.has_assistants):
+            result = attempt(is_quick=False, times_baselines=not asked)
+        if not (asked and result.judgement.kernel_timings()):
+            return result
+        shared = [found for one in asked if (found := one.result())]
+        request.end_stage("baselines")
+        # What failed there will fail here too, and be reported.
+        return (
+            _with(shared, result)
+            if len(shared) == len(asked)
+            else attempt(is_quick=False, times_baselines=True)
+        )
+
+
+def _with(baselines: list[Replayed], result: Result) -> Result:
+    outcome = result.judgement.outcome
+    assert outcome.replayed
+    times = [time for one in (outcome.replayed, *baselines) for time in one.times]
+    outcome.replayed = outcome.replayed.model_copy(update={"times": times})
+    return replace(result, disturbed=result.disturbed or any(one.disturbed for one in baselines))
 
 
 def _try(
@@ -142,6 +193,7 @@ def _try(
     settings: Settings,
     must_make_way: Callable[[], bool] | None,
     is_quick: bool,
+    times_baselines: bool,
 ) -> Result:
     problem, has_gpu = request.problem, station.gpu is not None
     spec = problem.spec.for_mode(request.mode)
@@ -151,13 +203,20 @@ def _try(
     with contextlib.ExitStack() as stack:
         captures_turn = stack.enter_context(contextlib.ExitStack())
         capture = stack.enter_context(capture_pool.lease())
-        replay = stack.enter_context(pools.replay.lease(authors_code(problem.files)))
+        replay = stack.enter_context(
+            pools.replay.lease(authors_code(problem.files), python_of(problem.files))
+        )
         if is_on_gpu:
             captures_turn.enter_context(station.turns.checking())
         request.end_stage("waiting")
         card = replay.ready.card or CARDS[settings.sim_gpu]
         job = replay_job(problem, request.mode, request.seed, station, card)
-        job = job.model_copy(update={"may_time_early": not is_on_gpu and request.mode != "profile"})
+        job = job.model_copy(
+            update={
+                "may_time_early": not is_on_gpu and request.mode != "profile",
+                "times_baselines": times_baselines,
+            }
+        )
         exchange = Exchange(
             capture,
             replay,
