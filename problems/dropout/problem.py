@@ -73,21 +73,20 @@ def _fault_of_independence(mask, rows, p):
     if found := _unlikeliest((width + (signs @ signs.T)[one, other]) / 2, width, chance):
         pair = f"{int(rows[one[found[0]]])} and {int(rows[other[found[0]]])}"
         return f"Rows {pair} have different seeds, and their masks {agree(found)}"
-    signs = signs[:SHIFTED_ROWS].cpu()
-    for ahead, behind in ((signs[1:], signs[:-1]), (signs[:-1], signs[1:])):
+    spectra = torch.fft.rfft(signs[:SHIFTED_ROWS].cpu(), 2 * width)
+    for ahead, behind in ((spectra[1:], spectra[:-1]), (spectra[:-1], spectra[1:])):
         if found := _unlikeliest_shift(ahead, behind, chance):
             return f"One seed's mask is like the next seed's, moved by {found[0] + 1}: they {agree(found)}"
     # Last, since rows that are copies of each other make a chance pattern look sure.
-    if found := _unlikeliest_shift(signs, signs, chance):
+    if found := _unlikeliest_shift(spectra, spectra, chance):
         return f"The mask has a pattern: places {found[0] + 1} apart in a row {agree(found)}"
     return None
 
 
 def _unlikeliest_shift(ahead, behind, chance):
-    """Compares ahead[:, j + shift] with behind[:, j], for every shift from 1 on."""
-    count, width = ahead.shape
-    spectrum = torch.fft.rfft(ahead, 2 * width) * torch.fft.rfft(behind, 2 * width).conj()
-    products = torch.fft.irfft(spectrum.sum(dim=0), 2 * width)[1:width].round()
+    """From their spectra, compares ahead[:, j + shift] with behind[:, j], for every shift from 1 on."""
+    count, width = len(ahead), ahead.shape[1] - 1
+    products = torch.fft.irfft(torch.linalg.vecdot(behind, ahead, dim=0), 2 * width)[1:width].round()
     pairs = count * torch.arange(width - 1, 0, -1).double()
     # A place can be in two pairs, so the bound holds only for half as many trials.
     return _unlikeliest((pairs + products) / 4, pairs / 2, chance)

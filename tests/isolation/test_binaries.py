@@ -49,7 +49,7 @@ def test_an_entry_is_the_binary_that_replay_would_make_and_serves_only_the_same_
     code = code_of(1)
     kept = unpacked(filled(cache, job_of(code)))
     compilation = Compilers().start(code.program, code.options, code.card)
-    compilation.keep_occupancy()
+    compilation.make_exact()
     own = compilation.binary.result()
     assert (kept.cubin, kept.is_fenced, kept.threads) == (own.cubin, True, own.threads)
     assert build_of(code.program, kept, is_clean=True) == build_of(code.program, own, is_clean=True)

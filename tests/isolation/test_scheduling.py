@@ -241,7 +241,7 @@ def test_pools_for_raised_limits_close_when_idle_and_open_again(monkeypatch):
 
 def test_many_problems_with_limits_of_their_own_keep_few_pools_open(monkeypatch):
     class Pool:
-        def __init__(self, launcher, plan, slots):
+        def __init__(self, launcher, plan, slots, is_crowded):
             self.plan = plan
 
         def fill(self):

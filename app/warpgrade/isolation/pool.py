@@ -60,7 +60,10 @@ def _perform(job: Job, rehearsal: Rehearsal) -> object:
 
 
 class Pool:
-    def __init__(self, launcher: Launcher, plan: SlotPlan, size: int) -> None:
+    def __init__(
+        self, launcher: Launcher, plan: SlotPlan, size: int, is_crowded: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._is_crowded = is_crowded
         self._launcher, self._plan, self._size = launcher, plan, size
         self._changed = threading.Condition()
         self._slots: set[Slot] = set()
@@ -97,7 +100,7 @@ class Pool:
 
     def _on_ready(self, slot: Slot) -> None:
         with self._changed:
-            rehearsal = None if self._waiting or self._plan.once else self.rehearsal
+            rehearsal = self.rehearsal if slot.is_warm and not self._waiting else None
         if rehearsal:
             threading.Thread(
                 target=self._rehearse,
@@ -175,7 +178,14 @@ class Pool:
     def _fit_for(self, code: Code, files: Files | None) -> Slot | None:
         """If there is none, makes room for a new child, so that one is on its way for each who waits."""
         if fit := [slot for slot, has_run in self._idle.items() if has_run <= code]:
-            return max(fit, key=lambda slot: (len(self._idle[slot]), self._rehearsed[slot] == files))
+            return max(
+                fit,
+                key=lambda slot: (
+                    len(self._idle[slot]),
+                    bool(files) and self._rehearsed[slot] == files,
+                    slot.is_warm,
+                ),
+            )
         unwanted = (slot for slot, ran in self._idle.items() if not any(ran <= c for c in self._waiting))
         if len(self._renewing) < len(self._waiting) and (stale := next(unwanted, None)):
             del self._idle[stale]
@@ -196,7 +206,7 @@ class Pool:
                 self._waiting.remove(code)
                 self._changed.notify_all()  # another may now end a child that only this one could use
             del self._idle[slot]
-            job = Job(slot)
+            job = Job(slot, self._is_crowded)
         try:
             yield job
         finally:

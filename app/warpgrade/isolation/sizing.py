@@ -7,10 +7,10 @@ from warpgrade.errors import UsageError
 from warpgrade.isolation.gpus import Gpu
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.base import MIB
-from warpgrade_sandbox.protocol.slots import Limits, Role
+from warpgrade_sandbox.protocol.slots import Limits
 
 _MOST_SLOTS = 8  # past this, one GPU times no more kernels
-_MOST_ASSISTANTS = {"capture": 4, "replay": 6}
+_MOST_ASSISTANTS = 4
 _DEFAULT_CAP = 0.8
 _LEAST_SHARE_MIB = 2304  # a CUDA context, and the check of a large case
 
@@ -31,9 +31,8 @@ class Size:
         return max(self.slots, self.contexts - self.captures_on_gpu)
 
 
-def assistants_for(role: Role, cores: int) -> int:
-    """The processes beside a child: they record a capture's other cases, or compile for a replay on a GPU."""
-    return min(_MOST_ASSISTANTS[role], cores // 2)
+def assistants_for(cores: int) -> int:
+    return min(_MOST_ASSISTANTS, cores // 2)
 
 
 def usable_cores() -> int:

@@ -15,6 +15,7 @@ from warpgrade.isolation.mishaps import BusyError
 from warpgrade_sandbox.protocol.base import MIB, Message
 from warpgrade_sandbox.protocol.slots import (
     FRAME_HEADER,
+    IN_A_HURRY,
     Allowance,
     Ending,
     Frame,
@@ -54,6 +55,10 @@ class Slot:
         self.has_worked = False
         self.failure: SandboxError | None = None
         self._reader = threading.Thread(target=self._read, name="warpgrade-slot", daemon=True)
+
+    @property
+    def is_warm(self) -> bool:
+        return self.ready is not None and self.ready.is_warm
 
     def open(self) -> None:
         self._reader.start()
@@ -135,8 +140,9 @@ class Slot:
 class Job:
     """The use of a slot's present child. Once stopped, it can no longer reach the slot."""
 
-    def __init__(self, slot: Slot) -> None:
+    def __init__(self, slot: Slot, is_crowded: Callable[[], bool] = lambda: False) -> None:
         assert slot.ready
+        self._is_crowded = is_crowded
         self.ready = slot.ready
         self._slot: Slot | None = slot
         self._spent_seconds = 0.0
@@ -190,7 +196,7 @@ class Job:
 
     def stop(self) -> None:
         self.spent_seconds()
-        self._write(Frame.STOP, b"")
+        self._write(Frame.STOP, IN_A_HURRY if self._is_crowded() else b"")
         self._slot = None
 
     def _write(self, kind: Frame, payload: bytes) -> None:

@@ -57,7 +57,7 @@ class Station:
         self.size = size_for(settings, gpu, cores)
         self.turns, self.baselines = Turns(), Baselines()
         self.busy = 0
-        self._cores = 0 if once else cores  # for assistants
+        self.assistants = 0 if once else assistants_for(cores)
         self._hidden = tuple(map(str, (settings.data.resolve(), PACKAGE, BUNDLED_PROBLEMS)))
         self.binaries: BinaryCache | None = None
         if gpu and not once:
@@ -74,9 +74,9 @@ class Station:
         share_mib = self.size.gpu_share_mib or limits.gpu_memory_mib
         return limits.model_copy(update={"gpu_memory_mib": min(limits.gpu_memory_mib, share_mib)})
 
-    @property
-    def has_assistants(self) -> bool:
-        return assistants_for("capture", self._cores) > 0
+    def is_crowded(self) -> bool:
+        """Then work that only makes one grade quicker makes the others slower."""
+        return self.busy > max(1, self.size.slots // 2)
 
     def attendant(self, job: Job, wake: Callable[[], object]) -> Attendant:
         return Attendant(job, self.turns, self.binaries, wake)
@@ -126,9 +126,9 @@ class Station:
         size, uuid = self.size, self.gpu.uuid if self.gpu else None
 
         def pool(role: Role, gpu: str | None, count: int) -> Pool:
-            assistants = assistants_for(role, self._cores) if (role == "replay") == bool(gpu) else 0
+            assistants = self.assistants if role == "capture" and not gpu else 0
             plan = SlotPlan(role, gpu, room, self._hidden, self._once, self._settings.nice or 0, assistants)
-            return Pool(self._launcher, plan, count)
+            return Pool(self._launcher, plan, count, self.is_crowded)
 
         on_gpu = pool("capture", uuid, size.captures_on_gpu) if size.captures_on_gpu else None
         # For one grade, a second kind of capture would cost a second import of torch.

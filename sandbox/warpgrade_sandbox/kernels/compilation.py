@@ -11,11 +11,11 @@ from warpgrade_sandbox.kernels import fence
 from warpgrade_sandbox.kernels.compiler import Binary, assemble, compile_to_ptx
 from warpgrade_sandbox.kernels.fenced_descriptors import with_fenced_descriptors
 from warpgrade_sandbox.kernels.program import Program
-from warpgrade_sandbox.kernels.workers import in_a_worker
 from warpgrade_sandbox.protocol.cards import Card
 from warpgrade_sandbox.protocol.kernels import KernelOptions
 
-_MOST_COMPILERS = 8
+_MOST_COMPILERS = 12
+_LONG_PTX_CHARS = 32_000  # from here on, less effort saves the assembler a sixth of its time
 _REGISTERS, _REGISTER_STEP = 65_536, 8  # of a multiprocessor, and what a thread's are rounded up to
 _REGISTER_LIMIT = re.compile(r"(?:\.maxnreg \d+\s*)?(\.reqntid[^\n]*)\s*(?:\.maxnreg \d+)?")
 
@@ -43,42 +43,46 @@ class Compilation:
         self._compilers, self._program, self._options, self._card = compilers, program, options, card
         self._found = compilers.lookup(program, options) if compilers.lookup else None
         self._ptx: str | None = None
+        self._is_exact = self._was_hasty = False
         self._has_ptx = threading.Event()  # or never will
         self.binary = self._first = compilers.threads.submit(self._compile)
         self.binary.add_done_callback(lambda _: compilers.on_compiled())
         if options.launch_cooperative_grid or program.module.has("scf.while"):  # programs may wait for others
-            self.keep_occupancy()
+            self.make_exact()
 
-    def keep_occupancy(self) -> None:
-        """Sees to it that the fence's registers crowd no program off a multiprocessor. It takes a second assembly."""
-        if self.binary is self._first:
-            self.binary = self._compilers.later_threads.submit(self._with_occupancy_kept)
+    def make_exact(self) -> None:
+        """For a kernel that is timed: the assembler's full effort, and the occupancy that it has without the fence."""
+        if not self._is_exact:
+            self._is_exact = True
+            self.binary = self._compilers.later_threads.submit(self._exact)
             self.binary.add_done_callback(lambda _: self._compilers.on_compiled())
 
     def _compile(self) -> Binary:
         try:
             if found := self._found and self._found.result():
                 return found
-            binary = in_a_worker(
-                compile_to_ptx, with_fenced_descriptors(self._program), self._options, self._card
-            )
-            self._ptx = binary.stages["ptx"]
+            binary = compile_to_ptx(with_fenced_descriptors(self._program), self._options, self._card)
+            self._ptx = ptx = binary.stages["ptx"]
+            is_long = len(ptx) > _LONG_PTX_CHARS and not self._program.module.has("tt.dot", "tt.dot_scaled")
+            self._was_hasty = is_long and not self._is_exact
         finally:
             self._has_ptx.set()
-        return replace(binary, cubin=self._assemble(fence.fenced(self._ptx)), is_fenced=True)
+        cubin = assemble(fence.fenced(ptx), self._options, self._card, self._was_hasty)
+        return replace(binary, cubin=cubin, is_fenced=True)
 
-    def _assemble(self, ptx: str) -> bytes:
-        return in_a_worker(assemble, ptx, self._options, self._card)
-
-    def _with_occupancy_kept(self) -> Binary:
+    def _exact(self) -> Binary:
         self._has_ptx.wait()
-        if self._ptx is None:
+        if (ptx := self._ptx) is None:
             return self._first.result()
-        cubin, binary = self._assemble(fence.with_parameters(self._ptx)), self._first.result()
-        as_written = replace(binary, cubin=cubin).resources
+
+        def assembled(text: str) -> Binary:
+            cubin = assemble(text, self._options, self._card)
+            return replace(self._first.result(), cubin=cubin)
+
+        as_written = assembled(fence.with_parameters(ptx)).resources
+        binary = assembled(fence.fenced(ptx)) if self._was_hasty else self._first.result()
         if binary.resources.registers > (most := self._most_registers(binary.threads, as_written.registers)):
-            limited = _REGISTER_LIMIT.sub(rf"\1\n.maxnreg {most}", fence.fenced(self._ptx), 1)
-            tighter = replace(binary, cubin=self._assemble(limited))
+            tighter = assembled(_REGISTER_LIMIT.sub(rf"\1\n.maxnreg {most}", fence.fenced(ptx), 1))
             binary = tighter if tighter.resources.spills <= binary.resources.spills else binary
         return replace(binary, resources_as_written=as_written)
 

@@ -124,11 +124,13 @@ def verify_ir(text: str, card: Card) -> None:
 
 
 @contextlib.contextmanager
-def _stages(options: KernelOptions, card: Card) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
+def _stages(
+    options: KernelOptions, card: Card, **more: str
+) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
     """The backend, its stages by name, and the metadata that they fill."""
     backend = make_backend(target_of(card))
     try:
-        parsed_options = backend.parse_options(options.model_dump())
+        parsed_options = backend.parse_options(options.model_dump() | more)
     except ValueError:
         raise Fault(
             "kernel-compile-error", f"The {card.name} lacks what the launch's options ask for."
@@ -162,8 +164,8 @@ def compile_to_ptx(text: str, options: KernelOptions, card: Card) -> Binary:
         return Binary(b"", metadata, texts)
 
 
-def assemble(ptx: str, options: KernelOptions, card: Card) -> bytes:
-    with _stages(options, card) as (_, stages, metadata):
+def assemble(ptx: str, options: KernelOptions, card: Card, is_hasty: bool = False) -> bytes:
+    with _stages(options, card, **{"ptx_options": "-O1"} if is_hasty else {}) as (_, stages, metadata):
         return bytes(stages["cubin"](ptx, metadata))
 
 

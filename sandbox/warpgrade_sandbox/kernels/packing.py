@@ -13,7 +13,7 @@ def compile_and_pack(job: CompileJob) -> FoundBinary:
     """The IR is checked as if no other sandbox had."""
     try:
         compilation = Compilers().start(Program(job.ir), job.options, job.card)
-        compilation.keep_occupancy()
+        compilation.make_exact()
         binary = compilation.binary.result()
     except Fault:
         return FoundBinary(binary=None)

@@ -45,6 +45,8 @@ class Frame(IntEnum):
         return FRAME_HEADER.pack(self, len(payload)) + payload
 
 
+# In a STOP: the cores are all busy, so the next child spends nothing on being quick.
+IN_A_HURRY = b"hurry:"
 FRAME_HEADER = struct.Struct(">BI")
 
 
@@ -71,7 +73,7 @@ class SlotConfig(Message):
     scratch_bytes: int  # the hard limit, above any job's
     hidden: list[str]
     once: bool  # for one submission: nothing is spent on making later jobs quick
-    assistants: int  # processes beside each child
+    assistants: int  # for each warm child of a capture
     nice: int
     code: str
 
@@ -112,3 +114,4 @@ class Ready(Message):
     triton: str
     torch: str
     card: Card | None
+    is_warm: bool

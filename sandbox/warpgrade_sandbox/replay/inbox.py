@@ -41,7 +41,7 @@ class Inbox:
                     continue
                 if isinstance(message, Recording) and message.case in self._timed:
                     for compilation in self._compilations(message):
-                        compilation.keep_occupancy()
+                        compilation.make_exact()
                 self._arrivals.put(message)
         except Exception as error:
             self._arrivals.put(error)

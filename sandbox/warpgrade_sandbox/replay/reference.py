@@ -83,7 +83,7 @@ class Reference:
             for launch in trace.launches:
                 self.kernels.add(recorder.kernels[launch.kernel])
             for compilation in self.kernels.compilations(trace.launches) if case.timed else ():
-                compilation.keep_occupancy()
+                compilation.make_exact()
         return self._traces[key]
 
     def await_compilers(self, *cases: Case) -> None:

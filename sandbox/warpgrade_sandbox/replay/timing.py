@@ -21,10 +21,12 @@ from warpgrade_sandbox.replay.runner import Runner
 _ROUNDS = 15
 _LEAST_ROUNDS = 3
 _ROUNDS_TO_SETTLE = 5
-_LEAST_RUNS, _HASTE_SECONDS = 5, 0.15  # where each run or its check is slow, these few will do
-# The standard error at which a figure has settled: a share of it, or about what a CUDA event can resolve.
-_SETTLED_SHARE, _BASELINES_SHARE, _SETTLED_SECONDS = 0.002, 0.005, 0.1e-6
+_LEAST_RUNS = 5
 _PATIENCE_SECONDS = 1.0  # a slow kernel gets fewer rounds, not a time limit
+_SLOW_RUN_SECONDS, _HASTE_SECONDS = 0.01, 0.1  # where a run or its check is that slow, this much time will do
+# The standard error at which a figure has settled, as a share of it. A launch's own latency is never ranked by.
+_SETTLED_SHARE, _BASELINES_SHARE = 0.0015, 0.005
+_LATENCY_SECONDS, _LATENCY_SHARE = 10e-6, 0.02
 # Where its buffers lie changes a large kernel's time by about 1%, so it runs in several places.
 _PLACES, _LEAST_LARGE_BYTES, _SHARE_OF_MEMORY = 3, 8 * MIB, 1 / 8
 _TORCH_STEPS = "torch steps"
@@ -37,7 +39,8 @@ def _as_times(case: Case, seconds: dict[str, float]) -> list[KernelTime]:
 
 
 def _has_settled(spans: list[Span], share: float) -> bool:
-    return standard_error(spans) <= max(_SETTLED_SECONDS, share * typical_seconds(spans))
+    seconds = typical_seconds(spans)
+    return standard_error(spans) <= seconds * (_LATENCY_SHARE if seconds < _LATENCY_SECONDS else share)
 
 
 class Timer:
@@ -138,7 +141,8 @@ class Timer:
             if examination is None or len(spans[name]) < _LEAST_RUNS:
                 return True
             is_settled = done >= _ROUNDS_TO_SETTLE and _has_settled(spans[name], share)
-            return not is_settled and time.monotonic() < start + _HASTE_SECONDS
+            allowed = max(_HASTE_SECONDS, _SLOW_RUN_SECONDS * sum(map(len, spans.values())))
+            return not is_settled and time.monotonic() < start + allowed
 
         for done in range(rounds):
             if done >= _LEAST_ROUNDS and time.monotonic() > start + _PATIENCE_SECONDS:

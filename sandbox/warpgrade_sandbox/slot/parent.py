@@ -5,7 +5,6 @@ No job's data passes through it, so a child finds nothing of earlier submissions
 
 import contextlib
 import fcntl
-import functools
 import gc
 import os
 import resource
@@ -19,12 +18,11 @@ import torch
 
 from warpgrade_sandbox.devices.opening import SIMULATOR, open_device
 from warpgrade_sandbox.kernels.compiler import VERSION
-from warpgrade_sandbox.kernels.workers import start_workers
 from warpgrade_sandbox.protocol.channel import Channel
-from warpgrade_sandbox.protocol.slots import Ready, SlotConfig
+from warpgrade_sandbox.protocol.slots import IN_A_HURRY, Ready, SlotConfig
 from warpgrade_sandbox.slot import group, landlock, linux, roles, seccomp, signals
 from warpgrade_sandbox.slot.grants import grants
-from warpgrade_sandbox.slot.warm_up import compile_again, import_what_comes_late, warm_up
+from warpgrade_sandbox.slot.warm_up import import_what_comes_late, warm_up
 
 _INCOMING, _OUTGOING = 3, 4
 _MAX_OPEN_FILES = 1024
@@ -45,12 +43,13 @@ def serve(config: SlotConfig, control: socket.socket) -> None:
     gc.enable()
     linux.adopt_orphans()
     while True:
-        folder, pipes, _, _ = socket.recv_fds(control, 4096, 3)
-        if not folder:
+        order, pipes, _, _ = socket.recv_fds(control, 4096, 3)
+        if not order:
             return
         if (child := os.fork()) == 0:
             control.close()
-            _live_as_child(config, os.fsdecode(folder), pipes)
+            is_warm = not (config.once or order.startswith(IN_A_HURRY))
+            _live_as_child(config, os.fsdecode(order.removeprefix(IN_A_HURRY)), pipes, is_warm)
         os.setpgid(child, child)
         for pipe in pipes:
             os.close(pipe)
@@ -75,7 +74,7 @@ def _kill_and_reap(child: int) -> None:
             os.wait()
 
 
-def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoReturn:
+def _live_as_child(config: SlotConfig, folder: str, pipes: list[int], is_warm: bool) -> NoReturn:
     try:
         os.setpgid(0, 0)
         linux.die_with_parent()
@@ -90,25 +89,20 @@ def _live_as_child(config: SlotConfig, folder: str, pipes: list[int]) -> NoRetur
             linux.drop_privileges()
             if landlock.abi_version():
                 landlock.restrict(grants(config.hidden, folder, config.gpu))
-        if config.gpu and config.role == "replay":
-            start_workers(config.assistants, functools.partial(_confine_a_worker, is_confined), compile_again)
         device = open_device(config.gpu)
         if is_confined:
             seccomp.restrict(config.gpu)
         channel = Channel(_INCOMING, _OUTGOING)
-        serve_a_job = roles.load(config)(channel, device)
-        channel.send(Ready(triton=VERSION, torch=str(torch.__version__), card=device.real_card))
+        serve_a_job = roles.load(config)(channel, device, is_warm)
+        channel.send(
+            Ready(triton=VERSION, torch=str(torch.__version__), card=device.real_card, is_warm=is_warm)
+        )
         serve_a_job()
         os._exit(0)
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(1)
-
-
-def _confine_a_worker(is_confined: bool) -> None:
-    if is_confined:
-        seccomp.restrict(gpu=False)
 
 
 def _keep_only(incoming: int, outgoing: int, output: int) -> None:

@@ -11,10 +11,10 @@ from warpgrade_sandbox.protocol.problem_check import FIRST_TO_REPLAY, ProblemChe
 from warpgrade_sandbox.protocol.replay import ReplayJob
 from warpgrade_sandbox.protocol.search import Screening, Search
 from warpgrade_sandbox.protocol.slots import SlotConfig
-from warpgrade_sandbox.slot.warm_up import warm_up
+from warpgrade_sandbox.slot.warm_up import compile_again, warm_up
 
-# Readies a new child. The result serves its job.
-Prepare = Callable[[Channel, Device], Callable[[], None]]
+# Readies a new child, and if the flag is set spends time on making it quick. The result serves its job.
+Prepare = Callable[[Channel, Device, bool], Callable[[], None]]
 
 
 def load(config: SlotConfig) -> Prepare:
@@ -25,11 +25,10 @@ def load(config: SlotConfig) -> Prepare:
 def _capture(config: SlotConfig) -> Prepare:
     from warpgrade_sandbox.capture.job import prepare
 
-    def prepare_capture(channel: Channel, device: Device) -> Callable[[], None]:
-        serve = prepare(
-            channel, device, config.assistants, functools.partial(warm_up, device, compiles=False)
-        )
-        if not config.once:
+    def prepare_capture(channel: Channel, device: Device, is_warm: bool) -> Callable[[], None]:
+        lightly = functools.partial(warm_up, device, compiles=False)
+        serve = prepare(channel, device, config.assistants if is_warm else 0, lightly)
+        if is_warm:
             warm_up(device)
         return serve
 
@@ -62,9 +61,11 @@ def _replay(config: SlotConfig) -> Prepare:
         else:
             channel.send(survey(job))
 
-    def prepare_replay(channel: Channel, device: Device) -> Callable[[], None]:
+    def prepare_replay(channel: Channel, device: Device, is_warm: bool) -> Callable[[], None]:
         if device.runs_binaries and not config.once:
             load_common_kernels(device)
+        if device.runs_binaries and is_warm:
+            compile_again()
         return functools.partial(serve, channel, device)
 
     return prepare_replay

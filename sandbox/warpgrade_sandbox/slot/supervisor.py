@@ -55,12 +55,16 @@ class Refusal(Exception):
 def supervise(
     config: SlotConfig, service: Service, parent: socket.socket, meter: Meter, reusable: bool
 ) -> None:
-    while _Child(config, service, parent, meter).serve() and reusable:
-        pass
+    hurry = b""
+    while (child := _Child(config, service, parent, meter, hurry)).serve() and reusable:
+        hurry = child.hurry
 
 
 class _Child:
-    def __init__(self, config: SlotConfig, service: Service, parent: socket.socket, meter: Meter) -> None:
+    def __init__(
+        self, config: SlotConfig, service: Service, parent: socket.socket, meter: Meter, hurry: bytes
+    ) -> None:
+        self.hurry = b""  # what STOP has said of the next child
         self._service, self._parent, self._meter = service, parent, meter
         self._folder = tempfile.mkdtemp(dir=config.scratch)
         child_reads, self._to_child = os.pipe()
@@ -69,7 +73,7 @@ class _Child:
         theirs = [child_reads, child_writes, child_prints]
         parent.settimeout(None)
         try:
-            socket.send_fds(parent, [os.fsencode(self._folder)], theirs)
+            socket.send_fds(parent, [hurry + os.fsencode(self._folder)], theirs)
             self._pid = int(parent.recv(32))
         except (OSError, ValueError):
             raise Refusal("its warm parent did not start") from None
@@ -119,7 +123,8 @@ class _Child:
         for pipe in (self._to_child, self._from_child, self._printed, self._exit):
             os.close(pipe)
         while not self._stopped:  # what was already on its way must not reach the next child
-            self._stopped = self._service.receive()[0] == Frame.STOP
+            kind, self.hurry = self._service.receive()
+            self._stopped = kind == Frame.STOP
         return is_gone and self._clean()
 
     def _watch(self) -> Limit | None:
@@ -162,7 +167,7 @@ class _Child:
         elif kind in (Frame.PAUSE, Frame.RESUME):
             self._is_paused = kind == Frame.PAUSE
         else:
-            self._stopped = True
+            self._stopped, self.hurry = True, payload
 
     def _feed(self) -> None:
         try:

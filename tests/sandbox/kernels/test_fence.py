@@ -104,7 +104,7 @@ def test_the_fence_costs_a_timed_kernel_no_occupancy():
     for size in (4096, 4099):
         code = record(kernel_source("x, out, n", body), (1,), torch.zeros(1), torch.zeros(1), size).code
         compilation = Compilers().start(code.program, code.options, code.card)
-        compilation.keep_occupancy()
+        compilation.make_exact()
         binary = compilation.binary.result()
         assert binary.resources == code.binary.resources
         counts = (registers_and_spills(binary.cubin)[0], code.binary.resources.registers)

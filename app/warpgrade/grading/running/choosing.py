@@ -6,19 +6,22 @@ from warpgrade.isolation.stations import Pools
 from warpgrade.problems.folder import Problem
 from warpgrade.report import Verdict
 from warpgrade_sandbox.protocol.base import MIB
+from warpgrade_sandbox.protocol.torch_operations import CLASS_OF, plain_name
 
 # Of launches and torch's steps on the processor, after which a capture moves to the GPU.
 DATA_SECONDS = 1.0
-_LIGHT_STEPS = {"fill", "move", "pointwise", "reduce"}
+_LIGHT_CLASSES = {"fill", "move", "pointwise", "reduce"}
+_LIGHT = _LIGHT_CLASSES | {plain_name(name) for name, kind in CLASS_OF.items() if kind in _LIGHT_CLASSES}
 _MOST_BYTES = 512 * MIB
 _DOUBTED = (Verdict.RUNTIME_ERROR, Verdict.RULE_VIOLATION, Verdict.MEMORY_LIMIT)
 
 
 def is_heavy(problem: Problem) -> bool:
     spec = problem.spec
+    allowed = [*spec.allow_torch, *(spec.allow_torch_in_backward or ())]
     return (
         spec.requires_gpu
-        or not {*spec.allow_torch, *(spec.allow_torch_in_backward or ())} <= _LIGHT_STEPS
+        or not _LIGHT.issuperset(allowed)
         or any(spec.case(case, 0).minimum_bytes > _MOST_BYTES for case in spec.cases if case.timed)
     )
 

@@ -163,7 +163,7 @@ def run_on_station(
             virtual.fill()
         asked = _ask_for_baselines(request, station, pools)
         result = attempt(is_quick=virtual is not None, times_baselines=not asked)
-        if virtual and needs_a_careful_try(result.judgement, pools, station.has_assistants):
+        if virtual and needs_a_careful_try(result.judgement, pools, station.assistants > 0):
             result = attempt(is_quick=False, times_baselines=not asked)
         if not (asked and result.judgement.kernel_timings()):
             return result
@@ -213,7 +213,7 @@ def _try(
         job = replay_job(problem, request.mode, request.seed, station, card)
         job = job.model_copy(
             update={
-                "may_time_early": not is_on_gpu and request.mode != "profile",
+                "may_time_early": not (is_on_gpu or request.mode == "profile" or station.is_crowded()),
                 "times_baselines": times_baselines,
             }
         )
