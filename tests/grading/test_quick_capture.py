@@ -98,3 +98,13 @@ def test_a_file_gets_the_real_gpu_exactly_when_it_needs_it(graders, code, needs_
     tells = "import os; print(os.environ.get('CUDA_VISIBLE_DEVICES', '') != '')"
     report = graders("cuda").grade(in_run(f"{code}\n{tells}"), SMALL)
     assert (report.verdict, report.stdout) == ("accepted", f"{needs_it}\n")
+
+
+def test_after_a_crowded_grade_the_next_child_has_no_assistants_and_gives_the_same_report(sim, monkeypatch):
+    tells = in_run("import os; print(os.path.isdir('.assistants'))")
+    with sim._stations.all[0].pools(SMALL.spec.limits) as pools, monkeypatch.context() as patch:
+        patch.setattr(pools.capture, "_is_crowded", lambda: True)
+        first = sim.grade(tells, SMALL, seed=1)
+    hurried, warm = (sim.grade(tells, SMALL, seed=1) for _ in range(2))
+    assert (hurried.stdout, warm.stdout) == ("False\n", first.stdout)
+    assert hurried.cases == warm.cases

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.submissions import LOAD, RIGHT, codes, edit, in_run, outcome, problem
+from support.submissions import LOAD, RIGHT, captured_on_gpu, codes, edit, in_run, outcome, problem
 from warpgrade import Grader, Settings
 from warpgrade.paths import BUNDLED_PROBLEMS, PACKAGE
 from warpgrade.store.database import FILE_NAME, Database
@@ -24,7 +24,11 @@ def confined(graders, device, sandbox):
 
 
 def grade(grader, code, **limits):
-    return grader.grade(in_run(code), problem(**limits), mode="sample")
+    """Beside a GPU, in the sandbox that has it. The other is the same as on `sim`."""
+    limited = problem(**limits)
+    return grader.grade(
+        in_run(code), captured_on_gpu(limited) if grader.machine.gpus else limited, mode="sample"
+    )
 
 
 def attempts(grader, setup="", **statements):

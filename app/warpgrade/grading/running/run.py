@@ -211,12 +211,13 @@ def _try(
         request.end_stage("waiting")
         card = replay.ready.card or CARDS[settings.sim_gpu]
         job = replay_job(problem, request.mode, request.seed, station, card)
-        job = job.model_copy(
-            update={
-                "may_time_early": not (is_on_gpu or request.mode == "profile" or station.is_crowded()),
-                "times_baselines": times_baselines,
-            }
-        )
+        changes = {
+            "may_time_early": not (is_on_gpu or request.mode == "profile" or station.is_crowded()),
+            "times_baselines": times_baselines,
+            # How soon a later try is compiled would tell what a hidden case had compiled.
+            "cached": [whose for whose in job.cached if whose == "problem" or not request.is_part],
+        }
+        job = job.model_copy(update=changes)
         exchange = Exchange(
             capture,
             replay,
