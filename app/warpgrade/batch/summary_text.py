@@ -6,10 +6,9 @@ from warpgrade.batch.shares import Shares, Summary
 
 
 def summary_lines(summary: Summary) -> Iterator[str]:
-    yield (
-        f"Right: {summary.right:.1%} of all {_counted(summary.tasks, 'task')} in the folder. "
-        f"That counts as wrong the {summary.tasks_unanswered:,} with no answer."
-    )
+    unanswered = f" That counts as wrong the {summary.tasks_unanswered:,} with no answer."
+    right = f"Right: {summary.right:.1%} of all {_counted(summary.tasks, 'task')} in the folder."
+    yield right + unanswered if summary.tasks_unanswered else right
     if summary.most_samples > 1:
         yield from _several_samples(summary)
     if summary.fast_p is None:
