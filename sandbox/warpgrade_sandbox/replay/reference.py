@@ -30,7 +30,7 @@ _FILE = "reference.py"
 
 class Reference:
     def __init__(
-        self, source: str, contract: Contract, device: Device, card: Card, lookup: Lookup | None
+        self, source: str, contract: Contract, device: Device, card: Card, lookup: Lookup | None = None
     ) -> None:
         self._contract, self._device, self._card = contract.for_the_reference(), device, card
         self._tracer = Tracer(_FILE)
