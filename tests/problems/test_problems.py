@@ -212,6 +212,46 @@ def test_several_inputs_and_outputs_with_dtypes_strides_and_scalars(grader, entr
     assert [case.passed for case in ignores_scalar.cases] == [True, False]
 
 
+ALIKE = """
+import torch, triton, triton.language as tl
+@triton.jit
+def kernel(a, b, c, d, x, y, z):
+    i = tl.program_id(0)
+    tl.store(x + i, tl.load(a + i) - tl.load(b + i))
+    tl.store(y + i, tl.load(b + i) - 2 * tl.load(c + i))
+    tl.store(z + i, tl.load(c + i) - 3 * tl.load(d + i))
+def run(N):
+    a, b, c, d = (torch.randn(N, device="cuda") for _ in range(4))
+    x, y, z = (torch.empty_like(a) for _ in range(3))
+    kernel[(N,)](a, b, c, d, x, y, z)
+    pairs = {"x": (x, a - b), "y": (y, b - 2 * c), "z": (z, c - 3 * d)}
+    return all([torch.allclose(*pairs[name], atol=1e-5) for name in "ORDER"])
+"""
+
+
+@pytest.mark.parametrize("order", ["xyz", "zxy", "yxz"])
+def test_run_may_compare_outputs_of_one_shape_in_any_order(sim, order):
+    tensors = [*(f"inputs.{name}" for name in "abcd"), *(f"outputs.{name}" for name in "xyz")]
+    toml = PICK_TOML[: PICK_TOML.index("inputs.")].replace("ENTRY", "run") + "".join(
+        f'{name} = {{ shape = ["N"] }}\n' for name in tensors
+    )
+    toml += """tolerance = { rtol = 1e-4, atol = 1e-5 }
+draws.plain.description = "random values"
+groups.all = {}
+cases = [{ name = "example", group = "all", shape = { N = 20 } }]"""
+    code = """import torch
+def make_inputs(draw, N):
+    return {name: torch.randn(N) for name in "abcd"}
+def expected(a, b, c, d):
+    return {"x": a - b, "y": b - 2 * c, "z": c - 3 * d}"""
+    alike = Problem.from_files(
+        "alike", {"problem.toml": toml, "problem.py": code, "starter.py": "", "statement.md": ""}
+    )
+    source = ALIKE.replace("ORDER", order)
+    assert outcome(sim.grade(source, alike)) == ("accepted", None)
+    assert sim.grade(source.replace("3 * ", "4 * "), alike).verdict == "wrong_answer"
+
+
 def test_a_bool_output_is_checked_and_its_poison_is_not_taken_for_true(grader):
     toml = PICK_TOML.replace("ENTRY", "solve").replace('dtype = "int32"', 'dtype = "bool"')
     python = PICK_PYTHON.replace("(picked > 0).int()", "picked > 0")

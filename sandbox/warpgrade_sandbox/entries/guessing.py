@@ -20,6 +20,7 @@ from warpgrade_sandbox.tracing.flow import Moment
 # `isclose` starts with `eq`. A subtraction is taken for a comparison only where there is no other.
 _COMPARING_ESCAPES, _COMPARING_STEPS = ("allclose", "equal"), ("eq", "sub")
 _MAX_CANDIDATES = 12
+_MOST_SWAPS = 5  # all the other orders of three outputs
 _MAX_ASSIGNMENTS = 10_000
 
 
@@ -43,29 +44,44 @@ class Guesser:
         return found
 
     def _readings(self) -> Iterator[Reading]:
+        assignments = _assignments([self._outputs(wanted) for wanted in self._case.checked.values()])
+        if (first := next(assignments, None)) is None:
+            return
+        # Outputs that are alike may be compared in any order, and the inputs' orders must not crowd those out.
+        moments = {one.moment for one in first}
+        others = list(assignments)
+        swapped = [one for one in others if {each.moment for each in one} == moments][:_MOST_SWAPS]
+        orders = [self._with_inputs(one) for one in (first, *swapped)]
+        yield from (reading for order in orders for reading in itertools.islice(order, 1))
+        yield from itertools.chain(*orders)
+        for outputs in others:
+            yield from () if outputs in swapped else self._with_inputs(outputs)
+
+    def _with_inputs(self, outputs: tuple[_Candidate, ...]) -> Iterator[Reading]:
         case = self._case
-        for outputs in _assignments([self._outputs(wanted) for wanted in case.checked.values()]):
-            needed = self._flow.needed(one.moment for one in outputs)
-            of_expected = self._flow.needed(filter(None, (one.expected for one in outputs)))
-            options = [self._inputs(wanted, needed, of_expected) for wanted in case.inputs.values()]
-            for inputs in _assignments(options):
-                named = dict(zip(case.inputs, inputs, strict=True))
-                yield Reading(
-                    {name: one.moment for name, one in named.items()},
-                    {name: one.moment for name, one in zip(case.checked, outputs, strict=True)},
-                    {name: one.corner_of for name, one in named.items() if one.corner_of},
-                )
+        needed = self._flow.needed(one.moment for one in outputs)
+        of_expected = self._flow.needed(filter(None, (one.expected for one in outputs)))
+        options = [self._inputs(wanted, needed, of_expected) for wanted in case.inputs.values()]
+        for inputs in _assignments(options):
+            named = dict(zip(case.inputs, inputs, strict=True))
+            yield Reading(
+                {name: one.moment for name, one in named.items()},
+                {name: one.moment for name, one in zip(case.checked, outputs, strict=True)},
+                {name: one.corner_of for name, one in named.items() if one.corner_of},
+            )
 
     def _outputs(self, wanted: Layout) -> list[_Candidate]:
         compared = list(itertools.islice(self._comparisons(wanted), _MAX_CANDIDATES))
-        found = []
+        found, leans = [], []
         for result, expected in compared:
             needed = self._flow.needed([result])
             if launches := self._launches(needed):
                 # If torch went on from the kernel's result, that may be right by itself.
                 rest = self._written(wanted, [index for index in needed if index >= launches[-1]])
-                lean = _Candidate(self._before_copies(result, wanted))
-                found += [one._replace(expected=expected) for one in (lean, *rest)]
+                leans.append(_Candidate(self._before_copies(result, wanted), expected=expected))
+                found += [leans[-1], *(one._replace(expected=expected) for one in rest)]
+        if len(self._case.checked) > 1:  # the order of the comparisons tells most of which is which
+            found = leans + found
         if len({one.moment.view.buffer for one in found}) < len(self._case.checked):
             found += self._written(wanted, self._looked_at())
         if not found and compared and not self._launches(range(len(self._steps))):
