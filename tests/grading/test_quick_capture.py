@@ -89,7 +89,7 @@ def test_long_work_in_a_gpus_place_ends_the_process(sim, monkeypatch):
 
 
 NEEDS_CUDA = "import ctypes\nassert ctypes.CDLL('libcuda.so.1').cuInit(0) == 0"
-LONG_DEMO = "a = torch.randn(8192, 8192, device='cuda'); [a @ a for _ in range(20 * (N == 300))]"
+LONG_DEMO = "a = torch.randn(8192, 8192, device='cuda'); [len(a @ a) for _ in range(20 * (N == 300))]"
 
 
 @pytest.mark.gpu

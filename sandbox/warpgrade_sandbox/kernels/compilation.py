@@ -1,5 +1,6 @@
 """Makes the fenced binaries that replay runs, side by side."""
 
+import contextlib
 import os
 import re
 import threading
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
+from warpgrade_sandbox.faults import Fault
 from warpgrade_sandbox.kernels import fence
 from warpgrade_sandbox.kernels.compiler import Binary, assemble, compile_to_ptx
 from warpgrade_sandbox.kernels.fenced_descriptors import with_fenced_descriptors
@@ -17,7 +19,7 @@ from warpgrade_sandbox.protocol.kernels import KernelOptions
 _MOST_COMPILERS = 12
 _LONG_PTX_CHARS = 32_000  # from here on, less effort saves the assembler a sixth of its time
 _REGISTERS, _REGISTER_STEP = 65_536, 8  # of a multiprocessor, and what a thread's are rounded up to
-_REGISTER_LIMIT = re.compile(r"(?:\.maxnreg \d+\s*)?(\.reqntid[^\n]*)\s*(?:\.maxnreg \d+)?")
+_REGISTER_LIMIT, _THREADS = re.compile(r"\.maxnreg \d+"), ".reqntid"
 
 # Gives a binary that was made elsewhere, if there is one.
 Lookup = Callable[[Program, KernelOptions], Future[Binary | None]]
@@ -82,8 +84,10 @@ class Compilation:
         as_written = assembled(fence.with_parameters(ptx)).resources
         binary = assembled(fence.fenced(ptx)) if self._was_hasty else self._first.result()
         if binary.resources.registers > (most := self._most_registers(binary.threads, as_written.registers)):
-            tighter = assembled(_REGISTER_LIMIT.sub(rf"\1\n.maxnreg {most}", fence.fenced(ptx), 1))
-            binary = tighter if tighter.resources.spills <= binary.resources.spills else binary
+            unlimited = _REGISTER_LIMIT.sub("", fence.fenced(ptx))
+            with contextlib.suppress(Fault):  # the kernel that the student wrote has compiled
+                tighter = assembled(unlimited.replace(_THREADS, f".maxnreg {most}\n{_THREADS}", 1))
+                binary = tighter if tighter.resources.spills <= binary.resources.spills else binary
         return replace(binary, resources_as_written=as_written)
 
     def _most_registers(self, threads: int, registers: int) -> int:

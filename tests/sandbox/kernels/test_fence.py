@@ -13,7 +13,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from support.kernels import allocator, as_replay_would, gpu, kernel_source, record
 from warpgrade_sandbox.faults import DeviceFault, Fault
-from warpgrade_sandbox.kernels import fence
+from warpgrade_sandbox.kernels import compilation, fence
 from warpgrade_sandbox.kernels.compilation import Compilers
 from warpgrade_sandbox.kernels.cubin import registers_and_spills
 from warpgrade_sandbox.kernels.fenced_descriptors import sizes_within
@@ -103,13 +103,32 @@ def test_the_fence_costs_a_timed_kernel_no_occupancy():
     """
     for size in (4096, 4099):
         code = record(kernel_source("x, out, n", body), (1,), torch.zeros(1), torch.zeros(1), size).code
-        compilation = Compilers().start(code.program, code.options, code.card)
-        compilation.make_exact()
-        binary = compilation.binary.result()
+        (started := Compilers().start(code.program, code.options, code.card)).make_exact()
+        binary = started.binary.result()
         assert binary.resources == code.binary.resources
         counts = (registers_and_spills(binary.cubin)[0], code.binary.resources.registers)
         fenced, as_written = (min(16, 64 // -(-count // 8)) for count in counts)
         assert fenced >= as_written
+
+
+@pytest.mark.parametrize("options", [{}, {"num_ctas": 2}, {"maxnreg": 200}], ids=str)
+def test_the_limit_on_registers_stands_beside_any_other_directive(options, monkeypatch):
+    body = "i = tl.arange(0, 8192)\ntl.store(x + i, tl.load(x + i, i < n) + 1, i < n)"
+    code = record(kernel_source("x, n", body), (1,), torch.zeros(1), 7, **options).code
+    assembled, assemble = [], compilation.assemble
+    monkeypatch.setattr(
+        compilation,
+        "assemble",
+        lambda ptx, *rest: assembled.append((ptx, assemble(ptx, *rest))) or assembled[-1][1],
+    )
+    monkeypatch.setattr(compilation.Compilation, "_most_registers", lambda *_: 24)
+    (started := Compilers().start(code.program, code.options, code.card)).make_exact()
+    started.binary.result()
+    ptx, cubin = assembled[-1]
+    assert (re.findall(r"\.maxnreg \d+", ptx), registers_and_spills(cubin)[0] <= 24) == (
+        [".maxnreg 24"],
+        True,
+    )
 
 
 def run_fenced(call, memory):
