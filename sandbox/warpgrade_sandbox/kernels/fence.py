@@ -22,7 +22,7 @@ _HEAD = re.compile(rf"[^(]*?\.(entry|func)\s*(?:\([^)]*\)\s*)?{_OURS}\s*\((\s*\)
 _CALL = re.compile(rf"(\bcall(?:\.uni)?\s+(?:\(\w+\),\s*)?{_OURS},\s*\()(\s*\))?")
 # Every instruction that can write to global memory begins with one of these words.
 _WRITE = re.compile(
-    r"(?<![\w.%$])(?:@(!?%?\w+)\s+)?((?:st|atom|red|cp|multimem|wmma\.store|sust|sured|discard)\.[\w.:]+)([^;]*);"
+    r"(?<![\w.%$])(?<!::)(?:@(!?%?\w+)\s+)?((?:st|atom|red|cp|multimem|wmma\.store|sust|sured|discard)\.[\w.:]+)([^;]*);"
 )
 _SPACE = re.compile(r"\.(global|shared|local|param)\b")  # the first is the destination's
 _ADDRESS = re.compile(r"\[\s*(%\w+)\s*(?:\+\s*(-?\d+)\s*)?\]")

@@ -65,6 +65,20 @@ def test_every_write_is_guarded_and_still_assembles(kind, card):
     assert before or (fence.START in ptx and "cp.async.bulk.tensor" in ptx)
 
 
+@pytest.mark.parametrize("capability", [75, 80, 90, 100, 120])
+def test_a_pipelined_dot_is_fenced_on_every_generation(capability):
+    body = """
+        at, total = 64 * tl.arange(0, 64)[:, None] + tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        for k in range(n):
+            total = tl.dot(tl.load(x + 4096 * k + at), tl.load(x + 8192 * k + at), total)
+        tl.store(x + at, total.to(tl.float16))
+    """
+    card = CARDS["h100"].model_copy(update={"capability": capability})
+    call = record(kernel_source("x, n", body), (1,), torch.zeros(1).half(), 7, card=card)
+    guards = PLAIN_WRITE.findall(fence.fenced(as_replay_would(call).kernel.binary.stages["ptx"]))
+    assert set(guards) == {"@%in", "@%out"}
+
+
 @pytest.mark.parametrize(
     "instruction",
     [
