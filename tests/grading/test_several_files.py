@@ -19,7 +19,7 @@ from warpgrade.grading.reading.files import read_files
 from warpgrade.grading.reading.joining import joined
 from warpgrade.grading.reading.keeping import kept_of
 from warpgrade.grading.reading.packing import pack, read_paths
-from warpgrade.grading.running.run import authors_code
+from warpgrade.grading.running.replay_jobs import authors_code
 
 ADD = problem("vector-add", cases=["short"])
 FILES = in_two_files()

@@ -32,7 +32,8 @@ from warpgrade.grading.running import neighbours
 from warpgrade.grading.running.debugging import Debugger, Room
 from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.problem_check import OnTick, check_authors_code, rule_out_the_problem
-from warpgrade.grading.running.run import MadeWay, Request, Result, rehearsal_of, run_on_station
+from warpgrade.grading.running.replay_jobs import rehearsal_of
+from warpgrade.grading.running.run import MadeWay, Request, Result, run_on_station
 from warpgrade.grading.running.search import Searcher
 from warpgrade.grading.running.survey import survey_task
 from warpgrade.isolation.machine import Machine, examine

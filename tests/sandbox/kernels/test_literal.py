@@ -6,7 +6,7 @@ from support.submissions import problem
 from warpgrade.grading.reading.entry_file import sources_for
 from warpgrade.grading.reading.files import read_files
 from warpgrade.grading.running.inspection import capture_literally
-from warpgrade.grading.running.run import replay_job
+from warpgrade.grading.running.replay_jobs import replay_job
 from warpgrade_sandbox.kernels.program import Program
 from warpgrade_sandbox.protocol.cards import CARDS
 

@@ -14,7 +14,7 @@ from warpgrade.grading.reporting.placing import placed, without_package_paths
 from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.inspection import LiteralCapture, ask_replay, capture_literally
 from warpgrade.grading.running.problem_check import OnTick
-from warpgrade.grading.running.run import replay_job
+from warpgrade.grading.running.replay_jobs import replay_job
 from warpgrade.isolation.stations import Station
 from warpgrade.problems.folder import Problem
 from warpgrade.problems.own_cases import at_one_case

@@ -14,7 +14,7 @@ from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.running.choosing import DATA_SECONDS, virtual_pool_for
 from warpgrade.grading.running.exchange import BrokenProblemError
 from warpgrade.grading.running.problem_check import OnTick, next_event
-from warpgrade.grading.running.run import authors_code
+from warpgrade.grading.running.replay_jobs import authors_code
 from warpgrade.isolation.pool import Pool
 from warpgrade.isolation.slot import Event, Job
 from warpgrade.isolation.stations import Station

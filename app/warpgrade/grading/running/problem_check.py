@@ -7,7 +7,8 @@ from collections.abc import Callable
 from warpgrade.errors import SandboxError
 from warpgrade.grading.findings.endings import death_finding, limit_finding
 from warpgrade.grading.running.exchange import BrokenProblemError
-from warpgrade.grading.running.run import Request, authors_code, python_of, replay_job
+from warpgrade.grading.running.replay_jobs import authors_code, python_of, replay_job
+from warpgrade.grading.running.run import Request
 from warpgrade.isolation.mishaps import raise_for_mishap
 from warpgrade.isolation.slot import Event, Job
 from warpgrade.isolation.stations import Station

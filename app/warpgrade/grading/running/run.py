@@ -4,29 +4,31 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 from warpgrade.errors import SandboxError
 from warpgrade.grading.reporting.judgement import Judgement
-from warpgrade.grading.running.choosing import DATA_SECONDS, is_heavy, needs_a_careful_try, virtual_pool_for
+from warpgrade.grading.running.choosing import DATA_SECONDS, needs_a_careful_try, virtual_pool_for
 from warpgrade.grading.running.exchange import Exchange
-from warpgrade.isolation.pool import Code, Rehearsal
+from warpgrade.grading.running.replay_jobs import (
+    ask_for_baselines,
+    authors_code,
+    python_of,
+    rehearsal_of,
+    replay_job,
+)
 from warpgrade.isolation.stations import Pools, Station
-from warpgrade.paths import BUNDLED_PROBLEMS
-from warpgrade.problems.folder import CODE_FILES, Problem, bundled_slugs, decode
+from warpgrade.problems.folder import Problem
 from warpgrade.report import CaseResult, Mode
 from warpgrade.settings import Settings
 from warpgrade_sandbox.protocol.capture import CaptureJob
-from warpgrade_sandbox.protocol.cards import CARDS, Card
-from warpgrade_sandbox.protocol.replay import Replayed, ReplayJob
+from warpgrade_sandbox.protocol.cards import CARDS
+from warpgrade_sandbox.protocol.replay import Replayed
 from warpgrade_sandbox.protocol.slots import Ready
-from warpgrade_sandbox.protocol.sources import HELPERS_FOLDER, Sources
-from warpgrade_sandbox.protocol.task import Case, Task
+from warpgrade_sandbox.protocol.sources import Sources
 
 # Past this much of its own time, a grade that others are waiting behind may be asked to make way.
 SLOW_SECONDS = 5.0
-_PYTHON = (*CODE_FILES, f"{HELPERS_FOLDER}**/*.py")
 
 
 class MadeWay(Exception):
@@ -58,97 +60,6 @@ class Result:
     captured_on_gpu: bool
 
 
-def _width(case: Case) -> int:
-    return max(size for layout in case.inputs.values() for size in (1, *layout.shape[-1:]))
-
-
-def python_of(files: dict[str, str]) -> dict[str, str]:
-    """What replay may run of a problem's files."""
-    helpers = (name for name in files if name.startswith(HELPERS_FOLDER) and name.endswith(".py"))
-    return {name: files[name] for name in (*CODE_FILES, *helpers) if name in files}
-
-
-def replay_job(problem: Problem, mode: Mode, seed: int | None, station: Station, card: Card) -> ReplayJob:
-    """With no seed, a rehearsal."""
-    spec = problem.spec.for_mode(mode)
-    example, *others = (
-        spec.case(case, seed or 0) for case in spec.cases if station.gpu or case.timed != "only"
-    )
-    swept = [spec.case(case, seed or 0) for case in spec.cases[1:] if mode == "profile" and not station.gpu]
-    others += (only_studied := sorted(swept, key=lambda case: case.minimum_bytes)[-1:])
-    # The longest work starts first: on a GPU the compile of the widest block, on `sim` the largest check.
-    others.sort(key=_width if station.gpu else lambda case: case.minimum_bytes, reverse=True)
-    task = Task(
-        contract=spec.entry.contract,
-        cases=[example, *others],
-        card=card,
-        limits=station.limits_within_share(spec.limits),
-    )
-    return ReplayJob(
-        task=task,
-        seed=seed,
-        draws=spec.replay_draws(),
-        rules=list(spec.rules),
-        mistakes=list(spec.mistakes),
-        allow_torch=spec.allow_torch,
-        allow_torch_in_backward=spec.allow_torch_in_backward,
-        alternatives=(list(spec.profile.alternatives) if spec.profile else []) if mode == "profile" else None,
-        only_studied=[case.name for case in only_studied],
-        files=python_of(problem.files),
-        cached=station.binaries.kept if station.binaries else [],
-    )
-
-
-@functools.cache
-def _bundled_code() -> Code:
-    folders = (BUNDLED_PROBLEMS / slug for slug in bundled_slugs())
-    paths = ((folder, path) for folder in folders for name in _PYTHON for path in folder.glob(name))
-    named = ((path.relative_to(folder).as_posix(), path) for folder, path in paths)
-    return Code((name, decode(name, path.read_bytes())) for name, path in named)
-
-
-def authors_code(files: dict[str, str]) -> Code:
-    """What is not trusted of a problem's Python: all but the very text that ships with warpgrade."""
-    return Code(python_of(files).items()) - _bundled_code()
-
-
-def _shares_baselines(problem: Problem, station: Station) -> bool:
-    """It takes a second child, and a heavy problem's two would crowd each other."""
-    return station.gpu is not None and station.size.replays > 1 and not is_heavy(problem)
-
-
-def rehearsal_of(problem: Problem, station: Station, card: Card) -> Rehearsal:
-    job = replay_job(problem, "full", None, station, card)
-    job = job.model_copy(update={"times_baselines": not _shares_baselines(problem, station)})
-    return Rehearsal(job, authors_code(problem.files), station.attendant)
-
-
-def _ask_for_baselines(request: Request, station: Station, pools: Pools) -> list[Future[Replayed | None]]:
-    """For each timed case."""
-    problem = request.problem
-    if (
-        request.mode == "profile"
-        or not _shares_baselines(problem, station)
-        or not (card := pools.replay.card())
-    ):
-        return []
-    job, asked = replay_job(problem, request.mode, request.seed, station, card), []
-    for case in (case for case in job.task.cases if case.timed):
-        alone = job.model_copy(
-            update={
-                "seed": None,
-                "task": job.task.model_copy(update={"cases": [case]}),
-                "is_for_baselines": True,
-            }
-        )
-        asked.append(
-            station.baselines.of(
-                Rehearsal(alone, authors_code(problem.files), station.attendant), pools.replay
-            )
-        )
-    return [] if any(one.done() and one.result() is None for one in asked) else asked
-
-
 def run_on_station(
     request: Request,
     sources: Sources,
@@ -161,7 +72,7 @@ def run_on_station(
         attempt = functools.partial(_try, request, sources, station, pools, settings, must_make_way)
         if virtual := virtual_pool_for(request.problem, pools):
             virtual.fill()
-        asked = _ask_for_baselines(request, station, pools)
+        asked = ask_for_baselines(request.problem, request.mode, request.seed, station, pools)
         result = attempt(is_quick=virtual is not None, times_baselines=not asked)
         if virtual and needs_a_careful_try(result.judgement, pools, station.assistants > 0):
             result = attempt(is_quick=False, times_baselines=not asked)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from warpgrade.grading.running.inspection import Answer, ask_replay, capture_literally
-from warpgrade.grading.running.run import replay_job
+from warpgrade.grading.running.replay_jobs import replay_job
 from warpgrade.isolation.stations import Station
 from warpgrade.problems.folder import Problem
 from warpgrade.problems.spec import ProblemSpec
