@@ -28,6 +28,10 @@ FILES = {
         "import pathlib, time\n(own := pathlib.Path('n')).write_text(str(N)); time.sleep(0.05)\n"
         "assert own.read_text() == str(N)"
     ),
+    "waits-for-any-child": in_run(
+        "import os\nif N == 300 and os.path.isdir('.assistants') and not os.path.isdir('once'): os.mkdir('once'); os.wait()\n"
+        "N == 512 and os.getpid() != os.getpgrp() and os._exit(1)"
+    ),
     "empties-its-folder": in_run("import shutil; shutil.rmtree('.assistants', ignore_errors=True)"),
 }
 

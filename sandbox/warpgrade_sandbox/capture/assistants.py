@@ -44,6 +44,13 @@ class _Assistant:
     news: int  # from it: a byte for each case that it has done, and the end when it exits
 
 
+def _has_failed(assistant: _Assistant) -> bool:
+    try:
+        return os.waitpid(assistant.pid, 0)[1] != 0
+    except ChildProcessError:  # the file has waited for any child, and got this one
+        return True
+
+
 class Assistants:
     def __init__(self, count: int, warm_up: Callable[[], object], assist: Assist) -> None:
         self._folder = Path.cwd() / ".assistants"
@@ -108,7 +115,7 @@ class Assistants:
             for assistant in [one for one in self._working if one.news in ready]:
                 if not os.read(assistant.news, select.PIPE_BUF):
                     self._working.remove(assistant)
-                    if os.waitpid(assistant.pid, 0)[1]:
+                    if _has_failed(assistant):
                         os.read(self._numbers, 1 << 16)  # the others take no more
                         self._working.clear()
                         break
