@@ -80,8 +80,9 @@ def test_the_debugger_shows_the_values_of_the_shrunk_case(grader):
     request = typed_request(case=report.failure.case, shape=shrunk_shape(report))
     run = grader.debug(source.encode(), problem, request, report.seed, FOR_A_SERVER)
     out = run.with_plain_numbers()["inside"]["tensors"][0]
-    shown = [f"{out[part]['values'][0]:.7g}" for part in ("values", "expected")]
-    assert shown == [report.failure.actual, report.failure.expected]
+    shown = [out[part]["values"][report.failure.index[0]] for part in ("values", "expected")]
+    # The debugger keeps the expected values in the output's own precision.
+    assert shown == pytest.approx([float(report.failure.actual), float(report.failure.expected)], rel=1e-6)
 
 
 def test_the_case_is_shrunk_and_no_cdiv_is_advised_that_is_there(grader):
